@@ -1,0 +1,33 @@
+# A frozen sentence encoder. Every other config starts from these values.
+encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
+max_tokens: 256     # longer texts are cut, and marked as truncated
+pooling: mean       # mean or cls
+tune_layers: 0      # top layers to fine-tune; "all" includes the word embeddings
+methods: [kernel]   # detectors saved with the model; the first is its default
+holdout: 0.1        # share of each class that no gradient sees
+seed: 0
+
+# Training the head alone, on stored embeddings.
+head:
+  epochs: 10
+  min_steps: 300    # small data gets more epochs, to reach this many steps
+  batch_size: 256
+  learning_rate: 0.001
+  weight_decay: 0.01
+
+# Training the head together with encoder layers.
+tuning:
+  epochs: 4
+  min_steps: 100
+  batch_size: 32
+  learning_rate: null   # null is 0.04 / the encoder's width: 1e-4 for MiniLM, 5e-5 for BERT-base
+  head_learning_rate: 0.001
+  weight_decay: 0.01
+  dropout: 0.1
+  cache_mb: 2048        # memory for the outputs of the frozen layers
+
+detectors:
+  kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance
+  kernel_ridge: 0.2
+  neighbours: 5         # for knn
+  shrinkage: 0.1        # of the covariance, for mahdist-embedding

@@ -1,0 +1,66 @@
+"""Open-world text classification: detect texts of unseen classes, then learn those classes.
+
+The names in `__all__` are the public interface. Every submodule is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jnovelty.errors import (
+    AccuracyDropError,
+    InputError,
+    JnoveltyError,
+    JnoveltyWarning,
+    ModelError,
+)
+
+if TYPE_CHECKING:
+    from jnovelty.detectors.calibration import p_values
+    from jnovelty.estimator import NoveltyClassifier
+    from jnovelty.evaluation.metrics import auroc, open_set_metrics
+    from jnovelty.loop.detect import Detections
+    from jnovelty.model import Model, load, train
+    from jnovelty.standalone import fit_detector, score_detector
+
+__version__ = "0.1.0"
+__all__ = [
+    "AccuracyDropError",
+    "Detections",
+    "InputError",
+    "JnoveltyError",
+    "JnoveltyWarning",
+    "Model",
+    "ModelError",
+    "NoveltyClassifier",
+    "auroc",
+    "fit_detector",
+    "load",
+    "open_set_metrics",
+    "p_values",
+    "score_detector",
+    "train",
+]
+
+# Imported on first use, so that `--help` does not wait for JAX.
+_HOMES = {
+    "Detections": "loop.detect",
+    "Model": "model",
+    "NoveltyClassifier": "estimator",
+    "auroc": "evaluation.metrics",
+    "fit_detector": "standalone",
+    "load": "model",
+    "open_set_metrics": "evaluation.metrics",
+    "p_values": "detectors.calibration",
+    "score_detector": "standalone",
+    "train": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jnovelty' has no attribute {name!r}")
+    return getattr(import_module(f"jnovelty.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

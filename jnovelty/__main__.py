@@ -1,0 +1,3 @@
+from jnovelty.commands import main
+
+main(prog_name="jnovelty")

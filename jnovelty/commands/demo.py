@@ -1,0 +1,71 @@
+"""`jnovelty demo`."""
+
+import click
+
+from jnovelty.commands import options
+from jnovelty.commands.accommodate import show_accommodation
+from jnovelty.commands.detect import show_detections
+from jnovelty.commands.terminal import show
+
+
+@click.command()
+@options.encoder
+def demo(encoder: str | None) -> None:
+    """Walk through the whole loop on a bundled sample. Saves no model."""
+    import numpy as np
+
+    import jnovelty
+    from jnovelty.data import sample, tables
+
+    training, incoming, feedback = (
+        tables.rows_of(sample.sample(part)) for part in ("training", "incoming", "feedback")
+    )
+    unseen = np.isin(incoming.labels, sample.NOVEL_INTENTS)
+    # The first message of three known intents, and of every novel one.
+    firsts = np.sort(np.unique(incoming.labels, return_index=True)[1])
+    shown = incoming.inputs[[*firsts[~unseen[firsts]][:3], *firsts[unseen[firsts]]]]
+
+    def step(title: str, command: str) -> None:
+        show()
+        click.secho(title, bold=True)
+        show(f"   $ jnovelty {command}")
+
+    show("The sample is model-written and model-labelled: it shows the loop, and is no benchmark.")
+    step(
+        f"1. Train on {len(training.labels)} messages to an online shop, "
+        f"of {len(set(training.labels))} intents.",
+        "train",
+    )
+    model = jnovelty.train(training.inputs, training.labels, encoder=encoder)
+    show(f"Learned {', '.join(model.classes)}.")
+
+    step(
+        f"2. {len(unseen)} new messages arrive, "
+        f"and {unseen.sum()} are of intents that it has never seen.",
+        "detect",
+    )
+    show_detections(shown, model.detect(shown))
+    novel = model.detect(incoming.inputs).novel
+    show(
+        f"It flags {novel[unseen].sum()} of those {unseen.sum()}, "
+        f"and {novel[~unseen].sum()} of the {(~unseen).sum()} known ones "
+        "(it was asked for 10% false alarms)."
+    )
+
+    step(
+        f"3. Someone labels {len(feedback.labels)} other messages of the new intents, "
+        "and the model learns them.",
+        "accommodate",
+    )
+    model = model.accommodate(feedback.inputs, feedback.labels)
+    show_accommodation(model.info()["history"][-1])
+
+    step("4. The same new messages again.", "detect")
+    show_detections(shown, model.detect(shown))
+    right = model.detect(incoming.inputs).prediction == incoming.labels
+    show(
+        f"Accepted and right: {right[unseen].sum()} of the {unseen.sum()} of new intents, "
+        f"{right[~unseen].sum()} of the {(~unseen).sum()} of old ones."
+    )
+    show()
+    show("Now try your own table, with the columns text and label: jnovelty train tickets.csv")

@@ -1,0 +1,128 @@
+"""`jnovelty detect`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from jnovelty.commands import options
+from jnovelty.commands.terminal import figure, say, show_table
+from jnovelty.data.source import Source
+from jnovelty.errors import counted
+
+if TYPE_CHECKING:
+    from jnovelty.data.tables import Chunk
+    from jnovelty.loop.detect import Detections
+
+_SHOWN_CHARACTERS = 200
+
+
+@click.command()
+@options.model
+@click.option(
+    "--text", "texts", multiple=True, help="A text to judge, in place of DATA. Repeat it for more."
+)
+@options.method
+@options.rate
+@click.option(
+    "--budget", type=int, metavar="N", help="Flag the N most novel texts, in place of a rate."
+)
+@click.option("--explain", is_flag=True, help="Add each text's nearest training texts.")
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.",
+)
+@options.table("[DATA|-]")
+def detect(
+    source: Source,
+    path: Path,
+    texts: tuple[str, ...],
+    method: str | None,
+    rate: float | None,
+    budget: int | None,
+    explain: bool,
+    output: Path | None,
+) -> None:
+    """Classify texts, and flag those of no known class.
+
+    DATA is a table or has one text a line; - is standard input. The result is a table on a
+    terminal, and JSON Lines in a pipe.
+    """
+    from jnovelty.data import readers, tables, writers
+    from jnovelty.loop import stream
+    from jnovelty.store import folder
+
+    if texts and source.path:
+        raise click.UsageError("Give DATA or --text, not both.")
+    if output:
+        writers.check_output(output)
+    parts, _ = folder.load(path)
+    if texts:
+        given = enumerate(({source.text_column: text} for text in texts), 1)
+        table = tables.table_of(source._replace(path="--text"), readers.Opened(None, given, {}))
+    else:
+        table = options.read(source, "incoming", parts, labelled=False)
+    if output:
+        writers.check_output(
+            output, table.rows, (record for chunk in table.chunks for record in chunk.records)
+        )
+
+    method, fitted = options.detector(parts, method)
+    flagged = 0
+
+    def results() -> Iterable[tuple[Chunk, Detections]]:
+        nonlocal flagged
+        for chunk, found in stream.detect(parts, method, fitted, table, rate, budget, explain):
+            flagged += int(found.novel.sum())
+            yield chunk, found
+
+    if output:
+        writers.write_table(output, *stream.as_records(table, results(), explain))
+    elif sys.stdout.isatty():
+        for chunk, found in results():
+            show_detections(chunk.inputs if parts.encoder else chunk.numbers, found)
+    else:
+        writers.json_lines(sys.stdout.buffer, *stream.as_records(table, results(), explain))
+        sys.stdout.buffer.flush()
+    say(
+        f"{method} flagged {flagged:,} of {counted(table.rows, 'row')} as novel."
+        + (f" Wrote {output}." if output else "")
+    )
+
+
+def show_detections(texts: Iterable[object], found: Detections) -> None:
+    rows: list[list[object]] = []
+    for index, text in enumerate(texts):
+        mark = " (truncated)" if found.truncated[index] else ""
+        prediction = "(novel)" if found.novel[index] else found.prediction[index]
+        rows.append(
+            [
+                _short(text) + mark,
+                prediction,
+                found.nearest[index],
+                found.score[index],
+                found.p_value[index],
+            ]
+        )
+        for near in found.neighbours[index] if found.neighbours else ():
+            rows.append(
+                [
+                    f"  ~ {_short(near['text'] or '')} ({figure(near['distance'])} away)",
+                    "",
+                    near["label"],
+                    "",
+                    "",
+                ]
+            )
+    show_table(["text", "prediction", "nearest", "score", "p_value"], rows, elastic=0)
+
+
+def _short(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."

@@ -1,0 +1,48 @@
+"""`jnovelty evaluate`."""
+
+from pathlib import Path
+
+import click
+
+from jnovelty.commands import options
+from jnovelty.commands.terminal import show, show_json, show_table
+from jnovelty.data.source import Source
+from jnovelty.errors import counted
+
+
+@click.command()
+@options.model
+@options.method
+@options.rate
+@options.as_json
+@options.table("[DATA]")
+def evaluate(
+    source: Source, path: Path, method: str | None, rate: float | None, as_json: bool
+) -> None:
+    """Measure a model on labelled texts.
+
+    A row whose label the model does not know counts as novel, the positive class.
+    """
+    from jnovelty.data import tables
+    from jnovelty.evaluation import evaluate as evaluation
+    from jnovelty.store import folder
+
+    parts, _ = folder.load(path)
+    rows = tables.rows_of(options.read(source, "incoming", parts))
+    figures = evaluation.evaluate(parts, *options.detector(parts, method), rows, rate)
+    if as_json:
+        show_json(figures)
+        return
+    per_class = figures.pop("per_class")
+    if parts.original.all():
+        del figures["false_alarm_rate_original"], figures["false_alarm_rate_added"]
+    fields = ["rows", "precision", "recall", "f1", "false_alarms"]
+    show_table(
+        ["class", *fields], [[name, *map(own.get, fields)] for name, own in per_class.items()]
+    )
+    show()
+    show(
+        f"{figures.pop('method')} on {counted(figures.pop('rows'), 'row')}, "
+        f"{figures.pop('novel_rows'):,} of them novel (the positive class):"
+    )
+    show_table(["figure", "value"], figures.items())

@@ -1,0 +1,135 @@
+"""Options that several commands share, and what they lead to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from jnovelty.commands.terminal import say
+from jnovelty.data.source import FORMATS, Source
+
+if TYPE_CHECKING:
+    from jnovelty.data.sample import Part
+    from jnovelty.data.tables import Table
+    from jnovelty.parts import Fitted, Parts
+
+DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
+METHODS = (
+    "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
+    "knn or random"
+)
+
+model = click.option(
+    "--model",
+    "path",
+    type=click.Path(path_type=Path),
+    default="jnovelty-model",
+    metavar="DIR",
+    show_default=True,
+    help="The model's folder.",
+)
+method = click.option(
+    "--method", metavar="NAME", help=f"The detector: {METHODS}.  [default: the model's own]"
+)
+rate = click.option(
+    "--false-alarm-rate",
+    "rate",
+    type=float,
+    metavar="R",
+    help="The share of known texts that may be flagged.  [default: 0.10]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+encoder = click.option(
+    "--encoder", metavar="ID|DIR", help="A BERT checkpoint, by hub name or folder."
+)
+
+
+def _layers(ctx: click.Context, param: click.Parameter, value: str | None) -> int | str | None:
+    if value is None or value == "all":
+        return value
+    if not value.isdecimal():
+        raise click.BadParameter("give a number of layers, or 'all'")
+    return int(value)
+
+
+tune_layers = click.option(
+    "--tune-layers",
+    metavar="N|all",
+    callback=_layers,
+    help="Fine-tune the encoder's top N layers, or all of it.",
+)
+
+
+def table(argument: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The data argument and how to read it, as one `source`. Its path is "" if none was given."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @click.argument("data", type=DATA, required=False, metavar=argument)
+        @click.option(
+            "--text-column",
+            default="text",
+            show_default=True,
+            metavar="NAME",
+            help="The column of texts.",
+        )
+        @click.option(
+            "--label-column",
+            default="label",
+            show_default=True,
+            metavar="NAME",
+            help="The column of labels.",
+        )
+        @click.option(
+            "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of a text file."
+        )
+        @click.option(
+            "--input-format",
+            type=click.Choice(FORMATS),
+            metavar="NAME",
+            help=f"In place of the extension: {', '.join(FORMATS)}.",
+        )
+        @wraps(command)
+        def with_source(
+            data: str | None,
+            text_column: str,
+            label_column: str,
+            encoding: str,
+            input_format: str | None,
+            **rest: Any,
+        ) -> None:
+            command(
+                source=Source(data or "", text_column, label_column, encoding, input_format), **rest
+            )
+
+        return with_source
+
+    return decorate
+
+
+def read(source: Source, part: Part, parts: Parts | None, labelled: bool = True) -> Table:
+    """The user's table or, for a model that was trained on the sample, a part of that."""
+    from jnovelty.data import sample, tables
+
+    if source.path:
+        return tables.read_table(source, labelled)
+    if parts and not parts.from_sample:
+        raise click.UsageError(
+            "Name a data file, or - for standard input. This model was not trained on the sample."
+        )
+    say(f"No data given: using the {part} texts of the bundled sample (model-written).")
+    return sample.sample(part, labelled)
+
+
+def detector(parts: Parts, name: str | None) -> tuple[str, Fitted]:
+    """One saved with the model or, failing that, fitted into the user's cache."""
+    from jnovelty import detectors
+    from jnovelty.loop import fitting
+    from jnovelty.store import cache
+
+    name = parts.config.methods[0] if name is None else name
+    detectors.find(name)
+    return name, parts.detectors.get(name) or cache.cached(parts, name, fitting.fit_detector)

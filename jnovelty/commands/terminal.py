@@ -1,0 +1,67 @@
+"""Printing. Users' texts and labels pass through here, so that none can steer the terminal."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+
+import click
+
+# Control characters, and those that reverse the direction of what follows.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    spaced = re.sub("[\t\r\n]+", " ", text)
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), spaced)
+
+
+def say(message: str) -> None:
+    """Progress and warnings go to standard error."""
+    click.echo(printable(message), err=True)
+
+
+def show(line: str = "") -> None:
+    """Results go to standard output."""
+    click.echo(printable(line))
+
+
+def show_json(value: object) -> None:
+    click.echo(json.dumps(value, indent=2))
+
+
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], elastic: int | None = None
+) -> None:
+    """If the terminal is narrow, the `elastic` column wraps. Nothing is cut in a pipe."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        expand=elastic is not None,
+    )
+    for index, name in enumerate(header):
+        stretches = index == elastic
+        table.add_column(
+            Text(printable(name)),
+            ratio=int(stretches) or None,
+            overflow="fold",
+            max_width=None if stretches or elastic is None else 26,
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(figure(cell))) for cell in row))  # Text is not markup
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000 if elastic is None else 100
+    console.print(table)
+
+
+def figure(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "undefined" if value is None else str(value)

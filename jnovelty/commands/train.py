@@ -1,0 +1,102 @@
+"""`jnovelty train`."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jnovelty.commands import options
+from jnovelty.commands.terminal import say, show
+from jnovelty.data.source import Source
+from jnovelty.errors import ModelError, counted
+
+
+@click.command()
+@options.model
+@click.option(
+    "--config",
+    default="default",
+    show_default=True,
+    metavar="NAME|FILE",
+    help="A preset (default, paper) or a YAML file.",
+)
+@options.encoder
+@options.tune_layers
+@click.option(
+    "--method",
+    "methods",
+    multiple=True,
+    metavar="NAME",
+    help=f"A detector to save with the model: {options.METHODS}. "
+    "Repeat it for more; the first is the default.",
+)
+@click.option(
+    "--validation",
+    type=options.DATA,
+    metavar="FILE",
+    help="Labelled texts that set the threshold, in place of held-out rows.",
+)
+@click.option("--seed", type=int, metavar="N", help="For the held-out rows and the training.")
+@click.option(
+    "--resume", is_flag=True, help="Go on from the last checkpoint of a run that was stopped."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the model in the folder.")
+@options.table("[DATA]")
+def train(
+    source: Source,
+    path: Path,
+    config: str,
+    encoder: str | None,
+    tune_layers: Any,
+    methods: tuple[str, ...],
+    validation: str | None,
+    seed: int | None,
+    resume: bool,
+    overwrite: bool,
+) -> None:
+    """Train a model on labelled texts.
+
+    DATA is a table with a text and a label column, or an .npz of embeddings and labels. Without
+    it, the bundled sample is used.
+    """
+    from jnovelty.data import tables
+    from jnovelty.loop import fitting
+    from jnovelty.loop import train as training
+    from jnovelty.store import folder
+    from jnovelty.training.checkpoints import Checkpoints
+
+    checkpoints = path / folder.CHECKPOINTS
+    if resume and not overwrite and folder.holds_model(path):
+        raise ModelError(f"{path} holds a finished model. To replace it, add --overwrite")
+    folder.check_destination(path, overwrite)
+    rows = tables.rows_of(options.read(source, "training", None))
+    settings = training.configure(rows, config, encoder, tune_layers, methods or None, seed)
+    held_out = (
+        tables.rows_of(tables.read_table(source._replace(path=validation), True))
+        if validation
+        else None
+    )
+
+    with folder.writing(path):
+        folder.check_destination(path, overwrite)  # another writer may have got there first
+        saver = Checkpoints(checkpoints, resume)
+        if resume and not saver.existing():
+            say("There is no checkpoint, so training starts from the beginning.")
+        say(f"Training on {counted(len(rows.labels), 'row')} of {rows.source}.")
+        parts = training.train(rows, settings, held_out, saver, from_sample=not source.path)
+        folder.commit(path, parts)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+
+    method, labels = parts.config.methods[0], parts.memory.labels
+    show(
+        f"Saved a model of {counted(len(parts.classes), 'class')} "
+        f"and {counted(len(labels), 'row')} to {path}."
+    )
+    fitted = parts.detectors[method]
+    if fitted.calibration.size:
+        accuracy = (fitted.nearest == labels)[fitting.calibrating(parts, method)].mean()
+        show(
+            f"Its detector, {method}, is calibrated on {counted(fitted.calibration.size, 'text')} "
+            f"left out of its fit, and classifies {accuracy:.1%} of them right."
+        )

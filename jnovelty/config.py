@@ -1,0 +1,119 @@
+"""Settings: their valid ranges here, their defaults in the `default` preset."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from jnovelty.errors import InputError
+
+STRATEGIES = ("instant", "sampled", "finetune", "retrain")
+
+ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):  # YAML's `yes` would pass for 1
+        raise ValueError("should be a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+Count = Annotated[Whole, Field(ge=1)]
+Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
+Positive = Annotated[Amount, Field(gt=0)]
+Share = Annotated[Amount, Field(lt=1)]
+TuneLayers: TypeAlias = Whole | Literal["all"]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Schedule(_Section):
+    epochs: Count
+    min_steps: Whole
+    batch_size: Count
+    weight_decay: Amount
+
+
+class HeadConfig(Schedule):
+    learning_rate: Positive
+
+
+class TuningConfig(Schedule):
+    learning_rate: Positive | None
+    head_learning_rate: Positive
+    dropout: Share
+    cache_mb: Whole
+
+
+class DetectorConfig(_Section):
+    kernel_gamma: Positive
+    kernel_ridge: Positive
+    neighbours: Count
+    shrinkage: Annotated[Positive, Field(le=1)]
+
+
+class Config(_Section):
+    encoder: Annotated[str, Field(min_length=1)]
+    max_tokens: Annotated[Whole, Field(ge=3)]
+    pooling: Literal["mean", "cls"]
+    tune_layers: TuneLayers
+    methods: Annotated[tuple[str, ...], Field(min_length=1)]
+    holdout: Share
+    seed: Annotated[Whole, Field(lt=2**32)]
+    head: HeadConfig
+    tuning: TuningConfig
+    detectors: DetectorConfig
+
+
+def presets() -> dict[str, Path]:
+    package = Path(__file__).parent
+    # A wheel carries the folder inside the package; a checkout has it beside.
+    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_config(source: ConfigSource = "default", **overrides: object) -> Config:
+    """The defaults, then a preset, file or mapping, then those overrides that are not None."""
+    given = source if isinstance(source, Mapping) else _read(os.fspath(source))
+    values = _read("default")
+    for key, value in [*given.items(), *((k, v) for k, v in overrides.items() if v is not None)]:
+        if isinstance(value, Mapping) and isinstance(values.get(key), dict):
+            values[key].update(value)
+        else:
+            values[key] = value
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        name = "config" if isinstance(source, Mapping) else f"config {os.fspath(source)}"
+        raise InputError(f"{name}: {_explain(error)}") from None
+
+
+def _read(source: str) -> dict[str, Any]:
+    path = presets().get(source, Path(source))
+    if not path.is_file():
+        raise InputError(f"config {source} is neither a file nor a preset ({', '.join(presets())})")
+    try:
+        values = yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"config {source} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"config {source} must hold lines of the form `key: value`")
+    return values
+
+
+def _explain(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    top, *rest = map(str, problem["loc"])
+    defaults = _read("default")
+    nested = rest and isinstance(defaults.get(top), dict)
+    key, siblings = (f"{top}.{rest[0]}", defaults[top]) if nested else (top, defaults)
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {key!r}. The keys there are: {', '.join(siblings)}"
+    rule = "give a number of layers, or 'all'" if key == "tune_layers" else problem["msg"].lower()
+    return f"{key} is {problem['input']!r}: {rule}"

@@ -1,0 +1,1 @@
+"""Labelled rows: reading, checking, splitting and writing them. Nothing here imports JAX."""

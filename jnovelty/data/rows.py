@@ -1,0 +1,166 @@
+"""Texts or vectors with their labels: the one place where they are checked."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped, UInt64
+
+from jnovelty.errors import InputError, counted, listing, warn
+
+MAX_CHARACTERS = 1_000_000
+MAX_CLASSES = 5_000
+MAX_ROWS = 1_000_000
+
+# Texts, as a vector of Python strings, or precomputed embeddings, as a float32 matrix.
+Inputs: TypeAlias = Shaped[np.ndarray, " rows"] | Float[np.ndarray, "rows width"]
+
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Rows(NamedTuple):
+    inputs: Inputs
+    labels: Shaped[np.ndarray, " rows"]  # Python strings
+    numbers: Int[np.ndarray, " rows"]  # with `source`, what a message calls each row
+    source: str
+
+    def take(self, which: Shaped[np.ndarray, " _"]) -> "Rows":
+        return Rows(self.inputs[which], self.labels[which], self.numbers[which], self.source)
+
+    def without(self, unwanted: Bool[np.ndarray, " rows"], reason: str) -> "Rows":
+        """The other rows. These are counted and named in a warning."""
+        if unwanted.any():
+            numbers = np.sort(self.numbers[unwanted]).tolist()
+            warn(
+                f"{self.source}: left out {counted(len(numbers), 'row')} {reason} "
+                f"(row {listing(numbers)})"
+            )
+        return self.take(~unwanted)
+
+
+def are_texts(inputs: Inputs) -> bool:
+    return inputs.ndim == 1
+
+
+def is_missing(value: object) -> bool:
+    """None, NaN or pandas' NA."""
+    nan = isinstance(value, float | np.floating) and np.isnan(value)
+    return value is None or bool(nan) or type(value).__name__ == "NAType"
+
+
+def spell(value: object) -> str:
+    """A text or label as a string: the number 10 is "10", and a missing value is ""."""
+    if is_missing(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
+    if isinstance(value, bytes | list | tuple | set | dict | np.ndarray):
+        raise InputError(f"expected a single text or number, not a {type(value).__name__} value")
+    text = str(value)
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(
+            f"{len(text):,} characters is past the limit of {MAX_CHARACTERS:,}. Shorten or split it"
+        )
+    if SURROGATE.search(text):
+        raise InputError("it holds half of a character (a lone surrogate). Repair or remove it")
+    return text
+
+
+def as_strings(values: Iterable[object], name: str) -> Shaped[np.ndarray, " rows"]:
+    if isinstance(values, str | bytes | dict | set) or not isinstance(values, Iterable):
+        raise InputError(f"{name} must be a list, not a {type(values).__name__}")
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"{name} must be one column, not a table")
+    strings = []
+    for index, value in enumerate(values.tolist() if hasattr(values, "tolist") else values):
+        try:
+            strings.append(spell(value))
+        except InputError as error:
+            raise InputError(f"{name}[{index}]: {error}") from None
+    return np.array(strings, dtype=object)
+
+
+def as_vectors(values: Any, name: str) -> Float[np.ndarray, "rows width"]:
+    try:
+        with np.errstate(over="ignore"):
+            vectors = np.asarray(values, dtype=np.float32)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be one column of texts, or a matrix of numbers") from None
+    if vectors.ndim != 2 or vectors.shape[1] == 0:
+        raise InputError(f"{name} must have shape (rows, width), not {vectors.shape}")
+    if (bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
+        raise InputError(f"{name}[{bad[0]}] holds NaN or infinity. Repair or remove that row")
+    return vectors
+
+
+def as_inputs(values: Any) -> Inputs:
+    """Texts from any column of strings, vectors from any matrix."""
+    if isinstance(values, Iterable) and not isinstance(values, Sequence | dict | set):
+        values = values if hasattr(values, "ndim") else list(values)
+    nested = isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0
+    if nested or getattr(values, "ndim", 1) > 1:
+        return as_vectors(values, "embeddings")
+    if isinstance(values, np.ndarray) and values.size and values.dtype.kind == "f":
+        raise InputError("one vector must be given as a matrix of one row: use vector[None]")
+    return as_strings(values, "texts")
+
+
+def as_rows(inputs: Any, labels: Iterable[object], source: str) -> Rows:
+    checked, spelled = as_inputs(inputs), as_strings(labels, "labels")
+    if len(checked) != len(spelled):
+        raise InputError(
+            f"{source} has {counted(len(checked), 'row')} but {counted(len(spelled), 'label')}"
+        )
+    return Rows(checked, spelled, np.arange(len(spelled)), source)
+
+
+def labelled(rows: Rows) -> Rows:
+    return _without_blank(rows, rows.labels, "label")
+
+
+def learnable(rows: Rows) -> Rows:
+    """The rows that have a label and a text, in an order that does not depend on the given one."""
+    rows = labelled(rows)
+    if are_texts(rows.inputs):
+        rows = _without_blank(rows, rows.inputs, "text")
+    check_size(rows.source, len(rows.labels), len(set(rows.labels)))
+    return rows.take(np.argsort(fingerprints(rows.inputs), kind="stable"))
+
+
+def _without_blank(rows: Rows, column: Shaped[np.ndarray, " rows"], name: str) -> Rows:
+    blank = np.array([not cell.strip() for cell in column], bool)
+    if blank.all():
+        raise InputError(f"{rows.source}: no row has a {name}. Each needs a text and a label")
+    return rows.without(blank, f"with no {name}")
+
+
+def check_size(source: str, rows: int, classes: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(f"{source}: past the limit of {MAX_ROWS:,} rows in a model. Use a sample")
+    if classes > MAX_CLASSES:
+        raise InputError(
+            f"{source}: {classes:,} classes is past the limit of {MAX_CLASSES:,}. "
+            "Check that the label column is the right one"
+        )
+
+
+def warn_of_lookalikes(labels: Iterable[str]) -> None:
+    spellings = defaultdict(list)
+    for label in sorted(set(labels)):
+        spellings[label.strip().casefold()].append(label)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            warn(f"{listing(alike)} differ only in case or outer spaces, and are separate classes")
+
+
+def fingerprints(inputs: Inputs) -> UInt64[np.ndarray, " rows"]:
+    """Equal for duplicates: equal vectors, or texts that differ only in case and spacing."""
+    if are_texts(inputs):
+        contents = (" ".join(text.casefold().split()).encode() for text in inputs)
+    else:
+        contents = (vector.tobytes() for vector in inputs)
+    digests = b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents)
+    return np.frombuffer(digests, "<u8").astype(np.uint64)

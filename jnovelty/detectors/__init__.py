@@ -1,0 +1,75 @@
+"""The table of detectors, and how any of them is fitted and run. Arrays in, arrays out."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from jnovelty.config import DetectorConfig
+from jnovelty.detectors import kernel, knn, logits, means
+from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
+from jnovelty.errors import InputError
+
+DETECTORS = {
+    "kernel": kernel.KERNEL,
+    "maxprob": logits.MAXPROB,
+    "compmean": logits.COMPMEAN,
+    "euclid": logits.EUCLID,
+    "mahdist": logits.MAHDIST,
+    "euclid-embedding": means.EUCLID,
+    "mahdist-embedding": means.MAHDIST,
+    "energy": logits.ENERGY,
+    "knn": knn.KNN,
+    "random": logits.RANDOM,
+}
+
+# Rows scored at a time: two compiled shapes, and no rows-by-examples array.
+_FEW, _MANY = 8, 256
+
+
+def find(method: str, features: Features | None = None) -> Detector:
+    """The detector of that name, provided that `features` meet its needs."""
+    if method not in DETECTORS:
+        raise InputError(f"unknown method {method!r}. Choose from: {', '.join(DETECTORS)}")
+    for need in DETECTORS[method].needs:
+        if features is not None and getattr(features, need) is None:
+            raise InputError(f"the method {method!r} needs {need}, and none were given")
+    return DETECTORS[method]
+
+
+def fit(method: str, examples: Examples, config: DetectorConfig, seed: int) -> State:
+    detector = find(method, examples.features)
+    return jax.device_put(detector.fit(examples, config, jax.random.key(seed)))
+
+
+def score(method: str, state: State, features: Features) -> Scores:
+    if not len(features.ids):
+        return np.empty(0, np.float32), np.empty(0, np.int32)
+    novelty, nearest = in_blocks(_compiled(find(method, features)), state, features)
+    if (bad := np.flatnonzero(~np.isfinite(novelty))).size:
+        # NaN compares as false with any threshold, and would pass for known.
+        raise InputError(
+            f"the method {method!r} gave no finite score for row {bad[0]}. "
+            "Check the size of the numbers in its vector"
+        )
+    return novelty, nearest
+
+
+@cache
+def _compiled(detector: Detector) -> Callable[[State, Features], Scores]:
+    return jax.jit(detector.score)
+
+
+def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any) -> Any:
+    """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
+    count = len(jax.tree.leaves(rows)[0])
+    size = _FEW if count <= _FEW else _MANY
+    state, results = jax.device_put(state), []
+    for start in range(0, count, size):
+        block = np.minimum(np.arange(start, start + size), count - 1)
+        results.append(
+            jax.device_get(function(state, jax.tree.map(lambda x, at=block: x[at], rows)))
+        )
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *results)

@@ -1,0 +1,81 @@
+"""What a detector is: a way to fit a state, and a way to score rows against it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32, UInt64
+
+from jnovelty.config import DetectorConfig
+
+# Flat, so that it is saved without pickle.
+State: TypeAlias = dict[str, Any]
+# Each row's novelty (higher is more novel) and its best known class.
+Scores: TypeAlias = tuple[Float[Any, " rows"], Int[Any, " rows"]]
+
+
+class Features(NamedTuple):
+    """What is known about each row. A field that no one supplied is None."""
+
+    embeddings: Float[Any, "rows width"]
+    logits: Float[Any, "rows classes"]
+    ids: UInt32[Any, " rows"]  # a hash of the content, to draw random numbers from
+
+    def take(self, which: Any) -> "Features":
+        return jax.tree.map(lambda field: field[which], self)
+
+
+class Examples(NamedTuple):
+    """Labelled rows. Every class from 0 up to `classes` has at least one."""
+
+    features: Features
+    labels: Int[np.ndarray, " rows"]
+    groups: UInt64[np.ndarray, " rows"]  # equal for duplicates
+    classes: int
+
+    def take(self, which: Any) -> "Examples":
+        return Examples(
+            self.features.take(which), self.labels[which], self.groups[which], self.classes
+        )
+
+
+@dataclass(frozen=True)
+class Detector:
+    needs: tuple[str, ...]  # the fields of Features that it reads
+    fit: Callable[[Examples, DetectorConfig, PRNGKeyArray], State]
+    score: Callable[[State, Features], Scores]
+    # As `fit`, and also each example's scores had its group been left out.
+    fit_left_out: Callable[[Examples, DetectorConfig], tuple[State, Scores]] | None = None
+
+
+def dot(a: Float[Array, "n k"], b: Float[Array, "k m"]) -> Float[Array, "n m"]:
+    """In full precision: a GPU's default would blur the small differences that scores rest on."""
+    return jnp.matmul(a, b, precision="highest")
+
+
+def squared_distances(
+    x: Float[Array, "n width"], z: Float[Array, "m width"]
+) -> Float[Array, "n m"]:
+    """Centre both sides first, or the subtraction cancels digits."""
+    return jnp.maximum(jnp.sum(x**2, 1)[:, None] + jnp.sum(z**2, 1) - 2 * dot(x, z.T), 0)
+
+
+def closest(
+    x: Float[Array, "n width"], z: Float[Array, "m width"], count: int
+) -> tuple[Float[Array, "n count"], Int[Array, "n count"]]:
+    """The distances to the nearest rows of z, and which they are."""
+    _, which = jax.lax.top_k(-squared_distances(x, z), count)
+    # Measured again, since the root of a rounded square is poor near zero.
+    return jnp.linalg.norm(x[:, None] - z[which], axis=-1), which
+
+
+def whitener(
+    residuals: Float[np.ndarray, "rows width"], shrinkage: float
+) -> Float[np.ndarray, "width width"]:
+    """W with |xW| the Mahalanobis length of x. Shrinking makes a singular covariance usable."""
+    variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * (variances.mean() or 1.0)
+    return axes / np.sqrt(variances)

@@ -1,0 +1,61 @@
+"""From scores to decisions. Every detector shares these rules."""
+
+import math
+from numbers import Integral, Real
+
+import numpy as np
+from jaxtyping import Bool, Float
+from numpy.typing import ArrayLike
+
+from jnovelty.errors import InputError, counted, warn
+
+DEFAULT_RATE = 0.10
+
+
+def p_values(scores: ArrayLike, calibration: ArrayLike) -> Float[np.ndarray, " rows"]:
+    """For each score, (1 + the calibration scores at least as high) / (their number + 1).
+
+    With the scores of held-out known texts as `calibration`, flagging `p <= rate` raises false
+    alarms at no more than that rate, ties included. With no calibration scores all are NaN.
+    """
+    given, known = np.asarray(scores, float), np.sort(np.asarray(calibration, float), axis=None)
+    if np.isnan(given).any() or np.isnan(known).any():
+        raise InputError("a score is NaN, and cannot be ranked")
+    if not known.size:
+        return np.full(given.shape, np.nan)
+    return (1 + known.size - np.searchsorted(known, given)) / (known.size + 1)
+
+
+def check_rule(rate: float | None, budget: int | None) -> None:
+    if rate is not None and budget is not None:
+        raise InputError("give a false-alarm rate or a budget, not both")
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < 1):
+        raise InputError(f"the false-alarm rate must lie between 0 and 1, as 0.05, not {rate!r}")
+    if budget is not None and not (isinstance(budget, Integral) and budget >= 0):
+        raise InputError(f"the budget must be a number of texts, 0 or more, not {budget!r}")
+
+
+def usable_rate(asked: float | None, rows: int) -> float:
+    """The rate to use with so many calibration rows, whose smallest p-value is 1 / (rows + 1)."""
+    rate = DEFAULT_RATE if asked is None else asked
+    if rows and 1 / (rows + 1) <= rate:
+        return rate
+    problem = (
+        f"a false-alarm rate of {rate:g} needs "
+        f"{counted(math.ceil(1 / rate) - 1, 'calibration text')}"
+        f", and the model has {rows} for this method"
+    )
+    if asked is not None:
+        raise InputError(f"{problem}. Ask for a higher rate or a budget, or train on more texts")
+    if not rows:
+        warn(f"{problem}. Using a rate of 0: no score is flagged. Use a budget, or more texts")
+        return 0.0
+    warn(f"{problem}. Using a rate of {1 / (rows + 1):.3g}")
+    return 1 / (rows + 1)
+
+
+def within_budget(scores: Float[np.ndarray, " rows"], budget: int) -> Bool[np.ndarray, " rows"]:
+    """The `budget` highest scores. Among equal ones, the earlier rows."""
+    flagged = np.zeros(len(scores), bool)
+    flagged[np.argsort(-scores, kind="stable")[:budget]] = True
+    return flagged

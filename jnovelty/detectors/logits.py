@@ -1,0 +1,72 @@
+"""Detectors that read the head's logits, and take their class from it.
+
+All but `energy` and `random` are those of the NoveltyTask paper (Varshney et al., 2023).
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+from scipy.special import softmax
+
+from jnovelty.config import DetectorConfig
+from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, dot, whitener
+
+# Probabilities sum to 1, so their covariance is singular. This much keeps that direction finite.
+_SHRINKAGE = 1e-4
+
+
+def _fit_nothing(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+    return {}
+
+
+def _score_maxprob(state: State, features: Features) -> Scores:
+    best = jnp.argmax(features.logits, axis=1)
+    others = jnp.arange(features.logits.shape[1]) != best[:, None]
+    # Summing the others keeps the digits that 1 - max would round away.
+    return jnp.sum(jax.nn.softmax(features.logits), axis=1, where=others), best
+
+
+def _score_compmean(state: State, features: Features) -> Scores:
+    rest, best = _score_maxprob(state, features)
+    return rest / (features.logits.shape[1] - 1), best
+
+
+def _score_energy(state: State, features: Features) -> Scores:
+    return -jax.nn.logsumexp(features.logits, axis=1), jnp.argmax(features.logits, axis=1)
+
+
+def _fit_euclid(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+    return {"mean": softmax(examples.features.logits.astype(np.float64), axis=1).mean(axis=0)}
+
+
+def _fit_mahdist(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+    probabilities = softmax(examples.features.logits.astype(np.float64), axis=1)
+    mean = probabilities.mean(axis=0)
+    return {"mean": mean, "whitener": whitener(probabilities - mean, _SHRINKAGE)}
+
+
+def _score_distance(state: State, features: Features) -> Scores:
+    offsets = jax.nn.softmax(features.logits) - state["mean"]
+    if "whitener" in state:
+        offsets = dot(offsets, state["whitener"])
+    # Negated, against the paper's wording: the rows far from the mean are the confident ones.
+    return -jnp.linalg.norm(offsets, axis=1), jnp.argmax(features.logits, axis=1)
+
+
+def _fit_random(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+    return {"key": jax.random.bits(key, (2,))}
+
+
+def _score_random(state: State, features: Features) -> Scores:
+    key = jax.random.wrap_key_data(state["key"], impl="threefry2x32")
+    draws = jax.vmap(lambda id_: jax.random.uniform(jax.random.fold_in(key, id_)))(features.ids)
+    return draws, jnp.argmax(features.logits, axis=1)
+
+
+MAXPROB = Detector(("logits",), _fit_nothing, _score_maxprob)
+COMPMEAN = Detector(("logits",), _fit_nothing, _score_compmean)
+ENERGY = Detector(("logits",), _fit_nothing, _score_energy)
+EUCLID = Detector(("logits",), _fit_euclid, _score_distance)
+MAHDIST = Detector(("logits",), _fit_mahdist, _score_distance)
+RANDOM = Detector(("logits",), _fit_random, _score_random)

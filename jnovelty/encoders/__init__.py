@@ -1,0 +1,1 @@
+"""Texts in, embeddings out: BERT in Flax."""

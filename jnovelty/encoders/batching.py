@@ -1,0 +1,86 @@
+"""Sequences of any length into a few fixed shapes, since each shape is compiled once."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Shaped
+
+from jnovelty.encoders.bert import Layout
+
+# Enough tokens for the matrix products to run at full speed, few enough to stay in cache.
+BATCH_TOKENS = 2048
+PACKED_WIDTH = 64
+
+
+class Plan(NamedTuple):
+    """A batch to build: the sequences in each row, by index, and the tokens a row holds."""
+
+    rows: list[list[int]]
+    width: int
+
+    @property
+    def members(self) -> list[int]:
+        return [index for row in self.rows for index in row]
+
+
+def bucket(length: int) -> int:
+    """The next power of two, from 16."""
+    return max(16, 1 << (length - 1).bit_length())
+
+
+def pack(lengths: Sequence[int]) -> Iterator[Plan]:
+    """Fill rows with the longest sequence that still fits, so that little is padding."""
+    waiting = defaultdict(list)
+    for index, length in enumerate(lengths):
+        waiting[length].append(index)
+    sizes = sorted(waiting)
+
+    def fill(room: int) -> list[int]:
+        row = []
+        while fits := bisect_right(sizes, room):
+            size = sizes[fits - 1]
+            row.append(waiting[size].pop())
+            room -= size
+            if not waiting[size]:
+                del sizes[fits - 1]
+        return row
+
+    while sizes:
+        width = max(PACKED_WIDTH, bucket(sizes[-1]))
+        rows = [fill(width) for _ in range(max(1, BATCH_TOKENS // width))]
+        used = [row for row in rows if row]
+        if 4 * len(used) > len(rows):
+            yield Plan(rows, width)
+        else:  # a few texts should not pay for a whole batch
+            yield from (Plan([row], bucket(sum(lengths[i] for i in row))) for row in used)
+
+
+def assemble(
+    plan: Plan, sequences: Sequence[Shaped[np.ndarray, "length ..."]]
+) -> tuple[Shaped[np.ndarray, "rows tokens ..."], Layout]:
+    """Lay out token ids or hidden states. Segments count up in the order of `plan.members`."""
+    shape, sample = (len(plan.rows), plan.width), sequences[plan.members[0]]
+    values = np.zeros(shape + sample.shape[1:], sample.dtype)
+    segments, positions = np.full(shape, -1, np.int32), np.zeros(shape, np.int32)
+    segment = 0
+    for row, members in enumerate(plan.rows):
+        start = 0
+        for index in members:
+            length = len(sequences[index])
+            place = row, slice(start, start + length)
+            values[place] = sequences[index]
+            segments[place] = segment
+            positions[place] = np.arange(length)
+            start, segment = start + length, segment + 1
+    return values, Layout(segments, positions)
+
+
+def one_a_row(
+    sequences: Sequence[Shaped[np.ndarray, "length ..."]],
+) -> Shaped[np.ndarray, "rows tokens ..."]:
+    """Padded, not packed: training deals the rows out to the devices."""
+    rows = [[index] for index in range(len(sequences))]
+    return assemble(Plan(rows, bucket(max(map(len, sequences)))), sequences)[0]

@@ -1,0 +1,121 @@
+"""An encoder as a value, and the functions that run texts through it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Shaped
+from tokenizers import Tokenizer
+
+from jnovelty import progress
+from jnovelty.config import TuneLayers
+from jnovelty.encoders import batching, bert
+from jnovelty.encoders.bert import Architecture, Layout, Pooling, Weights
+from jnovelty.errors import InputError
+
+# For each text, its token ids or the hidden states that some block gave for them.
+Sequences: TypeAlias = Sequence[Shaped[np.ndarray, "length ..."]]
+
+# WordPiece gives up on words over 100 characters, so more than this cannot fill the token limit.
+_CHARACTERS_PER_TOKEN = 128
+_TOKENIZE_AT_ONCE = 1024
+
+_apply_block = jax.jit(bert.apply_block, static_argnums=0)
+_pool = jax.jit(bert.pool, static_argnums=(2, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    """`tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline."""
+
+    shape: Architecture
+    tokenizer_json: str
+    max_tokens: int
+    pooling: Pooling
+    revision: str | None
+    pretrained: Weights
+    tuned: Weights
+
+    @cached_property
+    def weights(self) -> Weights:
+        return jax.device_put(self.pretrained | self.tuned)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.max_tokens)
+        return tokenizer
+
+
+class Tokens(NamedTuple):
+    ids: list[Int[np.ndarray, " length"]]
+    truncated: Bool[np.ndarray, " texts"]
+    blank: Bool[np.ndarray, " texts"]  # no token that the encoder knows
+
+
+def tokenize(encoder: Encoder, texts: Sequence[str] | Shaped[np.ndarray, " texts"]) -> Tokens:
+    tokenizer, most = encoder.tokenizer, _CHARACTERS_PER_TOKEN * encoder.max_tokens
+    unknown = {tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+    ids, truncated, blank = [], [], []
+    for start in range(0, len(texts), _TOKENIZE_AT_ONCE):
+        chunk = [text.strip() for text in texts[start : start + _TOKENIZE_AT_ONCE]]
+        encodings = tokenizer.encode_batch_fast([text[:most] for text in chunk])
+        for text, encoding in zip(chunk, encodings, strict=True):
+            ids.append(np.array(encoding.ids, np.int32))
+            truncated.append(bool(encoding.overflowing) or len(text) > most)
+            blank.append(unknown.issuperset(encoding.ids[1:-1]))
+    return Tokens(ids, np.array(truncated, bool), np.array(blank, bool))
+
+
+def split_blocks(
+    shape: Architecture, tune_layers: TuneLayers
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the frozen blocks, and of the tuned ones above them."""
+    if tune_layers == "all":
+        return (), shape.blocks
+    if tune_layers > shape.layers:
+        raise InputError(
+            f"cannot tune {tune_layers} layers of an encoder that has {shape.layers}. "
+            "Give fewer, or 'all'"
+        )
+    cut = len(shape.blocks) - tune_layers
+    return shape.blocks[:cut], shape.blocks[cut:]
+
+
+def _run(
+    encoder: Encoder, sequences: Sequences, blocks: Sequence[str]
+) -> Iterator[tuple[list[int], Float[Array, "rows tokens width"], Layout]]:
+    # All layers share one compiled function for each batch shape.
+    with progress.bar("encoding", len(sequences), "texts") as bar:
+        for plan in batching.pack([len(sequence) for sequence in sequences]):
+            x, layout = jax.device_put(batching.assemble(plan, sequences))
+            for block in blocks:
+                x = _apply_block(encoder.shape, encoder.weights[block], x, layout)
+            yield plan.members, x, layout
+            bar.update(len(plan.members))
+
+
+def hidden_states(
+    encoder: Encoder, sequences: Sequences, blocks: Sequence[str]
+) -> list[Float[np.ndarray, "length width"]]:
+    """Each text's token states after `blocks`."""
+    states = {}
+    for members, x, layout in _run(encoder, sequences, blocks):
+        hidden, segments = np.asarray(x), np.asarray(layout.segments)
+        states.update({index: hidden[segments == at] for at, index in enumerate(members)})
+    return [states[index] for index in range(len(sequences))]
+
+
+def embed(
+    encoder: Encoder, sequences: Sequences, blocks: Sequence[str] | None = None
+) -> Float[np.ndarray, "texts width"]:
+    """Unit-length embeddings, from token ids or from the states that enter `blocks`."""
+    embeddings = np.empty((len(sequences), encoder.shape.width), np.float32)
+    for members, x, layout in _run(encoder, sequences, blocks or encoder.shape.blocks):
+        most = layout.segments.size // 2  # a text has at least [CLS] and [SEP]
+        embeddings[members] = np.asarray(_pool(x, layout, most, encoder.pooling))[: len(members)]
+    return embeddings

@@ -1,0 +1,154 @@
+"""Reading a Hugging Face BERT checkpoint, by hub name or from a folder."""
+
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from jnovelty import progress
+from jnovelty.encoders.bert import Architecture, Pooling, Weights
+from jnovelty.encoders.encoder import Encoder
+from jnovelty.errors import InputError
+
+_FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.txt", "special_tokens*"]
+_SUPPORTED = {
+    "model_type": "bert",
+    "hidden_act": "gelu",
+    "position_embedding_type": "absolute",
+    "is_decoder": False,
+}
+
+
+def load_encoder(source: str, max_tokens: int, pooling: Pooling) -> Encoder:
+    local = Path(source).expanduser()
+    folder = local if local.is_dir() else _download(source)
+    try:
+        shape = _architecture(folder)
+        weights = convert(load_file(_existing(folder, "model.safetensors")), shape)
+        tokenizer = _tokenizer(folder, shape)
+    except (ValueError, SafetensorError) as error:
+        raise InputError(f"encoder {source}: {error}") from None
+    return Encoder(
+        shape=shape,
+        tokenizer_json=tokenizer.to_str(),
+        max_tokens=min(max_tokens, shape.positions),
+        pooling=pooling,
+        revision=None if folder == local else folder.name,
+        pretrained=weights,
+        tuned={},
+    )
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(name, allow_patterns=_FILES, tqdm_class=progress.Bar))
+    except Exception as error:  # the hub client passes on those of its HTTP library
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"encoder {name} is not a folder, and could not be fetched from the Hugging Face hub. "
+            f"Check the name and the network, or give a folder that holds the encoder ({reason})"
+        ) from None
+
+
+def _existing(folder: Path, name: str) -> Path:
+    if not (folder / name).is_file():
+        raise ValueError(
+            f"it has no {name}. Save the model and its tokenizer with transformers' save_pretrained"
+        )
+    return folder / name
+
+
+def _architecture(folder: Path) -> Architecture:
+    config = json.loads(_existing(folder, "config.json").read_bytes())
+    for key, supported in _SUPPORTED.items():
+        if config.get(key, supported) != supported:
+            raise ValueError(
+                f"its {key} is {config[key]!r}, and only {supported!r} is supported. Choose a "
+                "BERT checkpoint, or embed the texts yourself and train on the vectors"
+            )
+    try:
+        return Architecture(
+            vocabulary=config["vocab_size"],
+            positions=config["max_position_embeddings"],
+            width=config["hidden_size"],
+            inner=config["intermediate_size"],
+            layers=config["num_hidden_layers"],
+            heads=config["num_attention_heads"],
+            epsilon=config.get("layer_norm_eps", 1e-12),
+        )
+    except KeyError as error:
+        raise ValueError(f"its config.json lacks {error}, so it is not a BERT checkpoint") from None
+
+
+def _tokenizer(folder: Path, shape: Architecture) -> Tokenizer:
+    if (folder / "tokenizer.json").is_file():
+        tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
+    else:
+        _existing(folder, "vocab.txt")
+        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found"
+        from transformers import BertTokenizer  # takes seconds, so only older checkpoints pay
+
+        tokenizer = BertTokenizer.from_pretrained(folder, local_files_only=True).backend_tokenizer
+    if tokenizer.get_vocab_size() > shape.vocabulary:
+        raise ValueError(
+            f"its tokenizer has {tokenizer.get_vocab_size():,} tokens, but its weights "
+            f"have {shape.vocabulary:,}. Use the tokenizer that belongs to the weights"
+        )
+    return tokenizer
+
+
+def convert(tensors: dict[str, Float[np.ndarray, "..."]], shape: Architecture) -> Weights:
+    """Our weights from transformers' tensors. Poolers and task heads are left out."""
+    named = {
+        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
+        for name, tensor in tensors.items()
+    }
+    width, inner = shape.width, shape.inner
+
+    def take(name: str, *expected: int) -> Float[np.ndarray, "..."]:
+        if name not in named:
+            raise ValueError(f"the weight {name} is missing from model.safetensors")
+        if named[name].shape[-len(expected) :] != expected:
+            raise ValueError(
+                f"the weight {name} has shape {named[name].shape}, "
+                f"but config.json asks for {expected}"
+            )
+        return named.pop(name).astype(np.float32, copy=False)
+
+    def linear(names: list[str], inputs: int, outputs: int) -> Weights:
+        kernel = np.concatenate([take(f"{name}.weight", outputs, inputs) for name in names])
+        bias = np.concatenate([take(f"{name}.bias", outputs) for name in names])
+        return {"kernel": np.ascontiguousarray(kernel.T), "bias": bias}
+
+    def norm(name: str) -> Weights:
+        return {"scale": take(f"{name}.weight", width), "bias": take(f"{name}.bias", width)}
+
+    def table(name: str, *rows: int) -> Float[np.ndarray, "rows width"]:
+        return take(f"embeddings.{name}_embeddings.weight", *rows, width)
+
+    def layer(name: str) -> Weights:
+        projections = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
+        return {
+            "qkv": linear(projections, width, width),
+            "mix": linear([f"{name}.attention.output.dense"], width, width),
+            "attention_norm": norm(f"{name}.attention.output.LayerNorm"),
+            "up": linear([f"{name}.intermediate.dense"], width, inner),
+            "down": linear([f"{name}.output.dense"], inner, width),
+            "output_norm": norm(f"{name}.output.LayerNorm"),
+        }
+
+    embeddings = {
+        "words": {"embedding": table("word", shape.vocabulary)},
+        "positions": {"embedding": table("position", shape.positions)},
+        "token_type": table("token_type")[0],
+        "norm": norm("embeddings.LayerNorm"),
+    }
+    layers = [layer(f"encoder.layer.{index}") for index in range(shape.layers)]
+    return dict(zip(shape.blocks, [embeddings, *layers], strict=True))

@@ -1,0 +1,40 @@
+"""What jnovelty raises and warns, and the helpers that word it."""
+
+import warnings
+from collections.abc import Iterable
+
+
+class JnoveltyError(Exception):
+    """A problem that the user can fix. The message says how."""
+
+
+class InputError(JnoveltyError, ValueError):
+    """Wrong data, options or config."""
+
+
+class ModelError(JnoveltyError):
+    """A model folder that is missing, damaged, too new, or must not be replaced."""
+
+
+class AccuracyDropError(JnoveltyError):
+    """Learning the feedback would cost the old classes more accuracy than `max_drop`."""
+
+
+class JnoveltyWarning(UserWarning):
+    """The work went on, but not quite as asked."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, JnoveltyWarning, stacklevel=2)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items as reprs, which show spaces and disarm escape codes."""
+    shown = [repr(item) for item in items]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(text if len(text) <= 80 else text[:77] + "..." for text in shown[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2 rows`, `2 classes`."""
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")

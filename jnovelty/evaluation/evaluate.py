@@ -1,0 +1,42 @@
+"""A model measured on labelled rows. A label that it does not know counts as novel."""
+
+from typing import Any
+
+import numpy as np
+
+from jnovelty.data.rows import Rows, fingerprints, labelled, warn_of_lookalikes
+from jnovelty.errors import counted, warn
+from jnovelty.evaluation.metrics import open_set_metrics, share
+from jnovelty.loop.detect import check_kind, detect
+from jnovelty.parts import Fitted, Parts
+
+
+def evaluate(
+    parts: Parts, method: str, fitted: Fitted, rows: Rows, rate: float | None
+) -> dict[str, Any]:
+    check_kind(parts, rows.inputs, rows.source)
+    rows = labelled(rows)
+    warn_of_lookalikes([*parts.classes, *rows.labels])
+    if seen := int(np.isin(fingerprints(rows.inputs), parts.memory.groups).sum()):
+        warn(
+            f"{rows.source}: the model has seen {counted(seen, 'row')} of these, which flatters it"
+        )
+    found = detect(parts, method, fitted, rows.inputs, rate)
+
+    index = {name: number for number, name in enumerate(parts.classes)}
+    ids = np.array([index.get(label, -1) for label in rows.labels])
+    known = ids >= 0
+    original = known & parts.original[ids]
+    truth = [label if label in index else None for label in rows.labels]
+    figures = open_set_metrics(truth, found.prediction, found.score)
+    per_class = figures.pop("per_class")
+    return {
+        "method": method,
+        "rows": len(ids),
+        "novel_rows": int((~known).sum()),
+        **figures,
+        "false_alarm_rate_original": share(found.novel[original]),
+        "false_alarm_rate_added": share(found.novel[known & ~original]),
+        "closed_set_accuracy": share((found.nearest == rows.labels)[known]),
+        "per_class": per_class,
+    }

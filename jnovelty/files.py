@@ -1,0 +1,52 @@
+"""Writing to disk so that a kill or a full disk never leaves half a result under the real name."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jnovelty.errors import ModelError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A new file to write, which takes the place of `path` only if all goes well."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        draft.touch()
+        if path.exists():
+            shutil.copymode(path, draft)
+        yield draft
+        sync(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
+def save_tree(path: Path, tree: dict[str, Any]) -> None:
+    """Nested dicts of arrays into a new folder, which Orbax renames into place when whole."""
+    import jax
+    import orbax.checkpoint as ocp
+
+    try:
+        ocp.PyTreeCheckpointer().save(path.resolve(), jax.device_get(tree))
+    except ValueError as error:  # how its storage layer reports a full disk
+        raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
+
+
+def load_tree(path: Path) -> dict[str, Any]:
+    import orbax.checkpoint as ocp
+
+    try:
+        return ocp.PyTreeCheckpointer().restore(path.resolve())
+    except Exception as error:  # Orbax raises a bare Exception for an unreadable array
+        raise ModelError(f"{path} is damaged ({str(error).partition(' [')[0]})") from None

@@ -1,0 +1,1 @@
+"""The loop, as pure functions on `Parts`: train, detect, accommodate, forget."""

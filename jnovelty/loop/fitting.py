@@ -1,0 +1,68 @@
+"""Fitting and calibrating detectors on a model's memory."""
+
+from dataclasses import replace
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jnovelty import detectors
+from jnovelty.data import splits
+from jnovelty.detectors.base import Examples, Features
+from jnovelty.parts import Fitted, Memory, Parts
+from jnovelty.training import head
+
+
+def features(
+    parts: Parts, embeddings: Float[np.ndarray, "rows width"], groups: splits.Groups
+) -> Features:
+    return Features(embeddings, head.logits(parts.head, embeddings), groups.astype(np.uint32))
+
+
+def fit_detector(parts: Parts, method: str) -> Fitted:
+    memory, config = parts.memory, parts.config
+    known = features(parts, memory.embeddings, memory.groups)
+    examples = Examples(known, memory.labels, memory.groups, len(parts.classes))
+    leave_out = detectors.find(method, known).fit_left_out
+    if leave_out and _may_leave_out(parts):
+        state, (novelty, nearest) = leave_out(examples, config.detectors)
+    else:
+        state = detectors.fit(
+            method, examples.take(~memory.held_out), config.detectors, config.seed
+        )
+        novelty, nearest = np.zeros(len(memory.labels)), np.full(len(memory.labels), -1)
+        probed = _probed(memory)
+        novelty[probed], nearest[probed] = detectors.score(method, state, known.take(probed))
+    calibration = np.sort(novelty[calibrating(parts, method)])
+    return Fitted(jax.device_put(state), calibration, nearest.astype(np.int32))
+
+
+def _may_leave_out(parts: Parts) -> bool:
+    # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
+    return not parts.own_validation and not (parts.encoder and parts.encoder.tuned)
+
+
+def calibrating(parts: Parts, method: str) -> Int[np.ndarray, " known"]:
+    """The memory rows whose scores set a method's threshold, one for each group of duplicates."""
+    memory = parts.memory
+    everything = detectors.find(method).fit_left_out and _may_leave_out(parts)
+    rows = np.flatnonzero(~memory.added if everything else memory.held_out)
+    return rows[np.unique(memory.groups[rows], return_index=True)[1]]
+
+
+def refitted(parts: Parts) -> Parts:
+    """With the model's own detectors fitted anew, and no others."""
+    return replace(
+        parts, detectors={name: fit_detector(parts, name) for name in parts.config.methods}
+    )
+
+
+def head_nearest(parts: Parts) -> Int[np.ndarray, " rows"]:
+    """As `Fitted.nearest`, for the head."""
+    best = head.logits(parts.head, parts.memory.embeddings).argmax(axis=1)
+    return np.where(_probed(parts.memory), best, -1)
+
+
+def _probed(memory: Memory) -> Bool[np.ndarray, " rows"]:
+    """The rows that measure accuracy. A class with none held out has to use its training rows."""
+    return memory.held_out | ~np.isin(memory.labels, memory.labels[memory.held_out])

@@ -1,0 +1,119 @@
+"""Steps that training and accommodation share: remembering rows, and learning from the memory."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool
+
+from jnovelty.data import splits
+from jnovelty.data.rows import Rows, are_texts, fingerprints
+from jnovelty.encoders.encoder import Encoder, embed, tokenize
+from jnovelty.errors import counted, listing, warn
+from jnovelty.parts import Memory, Parts
+from jnovelty.training import fit, head, tuning
+from jnovelty.training.checkpoints import Checkpoints
+
+
+def event(action: str, **details: object) -> dict[str, Any]:
+    time = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"id": uuid.uuid4().hex, "time": time, "action": action, **details}
+
+
+def remember(rows: Rows, classes: Sequence[str], width: int = 0) -> Memory:
+    """Rows in the memory's form. Texts get zeros until they are encoded."""
+    count, texts = len(rows.labels), are_texts(rows.inputs)
+    index = {name: number for number, name in enumerate(classes)}
+    memory = Memory(
+        texts=rows.inputs if texts else np.full(count, "", object),
+        embeddings=np.zeros((count, width), np.float32) if texts else rows.inputs,
+        labels=np.array([index[label] for label in rows.labels], np.int32),
+        groups=fingerprints(rows.inputs),
+        held_out=np.zeros(count, bool),
+        added=np.zeros(count, bool),
+    )
+    groups, labels = np.unique(
+        memory.groups[splits.distinct(memory.labels, memory.groups)], return_counts=True
+    )
+    if (numbers := np.sort(rows.numbers[np.isin(memory.groups, groups[labels > 1])])).size:
+        warn(
+            f"{rows.source}: {counted(int((labels > 1).sum()), 'text')} with more than one label "
+            f"(row {listing(numbers.tolist())}). Each label is kept"
+        )
+    return memory
+
+
+def warn_of_single_examples(memory: Memory, classes: Sequence[str], first: int = 0) -> None:
+    sizes = np.bincount(memory.labels[splits.distinct(memory.labels, memory.groups)])
+    if single := [
+        classes[index] for index in np.flatnonzero(sizes == 1).tolist() if index >= first
+    ]:
+        warn(f"only one example of {listing(single)}: it is learned, but more would help")
+
+
+def warn_of_unread_text(encoder: Encoder, memory: Memory) -> None:
+    tokens = tokenize(encoder, memory.texts)
+    if cut := int(tokens.truncated.sum()):
+        warn(
+            f"{counted(cut, 'text')} cut to {encoder.max_tokens} tokens (max_tokens in the config)"
+        )
+    if blank := int(tokens.blank.sum()):
+        warn(
+            f"{counted(blank, 'text')} with no word that the encoder knows. Such texts always "
+            "count as novel: choose an encoder for their language"
+        )
+
+
+def encoded(encoder: Encoder | None, memory: Memory) -> Memory:
+    if encoder is None:
+        return memory
+    return memory._replace(embeddings=embed(encoder, tokenize(encoder, memory.texts).ids))
+
+
+def with_new_head(parts: Parts) -> Parts:
+    """The head trained from zero on the stored embeddings."""
+    rows = ~parts.memory.held_out
+    untrained = head.for_embeddings(parts.memory.embeddings[rows], len(parts.classes))
+    return _with_trained_head(replace(parts, head=untrained), rows)
+
+
+def _with_trained_head(parts: Parts, rows: Bool[np.ndarray, " rows"]) -> Parts:
+    memory = parts.memory.take(rows)
+    trained = fit.fit_head(
+        parts.head, memory.embeddings, memory.labels, memory.groups, parts.config
+    )
+    return replace(parts, head=trained)
+
+
+def trained_further(
+    parts: Parts, rows: Bool[np.ndarray, " rows"], checkpoints: Checkpoints | None = None
+) -> Parts:
+    """The head and any tuned layers, trained on some rows. Tuning encodes the memory anew."""
+    encoder, memory = parts.encoder, parts.memory
+    if encoder is None or not parts.config.tune_layers:
+        return _with_trained_head(parts, rows)
+    ids = tokenize(encoder, memory.texts).ids
+    encoder, trained, embeddings = tuning.tune(
+        encoder,
+        parts.head,
+        ids,
+        np.flatnonzero(rows),
+        memory.labels,
+        memory.groups,
+        parts.config,
+        checkpoints,
+    )
+    return replace(
+        parts, encoder=encoder, head=trained, memory=memory._replace(embeddings=embeddings)
+    )
+
+
+def trained_afresh(parts: Parts, checkpoints: Checkpoints | None = None) -> Parts:
+    """From an untuned encoder. Unless layers are to be tuned, the memory must be encoded by it."""
+    if parts.encoder is None or not parts.config.tune_layers:
+        return with_new_head(parts)
+    untrained = head.for_tuning(parts.encoder.shape.width, len(parts.classes))
+    return trained_further(replace(parts, head=untrained), ~parts.memory.held_out, checkpoints)

@@ -1,0 +1,90 @@
+"""Detection over a table of any length, a chunk at a time."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from jnovelty import progress
+from jnovelty.data.readers import Record
+from jnovelty.data.rows import is_missing
+from jnovelty.data.spool import Spool
+from jnovelty.data.tables import Chunk, Table
+from jnovelty.data.writers import Columns, free_names
+from jnovelty.detectors import calibration
+from jnovelty.loop import detect as detection
+from jnovelty.loop.detect import Detections, Scored
+from jnovelty.parts import Fitted, Parts
+
+_FIELDS = {
+    "prediction": "string",
+    "novel": "bool",
+    "nearest": "string",
+    "score": "double",
+    "p_value": "double",
+    "truncated": "bool",
+}
+
+
+def detect(
+    parts: Parts,
+    method: str,
+    fitted: Fitted,
+    table: Table,
+    rate: float | None,
+    budget: int | None,
+    explain: bool,
+) -> Iterator[tuple[Chunk, Detections]]:
+    calibration.check_rule(rate, budget)
+
+    def scored() -> Iterator[Scored]:
+        truncated = blank = 0
+        with progress.bar("detecting", table.rows, "rows") as bar:
+            for chunk in table.chunks:
+                detection.check_kind(parts, chunk.inputs, table.source.name)
+                scores = detection.score(parts, method, fitted, chunk.inputs, explain)
+                truncated, blank = (
+                    truncated + int(scores.truncated.sum()),
+                    blank + int(scores.blank.sum()),
+                )
+                bar.update(len(chunk.inputs))
+                yield scores
+        detection.warn_of_unread_text(parts, truncated, blank)
+
+    if budget is None:
+        used = calibration.usable_rate(rate, len(fitted.calibration))
+        for scores, chunk in zip(scored(), table.chunks, strict=True):
+            yield (
+                chunk,
+                detection.decided(parts, fitted, scores, detection.at_rate(fitted, scores, used)),
+            )
+        return
+    # No row can be decided before the last is scored.
+    parked = Spool(scored())
+    novel = calibration.within_budget(
+        np.concatenate([[], *(scores.score for scores in parked)]), budget
+    )
+    for scores, chunk in zip(parked, table.chunks, strict=True):
+        flags, novel = np.split(novel, [len(chunk.inputs)])
+        yield chunk, detection.decided(parts, fitted, scores, flags)
+
+
+def as_records(
+    table: Table, results: Iterable[tuple[Chunk, Detections]], explain: bool
+) -> tuple[Columns, Iterator[Record]]:
+    """The input's own columns, then the fields of the detections."""
+    fields: dict[str, str | None] = {**_FIELDS, "neighbours": None} if explain else {**_FIELDS}
+    names = free_names(table.columns, fields)
+
+    def records() -> Iterator[Record]:
+        for chunk, found in results:
+            columns = [getattr(found, field).tolist() for field in _FIELDS] + (
+                [found.neighbours] if explain else []
+            )
+            for record, *values in zip(chunk.records, *columns, strict=True):
+                own = {names[column]: value for column, value in record.items()}
+                yield own | {
+                    field: None if is_missing(value) else value
+                    for field, value in zip(fields, values, strict=True)
+                }
+
+    return {names[column]: table.types.get(column) for column in table.columns} | fields, records()

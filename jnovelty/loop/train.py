@@ -1,0 +1,102 @@
+"""A first model from labelled rows."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from jnovelty import detectors
+from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
+from jnovelty.data import splits
+from jnovelty.data.rows import Rows, are_texts, fingerprints, learnable, warn_of_lookalikes
+from jnovelty.encoders.encoder import split_blocks
+from jnovelty.encoders.pretrained import load_encoder
+from jnovelty.errors import InputError, listing
+from jnovelty.loop import fitting, learning
+from jnovelty.parts import Memory, Parts
+from jnovelty.training.checkpoints import Checkpoints
+
+
+def configure(
+    rows: Rows,
+    source: ConfigSource,
+    encoder: str | os.PathLike[str] | None,
+    tune_layers: TuneLayers | None,
+    methods: Sequence[str] | None,
+    seed: int | None,
+) -> Config:
+    """The config with the options that were given, checked against the data."""
+    name = None if encoder is None else os.fspath(encoder)
+    config = load_config(source, encoder=name, tune_layers=tune_layers, methods=methods, seed=seed)
+    for method in config.methods:
+        detectors.find(method)
+    if not are_texts(rows.inputs) and (name or config.tune_layers):
+        raise InputError(f"{rows.source} holds vectors, so there is no encoder to choose or tune")
+    return config
+
+
+def train(
+    rows: Rows,
+    config: Config,
+    validation: Rows | None = None,
+    checkpoints: Checkpoints | None = None,
+    from_sample: bool = False,
+) -> Parts:
+    """With `checkpoints`, fine-tuning saves its progress as it goes."""
+    rows = learnable(rows)
+    classes = tuple(sorted(set(rows.labels)))
+    if len(classes) < 2:
+        raise InputError(
+            f"{rows.source}: every row has the label {listing(classes)}. Give two classes or more"
+        )
+    warn_of_lookalikes(classes)
+    memory = learning.remember(rows, classes)
+    learning.warn_of_single_examples(memory, classes)
+    if validation is None:
+        memory = memory._replace(
+            held_out=splits.hold_out(memory.labels, memory.groups, config.holdout, config.seed)
+        )
+    else:
+        memory = memory.extended(_validation_memory(validation, rows, classes))
+
+    encoder = None
+    if are_texts(rows.inputs):
+        encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
+        split_blocks(encoder.shape, config.tune_layers)
+        learning.warn_of_unread_text(encoder, memory)
+    created = learning.event("train", rows=len(memory.labels), sample=from_sample)
+    parts = Parts(config, classes, encoder, {}, memory, {}, validation is not None, (created,))
+    saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
+    if not config.tune_layers:
+        parts = replace(parts, memory=learning.encoded(encoder, memory))
+    return fitting.refitted(learning.trained_afresh(parts, saver))
+
+
+def _validation_memory(validation: Rows, training: Rows, classes: tuple[str, ...]) -> Memory:
+    rows = learnable(validation)
+    if rows.inputs.shape[1:] != training.inputs.shape[1:]:
+        raise InputError(
+            f"{rows.source} and {training.source} must both hold texts, or vectors of one width"
+        )
+    known = set(classes)
+    unknown = np.array([label not in known for label in rows.labels])
+    rows = rows.without(unknown, "of classes that are not trained")
+    seen = np.isin(fingerprints(rows.inputs), fingerprints(training.inputs))
+    rows = rows.without(seen, f"also found in {training.source}")
+    if not len(rows.labels):
+        raise InputError(f"{rows.source}: no row is left. Give other texts of the training classes")
+    return learning.remember(rows, classes)._replace(held_out=np.ones(len(rows.labels), bool))
+
+
+def _digest(parts: Parts) -> str:
+    """Changes with anything that would change the course of the training."""
+    memory = parts.memory
+    settings = parts.config.model_dump(
+        exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}}
+    )
+    revision = parts.encoder and parts.encoder.revision
+    data = [field.tolist() for field in (memory.texts, memory.labels, memory.held_out)]
+    return hashlib.sha256(json.dumps([settings, revision, data]).encode()).hexdigest()[:16]

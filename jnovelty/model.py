@@ -1,0 +1,139 @@
+"""The Python interface to the loop: train, detect, accommodate, forget."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from jnovelty.config import ConfigSource, TuneLayers
+from jnovelty.data.rows import as_inputs, as_rows, as_strings
+from jnovelty.errors import InputError
+from jnovelty.evaluation.evaluate import evaluate
+from jnovelty.loop import accommodate, describe, detect, fitting
+from jnovelty.loop import train as training
+from jnovelty.loop.detect import Detections
+from jnovelty.parts import Fitted, Parts
+from jnovelty.store import folder
+
+# Any column of strings, or a matrix with one precomputed embedding a row.
+Texts: TypeAlias = Iterable[Any]
+Labels: TypeAlias = Iterable[Any]
+
+
+class Model:
+    """A classifier that knows when a text is of none of its classes.
+
+    Get one from `train` or `load`. It never changes: `accommodate` and `forget` give a new one.
+    """
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._fitted = dict(parts.detectors)  # grows by those fitted on demand
+
+    def __repr__(self) -> str:
+        return (
+            f"<jnovelty.Model: {len(self.classes)} classes, method {self._parts.config.methods[0]}>"
+        )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Sorted at training; accommodated classes follow."""
+        return self._parts.classes
+
+    def info(self) -> dict[str, Any]:
+        """Classes, encoder, config and history. An accommodation's report is its history entry."""
+        return describe.describe(self._parts)
+
+    def detect(
+        self,
+        texts: Texts,
+        method: str | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+        budget: int | None = None,
+        explain: bool = False,
+    ) -> Detections:
+        """Classify texts, and flag those of no known class.
+
+        About `false_alarm_rate` of known texts get flagged (default 0.10). With `budget`, just
+        that many texts do, the most novel. `explain` adds each one's nearest training texts.
+        """
+        inputs = as_inputs(texts)
+        return detect.detect(
+            self._parts, *self._detector(method), inputs, false_alarm_rate, budget, explain
+        )
+
+    def evaluate(
+        self,
+        texts: Texts,
+        labels: Labels,
+        method: str | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+    ) -> dict[str, Any]:
+        """Open-set figures on labelled texts. A label that the model does not know is novel."""
+        rows = as_rows(texts, labels, "the test data")
+        return evaluate(self._parts, *self._detector(method), rows, false_alarm_rate)
+
+    def accommodate(
+        self,
+        texts: Texts,
+        labels: Labels,
+        strategy: str = "instant",
+        *,
+        tune_layers: TuneLayers | None = None,
+        max_drop: float | None = None,
+    ) -> "Model":
+        """Learn new classes, further examples of old ones, and corrections.
+
+        `strategy` is instant, sampled, finetune or retrain. If the old classes would lose more
+        accuracy than `max_drop` (0.02 is two points), raises `AccuracyDropError`.
+        """
+        rows = as_rows(texts, labels, "the feedback")
+        return Model(accommodate.accommodate(self._parts, rows, strategy, tune_layers, max_drop))
+
+    def forget(self, labels: Labels) -> "Model":
+        """Drop classes, with their texts."""
+        return Model(accommodate.forget(self._parts, as_strings(labels, "labels").tolist()))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write to a new folder, or as the next version of the model that this one came from.
+
+        Replacing any other model, or a change that someone saved meanwhile, takes `overwrite`.
+        """
+        folder.save(Path(path).expanduser(), self._parts, overwrite)
+
+    def _detector(self, method: str | None) -> tuple[str, Fitted]:
+        name = self._parts.config.methods[0] if method is None else method
+        if name not in self._fitted:
+            self._fitted[name] = fitting.fit_detector(self._parts, name)
+        return name, self._fitted[name]
+
+
+def train(
+    texts: Texts,
+    labels: Labels,
+    *,
+    config: ConfigSource = "default",
+    encoder: str | os.PathLike[str] | None = None,
+    tune_layers: TuneLayers | None = None,
+    methods: Sequence[str] | None = None,
+    validation: tuple[Texts, Labels] | None = None,
+    seed: int | None = None,
+) -> Model:
+    """Train on labelled texts, or on a matrix of precomputed embeddings.
+
+    `config` is a preset's name, a YAML file or a dict, and the other settings override it.
+    `validation` gives the texts and labels that set the threshold, in place of held-out rows.
+    """
+    rows = as_rows(texts, labels, "the training data")
+    settings = training.configure(rows, config, encoder, tune_layers, methods, seed)
+    if validation is not None and len(validation) != 2:
+        raise InputError("validation must be a pair: (texts, labels)")
+    held_out = None if validation is None else as_rows(*validation, "the validation data")
+    return Model(training.train(rows, settings, held_out))
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a saved model. It needs no network, and runs no code from the folder."""
+    return Model(folder.load(Path(path).expanduser())[0])

@@ -1,0 +1,62 @@
+"""What a model is made of. `loop` computes these values, and `store` keeps them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped, UInt64
+
+from jnovelty.config import Config
+from jnovelty.detectors.base import State
+from jnovelty.encoders.bert import Weights
+from jnovelty.encoders.encoder import Encoder
+
+
+class Memory(NamedTuple):
+    """Every labelled row that the model was given."""
+
+    texts: Shaped[np.ndarray, " rows"]  # empty strings in a model made from vectors
+    embeddings: Float[np.ndarray, "rows width"]
+    labels: Int[np.ndarray, " rows"]
+    groups: UInt64[np.ndarray, " rows"]  # equal for duplicates
+    held_out: Bool[np.ndarray, " rows"]  # no gradient ever sees these
+    added: Bool[np.ndarray, " rows"]  # feedback was picked for looking novel, so never calibrates
+
+    def take(self, which: Shaped[np.ndarray, " _"]) -> "Memory":
+        return Memory(*(field[which] for field in self))
+
+    def extended(self, more: "Memory") -> "Memory":
+        return Memory(*map(np.concatenate, zip(self, more, strict=True)))
+
+
+class Fitted(NamedTuple):
+    """A detector, ready to use."""
+
+    state: State
+    calibration: Float[np.ndarray, " known"]  # the scores of known texts that it had not seen
+    nearest: Int[np.ndarray, " rows"]  # its class for the memory rows that measure it; else -1
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    config: Config
+    classes: tuple[str, ...]
+    encoder: Encoder | None  # None in a model made from vectors
+    head: Weights
+    memory: Memory
+    detectors: dict[str, Fitted]
+    own_validation: bool  # the user chose the held-out rows, so only those calibrate
+    history: tuple[dict[str, Any], ...]  # one entry for each change, each with a unique "id"
+
+    @property
+    def identity(self) -> str:
+        return self.history[-1]["id"]
+
+    @property
+    def from_sample(self) -> bool:
+        return self.history[0]["sample"]
+
+    @property
+    def original(self) -> Bool[np.ndarray, " classes"]:
+        """Which classes came from the first training: the false-alarm promise covers those."""
+        return np.isin(np.arange(len(self.classes)), self.memory.labels[~self.memory.added])

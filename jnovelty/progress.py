@@ -1,0 +1,20 @@
+"""Progress: bars on a terminal or in a notebook, and log lines for whoever listens."""
+
+import logging
+from typing import Any
+
+from tqdm.auto import tqdm
+
+log = logging.getLogger("jnovelty")
+
+
+class Bar(tqdm):
+    """On standard error, and only once the work has taken a second."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        options.pop("name", None)  # the hub client passes one, which tqdm refuses
+        super().__init__(*args, **options | {"disable": None, "delay": 1, "leave": False})
+
+
+def bar(description: str, total: int, unit: str, initial: int = 0) -> Bar:
+    return Bar(desc=description, total=total, unit=f" {unit}", initial=initial)

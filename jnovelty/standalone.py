@@ -1,0 +1,71 @@
+"""The detectors as pure functions on arrays, for people who bring their own network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from jnovelty import detectors
+from jnovelty.config import load_config
+from jnovelty.data.rows import as_vectors, fingerprints
+from jnovelty.detectors.base import Examples, Features, State
+from jnovelty.errors import InputError
+
+
+def fit_detector(
+    method: str,
+    labels: ArrayLike,
+    *,
+    embeddings: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+    options: Mapping[str, Any] | None = None,
+    seed: int = 0,
+) -> State:
+    """Fit a detector on training rows. The state is a flat dict of arrays.
+
+    `labels` are class numbers from 0, each in use. Give `embeddings` or `logits`, as the method
+    needs. `options` are keys of the config's `detectors` section.
+    """
+    config = load_config({"detectors": options or {}}, seed=seed)
+    features, groups = _features(method, embeddings, logits)
+    ids = np.asarray(labels)
+    if ids.shape != groups.shape or not ids.size or ids.dtype.kind not in "iu":
+        raise InputError(f"labels must be one class number for each of the {len(groups):,} rows")
+    classes = np.unique(ids)
+    if classes[0] != 0 or classes[-1] != len(classes) - 1:
+        raise InputError("labels must count from 0 without gaps: see np.unique's return_inverse")
+    examples = Examples(features, ids.astype(np.int32), groups, len(classes))
+    state = detectors.fit(method, examples, config.detectors, config.seed)
+    return state | {"width": np.array(_width(method, features))}
+
+
+def score_detector(
+    method: str,
+    state: State,
+    *,
+    embeddings: ArrayLike | None = None,
+    logits: ArrayLike | None = None,
+) -> tuple[Float[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
+    """Each row's novelty, where higher is more novel, and its best known class."""
+    features, _ = _features(method, embeddings, logits)
+    if (width := _width(method, features)) != state["width"]:
+        raise InputError(f"the detector was fitted on {state['width']} columns, not on {width}")
+    return detectors.score(method, state, features)
+
+
+def _features(
+    method: str, embeddings: ArrayLike | None, logits: ArrayLike | None
+) -> tuple[Features, Int[np.ndarray, " rows"]]:
+    given = {"embeddings": embeddings, "logits": logits}
+    arrays: dict[str, Any] = {k: None if v is None else as_vectors(v, k) for k, v in given.items()}
+    detector = detectors.find(method, Features(**arrays, ids=None))
+    if len({len(array) for array in arrays.values() if array is not None}) > 1:
+        raise InputError("embeddings and logits must have the same number of rows")
+    groups = fingerprints(arrays[detector.needs[0]])
+    return Features(**arrays, ids=groups.astype(np.uint32)), groups
+
+
+def _width(method: str, features: Features) -> int:
+    return getattr(features, detectors.find(method).needs[0]).shape[1]

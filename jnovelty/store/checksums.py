@@ -1,0 +1,38 @@
+"""Telling a whole folder from a damaged one."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from jnovelty import files
+
+_NAME = "checksums.json"
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(folder: Path) -> None:
+    """Record every file's checksum, once the file is safely on the disk."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    for path in paths:
+        files.sync(path)
+    sums = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
+    with files.replacing(folder / _NAME) as draft:
+        draft.write_text(json.dumps(sums), "ascii")
+
+
+def damage(folder: Path) -> str | None:
+    """What is wrong with a sealed folder, if anything. Extra files are ignored."""
+    try:
+        sums = dict(json.loads((folder / _NAME).read_bytes()))
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
+        return f"{folder / _NAME} is missing or unreadable"
+    for name, digest in sums.items():
+        if not (folder / name).is_file():
+            return f"{folder / name} is missing"
+        if _digest(folder / name) != digest:
+            return f"{folder / name} has changed"
+    return None

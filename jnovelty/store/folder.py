@@ -1,0 +1,196 @@
+"""A model folder: numbered versions, and one pointer file that says which count.
+
+A change writes a new version beside the old ones, then renames a new pointer into place. So
+whenever a process dies, the pointer names whole versions. Writers hold a lock; readers need none.
+"""
+
+import json
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from jnovelty import files
+from jnovelty.errors import ModelError
+from jnovelty.parts import Parts
+from jnovelty.progress import log
+from jnovelty.store import contents
+
+KEPT_VERSIONS = 5
+POINTER, LOCK = "jnovelty-model.json", "jnovelty.lock"
+VERSIONS, WEIGHTS, CHECKPOINTS = "versions", "weights", "checkpoints"
+
+
+class NewerFormatError(ModelError):
+    pass
+
+
+class Pointer(BaseModel):
+    format: int = Field(ge=1)
+    versions: list[int] = Field(min_length=1)  # the last is the current one
+    latest: int  # a number is never used twice, so a slow reader cannot mix two versions
+
+
+def holds_model(folder: Path) -> bool:
+    # Version 1 without a pointer is a first save that was cut short; any other lost its pointer.
+    later = any(path.name != "1" for path in _numbered(folder))
+    return (folder / POINTER).is_file() or ((folder / LOCK).exists() and later)
+
+
+def read_pointer(folder: Path) -> Pointer:
+    if not holds_model(folder):
+        unfinished = "Its training has not finished: wait, or run train again with --resume"
+        fix = (
+            unfinished
+            if (folder / CHECKPOINTS).exists()
+            else "Train one, or name its folder with --model"
+        )
+        raise ModelError(f"there is no model in {folder}. {fix}")
+    try:
+        fields = json.loads((folder / POINTER).read_bytes())
+        if fields["format"] > contents.FORMAT:
+            raise NewerFormatError(
+                f"the model in {folder} has format {fields['format']}, newer than the "
+                f"{contents.FORMAT} that this jnovelty reads. Upgrade jnovelty"
+            )
+        return Pointer.model_validate(fields)
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise ModelError(
+            f"the model in {folder} is damaged: {POINTER} is missing or unreadable. "
+            "Restore it from a copy, or train again with --overwrite"
+        ) from None
+
+
+def load(folder: Path) -> tuple[Parts, Pointer]:
+    while True:
+        pointer = read_pointer(folder)
+        try:
+            return _read_version(folder, pointer.versions[-1]), pointer
+        except ModelError:
+            if read_pointer(folder) == pointer:  # else a writer pruned it under us: read the new
+                raise
+
+
+def _read_version(folder: Path, number: int) -> Parts:
+    try:
+        return contents.read(folder / VERSIONS / str(number), folder / WEIGHTS)
+    except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"version {number} of the model in {folder} is damaged: {error}. Restore it from a "
+            "copy, roll back to an earlier version, or train again with --overwrite"
+        ) from None
+
+
+def check_destination(folder: Path, overwrite: bool, successor: Parts | None = None) -> None:
+    """Refuse a folder of other things, and a model that `successor` was not made from."""
+    if holds_model(folder):
+        try:
+            current = folder / VERSIONS / str(read_pointer(folder).versions[-1])
+            identity = contents.read_manifest(current)["history"][-1]["id"]
+        except NewerFormatError:
+            raise
+        except (ModelError, OSError, ValueError, LookupError, TypeError):
+            identity = None
+        if overwrite or (successor and any(entry["id"] == identity for entry in successor.history)):
+            return
+        raise ModelError(
+            f"{folder} holds another model, or a later change to this one. "
+            "Load it again, choose another folder, or pass overwrite=True"
+            if successor
+            else f"{folder} already holds a model. Choose another folder, or train with --overwrite"
+        )
+    if folder.exists() and not (folder.is_dir() and _is_ours_or_empty(folder)):
+        raise ModelError(f"{folder} exists and is not a model. Choose a new or empty folder")
+
+
+def _is_ours_or_empty(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir()}
+    return not names or LOCK in names
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Wait for other writers, and keep them out. Check first that the folder may be written."""
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.info("waiting for another process that is writing to %s", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def commit(folder: Path, parts: Parts, keep: int = KEPT_VERSIONS) -> int:
+    """Make `parts` the current version, and give its number. Call it while `writing`."""
+    try:
+        pointer = read_pointer(folder)
+        versions, number = pointer.versions, pointer.latest + 1
+    except NewerFormatError:
+        raise
+    except ModelError:  # none yet, or a damaged one that the user chose to overwrite
+        found = [int(path.name) for path in _numbered(folder)] if holds_model(folder) else []
+        versions, number = [], max(found, default=0) + 1
+    version = folder / VERSIONS / str(number)
+    shutil.rmtree(version, ignore_errors=True)  # what a killed writer left
+    try:
+        contents.write(parts, version, folder / WEIGHTS)
+        _point(
+            folder,
+            Pointer(format=contents.FORMAT, versions=[*versions, number][-keep:], latest=number),
+        )
+    finally:
+        _prune(folder)
+    return number
+
+
+def save(folder: Path, parts: Parts, overwrite: bool) -> int:
+    check_destination(folder, overwrite, parts)
+    with writing(folder):
+        check_destination(folder, overwrite, parts)  # again, now that no one else can write
+        return commit(folder, parts)
+
+
+def rollback(folder: Path) -> tuple[Parts, int]:
+    """Drop the current version. Gives the one before it, and its number."""
+    read_pointer(folder)
+    with writing(folder):
+        pointer = read_pointer(folder)
+        if not (earlier := pointer.versions[:-1]):
+            raise ModelError(f"the model in {folder} has no earlier version to go back to")
+        parts = _read_version(folder, earlier[-1])
+        _point(folder, pointer.model_copy(update={"versions": earlier}))
+        _prune(folder)
+    return parts, earlier[-1]
+
+
+def _point(folder: Path, pointer: Pointer) -> None:
+    with files.replacing(folder / POINTER) as draft:
+        draft.write_text(pointer.model_dump_json(), "ascii")
+
+
+def _numbered(folder: Path) -> list[Path]:
+    return [path for path in (folder / VERSIONS).glob("*") if path.name.isdecimal()]
+
+
+def _prune(folder: Path) -> None:
+    """Delete what the pointer does not lead to. Where that cannot be read, delete nothing."""
+    with suppress(ModelError, OSError, ValueError, KeyError, TypeError):
+        numbers = read_pointer(folder).versions if holds_model(folder) else []
+        kept = [folder / VERSIONS / str(number) for number in numbers]
+        for version in set(_numbered(folder)) - set(kept):
+            shutil.rmtree(version)
+        used = {
+            name for version in kept for name in contents.read_manifest(version)["weights"].values()
+        }
+        for path in (folder / WEIGHTS).glob("*"):
+            if re.match("[0-9a-f]{16}", path.name) and path.name not in used:
+                shutil.rmtree(path)
+        for draft in folder.glob(f".{POINTER}.*.tmp"):
+            draft.unlink()

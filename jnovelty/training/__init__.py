@@ -1,0 +1,1 @@
+"""Gradient training of the head and the tuned layers. Arrays in, arrays out."""

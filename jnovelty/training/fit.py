@@ -1,0 +1,131 @@
+"""Epochs, batches and learning rates around the training step."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int, Shaped
+
+from jnovelty import progress
+from jnovelty.config import Config, Schedule
+from jnovelty.data import splits
+from jnovelty.encoders import batching
+from jnovelty.encoders.bert import Weights
+from jnovelty.errors import InputError
+from jnovelty.training import step
+from jnovelty.training.checkpoints import Checkpoints
+from jnovelty.training.step import Batch, Rates, TrainState, Tuned
+
+_WARM_UP = 0.1
+# Texts are sorted by length within this many batches: little padding, and still well mixed.
+_SORTED_BATCHES = 50
+_CHECKPOINT_SECONDS = 300
+
+
+class Task(NamedTuple):
+    """The rows to learn from. `fetch` gives the inputs of some, as one array a row."""
+
+    fetch: Callable[[Int[np.ndarray, " batch"]], Shaped[np.ndarray, "batch ..."]]
+    lengths: Int[np.ndarray, " rows"]
+    labels: splits.Labels
+    groups: splits.Groups
+
+
+def fit_head(
+    head: Weights,
+    embeddings: Float[np.ndarray, "rows width"],
+    labels: splits.Labels,
+    groups: splits.Groups,
+    config: Config,
+) -> Weights:
+    task = Task(embeddings.__getitem__, np.ones(len(labels), np.int32), labels, groups)
+    rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
+    return head | _run(None, head, {}, task, config.head, rates, config.seed, None)["head"]
+
+
+def fit_tuned(
+    tuned: Tuned,
+    head: Weights,
+    weights: Weights,
+    task: Task,
+    config: Config,
+    checkpoints: Checkpoints | None,
+) -> tuple[Weights, Weights]:
+    """The trained head, and the trained blocks of `weights`."""
+    schedule = config.tuning
+    rate = schedule.learning_rate or 0.04 / tuned.shape.width
+    rates = Rates(schedule.head_learning_rate, rate, schedule.weight_decay)
+    blocks = {name: weights[name] for name in tuned.blocks}
+    params = _run(tuned, head, blocks, task, schedule, rates, config.seed, checkpoints)
+    return head | params["head"], params["encoder"]
+
+
+def epoch_batches(
+    lengths: Int[np.ndarray, " rows"], size: int, seed: int, epoch: int
+) -> list[Int[np.ndarray, " batch"]]:
+    """Every row once. It depends on nothing else, so a resumed run takes the same steps."""
+    rng = np.random.default_rng([seed, epoch])
+    order = rng.permutation(len(lengths))
+    # By bucket rather than exact length, so that batches differ between epochs.
+    buckets = np.ceil(np.log2(np.maximum(lengths[order], batching.bucket(1))))
+    order = order[np.lexsort((buckets, np.arange(len(order)) // (size * _SORTED_BATCHES)))]
+    return [order[start : start + size] for start in rng.permutation(range(0, len(order), size))]
+
+
+def _batch(
+    task: Task, rows: Int[np.ndarray, " batch"], shares: Float[np.ndarray, " rows"], size: int
+) -> Batch:
+    filled = np.resize(rows, size)  # a short batch repeats rows, at no share, to keep its shape
+    weights = np.where(np.arange(size) < len(rows), shares[filled] / size, 0).astype(np.float32)
+    return Batch(task.fetch(filled), task.lengths[filled], task.labels[filled], weights)
+
+
+def _run(
+    tuned: Tuned | None,
+    head: Weights,
+    blocks: Weights,
+    task: Task,
+    schedule: Schedule,
+    peak: Rates,
+    seed: int,
+    checkpoints: Checkpoints | None,
+) -> Weights:
+    size = schedule.batch_size
+    per_epoch = math.ceil(len(task.labels) / size)
+    total = per_epoch * max(schedule.epochs, math.ceil(schedule.min_steps / per_epoch))
+    shares = 1 / splits.relative_sizes(task.labels, task.groups)  # all classes weigh alike
+    shares /= shares.mean()
+    state: TrainState = step.start(head, blocks)
+    done, state = checkpoints.restore(state) if checkpoints else (0, state)
+    saved_at, saving_took = time.monotonic(), 0.0
+
+    with progress.bar("training", total, "steps", done) as bar:
+        for number in range(done, total):
+            epoch, index = divmod(number, per_epoch)
+            if index == 0 or number == done:
+                batches = epoch_batches(task.lengths, size, seed, epoch)
+            ramp = min(
+                (number + 1) / (_WARM_UP * total), (total - number) / ((1 - _WARM_UP) * total), 1.0
+            )
+            rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
+            batch = _batch(task, batches[index], shares, size)
+            state, loss = step.take_step(tuned, state, head, batch, rates, (seed, number))
+            if not math.isfinite(loss):
+                raise InputError(
+                    f"the loss is {loss} at step {number + 1}. Lower the learning rate"
+                )
+            bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
+            bar.update()
+
+            # After each epoch and every few minutes, but for no more than a tenth of the time.
+            waited = time.monotonic() - saved_at
+            due = index == per_epoch - 1 or waited > _CHECKPOINT_SECONDS
+            if checkpoints and due and waited >= 10 * saving_took:
+                checkpoints.save(number + 1, state)
+                saving_took = time.monotonic() - saved_at - waited
+                saved_at = time.monotonic()
+                progress.log.info("checkpoint at step %d of %d, loss %.3f", number + 1, total, loss)
+    return jax.tree.map(np.array, state.params)

@@ -1,0 +1,47 @@
+"""The linear softmax classifier."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jnovelty.encoders.bert import Weights
+
+# `centre` and `scale` are fixed, and bring each coordinate to about unit size, so that one
+# learning rate suits any encoder and any user's vectors.
+TRAINED = ("kernel", "bias")
+
+
+def for_embeddings(embeddings: Float[np.ndarray, "rows width"], classes: int) -> Weights:
+    """An untrained head for embeddings that will not change."""
+    variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
+    return _untrained(embeddings.mean(axis=0, dtype=np.float64), variance**-0.5, classes)
+
+
+def for_tuning(width: int, classes: int) -> Weights:
+    """An untrained head for unit vectors that are about to move."""
+    return _untrained(np.zeros(width), width**0.5, classes)
+
+
+def _untrained(centre: Float[np.ndarray, " width"], scale: float, classes: int) -> Weights:
+    # Zeros, so that nothing depends on the order or names of the classes.
+    return {
+        "centre": centre.astype(np.float32),
+        "scale": np.full(1, scale, np.float32),
+        "kernel": np.zeros((len(centre), classes), np.float32),
+        "bias": np.zeros(classes, np.float32),
+    }
+
+
+def widened(head: Weights, classes: int) -> Weights:
+    """With untrained columns for new classes."""
+    extra = (0, classes - len(head["bias"]))
+    return head | {
+        "kernel": np.pad(head["kernel"], ((0, 0), extra)),
+        "bias": np.pad(head["bias"], extra),
+    }
+
+
+def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows classes"]:
+    """For NumPy or JAX arrays."""
+    return ((embeddings - head["centre"]) * head["scale"]) @ head["kernel"] + head["bias"]
