@@ -20,14 +20,14 @@ tuning:
   epochs: 4
   min_steps: 100
   batch_size: 32
-  learning_rate: null   # null is 0.04 / the encoder's width: 1e-4 for MiniLM, 5e-5 for BERT-base
-  head_learning_rate: 0.001
+  learning_rate: null       # null is 0.04 / the encoder's width: 1e-4 for MiniLM, 5e-5 for BERT-base
+  head_learning_rate: null  # null is 1 / the width
   weight_decay: 0.01
   dropout: 0.1
-  cache_mb: 2048        # memory for the outputs of the frozen layers
+  cache_mb: 2048            # memory for the outputs of the frozen layers
 
 detectors:
   kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance
-  kernel_ridge: 0.2
+  kernel_ridge: 0.3
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding

@@ -46,7 +46,7 @@ class HeadConfig(Schedule):
 
 class TuningConfig(Schedule):
     learning_rate: Positive | None
-    head_learning_rate: Positive
+    head_learning_rate: Positive | None
     dropout: Share
     cache_mb: Whole
 

@@ -28,7 +28,7 @@ EXACT_ROWS = 12_000
 LANDMARKS = 4_096
 _CHUNK = 2_048
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
-_BOOST = 0.15
+_BOOST = 0.3
 
 
 class _Problem(NamedTuple):

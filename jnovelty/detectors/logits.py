@@ -6,7 +6,7 @@ All but `energy` and `random` are those of the NoveltyTask paper (Varshney et al
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
 from scipy.special import softmax
 
 from jnovelty.config import DetectorConfig
@@ -36,14 +36,28 @@ def _score_energy(state: State, features: Features) -> Scores:
     return -jax.nn.logsumexp(features.logits, axis=1), jnp.argmax(features.logits, axis=1)
 
 
+def _balanced(
+    examples: Examples,
+) -> tuple[Float[np.ndarray, "rows classes"], Float[np.ndarray, " rows"]]:
+    """The probabilities, and weights of mean 1 under which every class counts alike.
+
+    The paper's classes are all of one size. Unweighted, the mean would lie nearest to the large
+    classes, and their texts would look the most novel.
+    """
+    weights = len(examples.labels) / examples.classes / np.bincount(examples.labels)
+    return softmax(examples.features.logits.astype(np.float64), axis=1), weights[examples.labels]
+
+
 def _fit_euclid(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    return {"mean": softmax(examples.features.logits.astype(np.float64), axis=1).mean(axis=0)}
+    probabilities, weights = _balanced(examples)
+    return {"mean": np.average(probabilities, axis=0, weights=weights)}
 
 
 def _fit_mahdist(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    probabilities = softmax(examples.features.logits.astype(np.float64), axis=1)
-    mean = probabilities.mean(axis=0)
-    return {"mean": mean, "whitener": whitener(probabilities - mean, _SHRINKAGE)}
+    probabilities, weights = _balanced(examples)
+    mean = np.average(probabilities, axis=0, weights=weights)
+    residuals = (probabilities - mean) * np.sqrt(weights)[:, None]
+    return {"mean": mean, "whitener": whitener(residuals, _SHRINKAGE)}
 
 
 def _score_distance(state: State, features: Features) -> Scores:

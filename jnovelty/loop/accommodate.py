@@ -50,8 +50,7 @@ def accommodate(
     if old.encoder:
         learning.warn_of_unread_text(old.encoder, new)
 
-    if strategy == "instant" or not parts.config.tune_layers:  # else tuning encodes them all
-        memory = old.memory.take(kept).extended(learning.encoded(old.encoder, new))
+    memory = old.memory.take(kept).extended(learning.encoded(old.encoder, new))
     parts = replace(parts, classes=classes, memory=memory)
     parts = fitting.refitted(_learn(parts, strategy, fed & ~memory.held_out, len(old.classes)))
 
@@ -120,12 +119,12 @@ def _learn(parts: Parts, strategy: str, fed: Bool[np.ndarray, " rows"], old_clas
         return learning.trained_afresh(replace(parts, encoder=encoder, memory=memory))
     if not fed.any():
         raise InputError("the feedback holds no text that may be trained on. Give new texts")
-    rows = (
-        fed | _replay(memory, fed, old_classes, parts.config.seed) if strategy == "sampled" else fed
-    )
-    return learning.trained_further(
-        replace(parts, head=head.widened(parts.head, len(parts.classes))), rows
-    )
+    rows = fed.copy()
+    if strategy == "sampled":
+        rows |= _replay(memory, fed, old_classes, parts.config.seed)
+    # The head goes first: its new columns are still empty, and would mislead the layers.
+    widened = replace(parts, head=head.widened(parts.head, len(parts.classes)))
+    return learning.fine_tuned(learning.with_trained_head(widened, rows), rows)
 
 
 def _replay(

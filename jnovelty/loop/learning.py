@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, are_texts, fingerprints
@@ -73,38 +73,35 @@ def encoded(encoder: Encoder | None, memory: Memory) -> Memory:
     return memory._replace(embeddings=embed(encoder, tokenize(encoder, memory.texts).ids))
 
 
+def _distinct(memory: Memory, rows: Bool[np.ndarray, " rows"]) -> Int[np.ndarray, " trained"]:
+    """Copies are trained on once, so that they cannot crowd out the rest of their class."""
+    return np.flatnonzero(rows)[splits.distinct(memory.labels[rows], memory.groups[rows])]
+
+
+def with_trained_head(parts: Parts, rows: Bool[np.ndarray, " rows"]) -> Parts:
+    """The head trained further on some of the stored embeddings."""
+    memory = parts.memory.take(_distinct(parts.memory, rows))
+    return replace(
+        parts, head=fit.fit_head(parts.head, memory.embeddings, memory.labels, parts.config)
+    )
+
+
 def with_new_head(parts: Parts) -> Parts:
-    """The head trained from zero on the stored embeddings."""
     rows = ~parts.memory.held_out
     untrained = head.for_embeddings(parts.memory.embeddings[rows], len(parts.classes))
-    return _with_trained_head(replace(parts, head=untrained), rows)
+    return with_trained_head(replace(parts, head=untrained), rows)
 
 
-def _with_trained_head(parts: Parts, rows: Bool[np.ndarray, " rows"]) -> Parts:
-    memory = parts.memory.take(rows)
-    trained = fit.fit_head(
-        parts.head, memory.embeddings, memory.labels, memory.groups, parts.config
-    )
-    return replace(parts, head=trained)
-
-
-def trained_further(
+def fine_tuned(
     parts: Parts, rows: Bool[np.ndarray, " rows"], checkpoints: Checkpoints | None = None
 ) -> Parts:
-    """The head and any tuned layers, trained on some rows. Tuning encodes the memory anew."""
-    encoder, memory = parts.encoder, parts.memory
-    if encoder is None or not parts.config.tune_layers:
-        return _with_trained_head(parts, rows)
-    ids = tokenize(encoder, memory.texts).ids
+    """The head and the layers to tune, if any, trained on some rows. Encodes the memory anew."""
+    encoder, memory, config = parts.encoder, parts.memory, parts.config
+    if encoder is None or not config.tune_layers:
+        return parts
+    ids, chosen = tokenize(encoder, memory.texts).ids, _distinct(memory, rows)
     encoder, trained, embeddings = tuning.tune(
-        encoder,
-        parts.head,
-        ids,
-        np.flatnonzero(rows),
-        memory.labels,
-        memory.groups,
-        parts.config,
-        checkpoints,
+        encoder, parts.head, ids, chosen, memory.labels, config, checkpoints
     )
     return replace(
         parts, encoder=encoder, head=trained, memory=memory._replace(embeddings=embeddings)
@@ -116,4 +113,4 @@ def trained_afresh(parts: Parts, checkpoints: Checkpoints | None = None) -> Part
     if parts.encoder is None or not parts.config.tune_layers:
         return with_new_head(parts)
     untrained = head.for_tuning(parts.encoder.shape.width, len(parts.classes))
-    return trained_further(replace(parts, head=untrained), ~parts.memory.held_out, checkpoints)
+    return fine_tuned(replace(parts, head=untrained), ~parts.memory.held_out, checkpoints)

@@ -115,6 +115,7 @@ def _write_weights(tree: Weights, weights: Path) -> str:
     if checksums.damage(folder):
         shutil.rmtree(folder, ignore_errors=True)
         files.save_tree(folder, tree)
+        (folder / "commit_success.txt").write_bytes(b"")  # Orbax puts the writer's full path there
         checksums.seal(folder)
     return folder.name
 

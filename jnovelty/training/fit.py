@@ -31,17 +31,15 @@ class Task(NamedTuple):
     fetch: Callable[[Int[np.ndarray, " batch"]], Shaped[np.ndarray, "batch ..."]]
     lengths: Int[np.ndarray, " rows"]
     labels: splits.Labels
-    groups: splits.Groups
 
 
 def fit_head(
     head: Weights,
     embeddings: Float[np.ndarray, "rows width"],
     labels: splits.Labels,
-    groups: splits.Groups,
     config: Config,
 ) -> Weights:
-    task = Task(embeddings.__getitem__, np.ones(len(labels), np.int32), labels, groups)
+    task = Task(embeddings.__getitem__, np.ones(len(labels), np.int32), labels)
     rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
     return head | _run(None, head, {}, task, config.head, rates, config.seed, None)["head"]
 
@@ -56,31 +54,42 @@ def fit_tuned(
 ) -> tuple[Weights, Weights]:
     """The trained head, and the trained blocks of `weights`."""
     schedule = config.tuning
-    rate = schedule.learning_rate or 0.04 / tuned.shape.width
-    rates = Rates(schedule.head_learning_rate, rate, schedule.weight_decay)
+    rates = Rates(
+        head=schedule.head_learning_rate or 1 / tuned.shape.width,
+        encoder=schedule.learning_rate or 0.04 / tuned.shape.width,
+        decay=schedule.weight_decay,
+    )
     blocks = {name: weights[name] for name in tuned.blocks}
     params = _run(tuned, head, blocks, task, schedule, rates, config.seed, checkpoints)
     return head | params["head"], params["encoder"]
 
 
-def epoch_batches(
-    lengths: Int[np.ndarray, " rows"], size: int, seed: int, epoch: int
-) -> list[Int[np.ndarray, " batch"]]:
-    """Every row once. It depends on nothing else, so a resumed run takes the same steps."""
-    rng = np.random.default_rng([seed, epoch])
-    order = rng.permutation(len(lengths))
+def epoch_batches(task: Task, size: int, seed: int, epoch: int) -> list[Int[np.ndarray, " batch"]]:
+    """As many rows as there are, but as many of each class: rows of small classes repeat.
+
+    It depends on nothing else, so a resumed run takes the same steps. Weighing the loss instead
+    would not do: gradient clipping takes a rare, heavy row's weight away again.
+    """
+    rng, count = np.random.default_rng([seed, epoch]), len(task.labels)
+    shuffled = rng.permutation(count)
+    edges = np.cumsum(1 / np.bincount(task.labels)[task.labels[shuffled]])
+    marks = (np.arange(count) + 0.5) * edges[-1] / count
+    order = rng.permutation(shuffled[np.searchsorted(edges, marks)])
     # By bucket rather than exact length, so that batches differ between epochs.
-    buckets = np.ceil(np.log2(np.maximum(lengths[order], batching.bucket(1))))
-    order = order[np.lexsort((buckets, np.arange(len(order)) // (size * _SORTED_BATCHES)))]
-    return [order[start : start + size] for start in rng.permutation(range(0, len(order), size))]
+    buckets = np.ceil(np.log2(np.maximum(task.lengths[order], batching.bucket(1))))
+    order = order[np.lexsort((buckets, np.arange(count) // (size * _SORTED_BATCHES)))]
+    return [order[start : start + size] for start in rng.permutation(range(0, count, size))]
 
 
-def _batch(
-    task: Task, rows: Int[np.ndarray, " batch"], shares: Float[np.ndarray, " rows"], size: int
-) -> Batch:
+def _batch(task: Task, rows: Int[np.ndarray, " batch"], size: int) -> Batch:
     filled = np.resize(rows, size)  # a short batch repeats rows, at no share, to keep its shape
-    weights = np.where(np.arange(size) < len(rows), shares[filled] / size, 0).astype(np.float32)
-    return Batch(task.fetch(filled), task.lengths[filled], task.labels[filled], weights)
+    shares = (np.arange(size) < len(rows)) / np.float32(size)
+    return Batch(task.fetch(filled), task.lengths[filled], task.labels[filled], shares)
+
+
+def _ramp(number: int, total: int) -> float:
+    """The learning rate at a step, as a share of its peak."""
+    return min((number + 1) / (_WARM_UP * total), (total - number) / ((1 - _WARM_UP) * total), 1.0)
 
 
 def _run(
@@ -96,8 +105,6 @@ def _run(
     size = schedule.batch_size
     per_epoch = math.ceil(len(task.labels) / size)
     total = per_epoch * max(schedule.epochs, math.ceil(schedule.min_steps / per_epoch))
-    shares = 1 / splits.relative_sizes(task.labels, task.groups)  # all classes weigh alike
-    shares /= shares.mean()
     state: TrainState = step.start(head, blocks)
     done, state = checkpoints.restore(state) if checkpoints else (0, state)
     saved_at, saving_took = time.monotonic(), 0.0
@@ -106,12 +113,10 @@ def _run(
         for number in range(done, total):
             epoch, index = divmod(number, per_epoch)
             if index == 0 or number == done:
-                batches = epoch_batches(task.lengths, size, seed, epoch)
-            ramp = min(
-                (number + 1) / (_WARM_UP * total), (total - number) / ((1 - _WARM_UP) * total), 1.0
-            )
+                batches = epoch_batches(task, size, seed, epoch)
+            ramp = _ramp(number, total)
             rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
-            batch = _batch(task, batches[index], shares, size)
+            batch = _batch(task, batches[index], size)
             state, loss = step.take_step(tuned, state, head, batch, rates, (seed, number))
             if not math.isfinite(loss):
                 raise InputError(

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from jnovelty.encoders import bert
@@ -126,6 +127,10 @@ def take_step(
         filler = np.zeros((-len(field) % devices, *field.shape[1:]), field.dtype)
         return np.concatenate([field, filler]).reshape(devices, -1, *field.shape[1:])
 
+    if isinstance(state.params["head"]["bias"], np.ndarray):
+        # Placed as the step will return it, or the second step would be compiled again.
+        mesh = Mesh(jax.local_devices(), ("devices",))
+        state = jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
     state, value = _compiled(tuned)(
         state, fixed, Batch(*map(deal, batch)), rates, np.array(seed, np.uint32)
     )

@@ -21,7 +21,6 @@ def tune(
     ids: Sequences,
     rows: Int[np.ndarray, " trained"],
     labels: splits.Labels,
-    groups: splits.Groups,
     config: Config,
     checkpoints: Checkpoints | None = None,
 ) -> tuple[Encoder, Weights, Float[np.ndarray, "texts width"]]:
@@ -45,7 +44,7 @@ def tune(
         fresh = through_frozen(sorted({row for row in wanted if row not in cache}))
         return batching.one_a_row([cache[row] if row in cache else fresh[row] for row in wanted])
 
-    task = fit.Task(fetch, lengths, labels[rows], groups[rows])
+    task = fit.Task(fetch, lengths, labels[rows])
     tuned = Tuned(encoder.shape, blocks, encoder.pooling, config.tuning.dropout)
     head, weights = fit.fit_tuned(
         tuned, head, encoder.pretrained | encoder.tuned, task, config, checkpoints

@@ -1,0 +1,136 @@
+"""The BANKING77 figures of docs/results.md: python benchmarks/banking77.py loop|methods|tuning"""
+
+import json
+import os
+import string
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import banking77, banking77_file, known_classes
+
+import jnovelty
+from jnovelty.config import load_config
+from jnovelty.data.rows import Rows
+from jnovelty.data.writers import write_table
+from jnovelty.detectors import DETECTORS
+from jnovelty.encoders.encoder import embed, tokenize
+from jnovelty.encoders.pretrained import load_encoder
+
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+TRAIN, TEST = banking77("train"), banking77("test")
+TEST_FILE = str(banking77_file("test"))
+OLD = known_classes(TRAIN, seed=0)
+NEW = sorted(set(TRAIN.labels) - set(OLD))[:10]
+
+
+def cli(*arguments: str) -> tuple[str, dict[str, float]]:
+    """A command's output, and the time and peak memory of its whole process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "jnovelty", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {arguments}")
+    return output, {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
+
+
+def write(name: str, rows: Rows) -> None:
+    records = ({"text": t, "label": y} for t, y in zip(rows.inputs, rows.labels, strict=True))
+    write_table(Path(name), {"text": None, "label": None}, records)
+
+
+def evaluate(*options: str) -> dict[str, Any]:
+    figures = json.loads(cli("evaluate", TEST_FILE, "--json", *options)[0])
+    return {name: figures[name] for name in ("auroc", "macro_f1", "accuracy", "false_alarm_rate")}
+
+
+def by_age(*options: str) -> dict[str, float]:
+    found = [json.loads(line) for line in cli("detect", TEST_FILE, *options)[0].splitlines()]
+    return {
+        f"{age}_{figure}": np.mean(
+            [row[field] == row["label"] for row in found if row["label"] in classes]
+        )
+        for age, classes in (("old", OLD), ("new", NEW))
+        for figure, field in (("closed_set", "nearest"), ("accepted_and_right", "prediction"))
+    }
+
+
+def gibberish() -> list[str]:
+    """500 texts of one to six words of random letters."""
+    rng, letters = np.random.default_rng(0), list(string.ascii_lowercase)
+    words = (
+        [rng.choice(letters, rng.integers(3, 10)) for _ in range(rng.integers(1, 7))]
+        for _ in range(500)
+    )
+    return [" ".join(map("".join, text)) for text in words]
+
+
+def loop() -> dict[str, Any]:
+    """Default settings: train, detect, then add ten classes of ten texts."""
+    figures = {"train": cli("train", "old.csv")[1], "open_set": evaluate(), "before": by_age()}
+    model = jnovelty.load("jnovelty-model")
+    figures["gibberish_flagged"] = {
+        name: model.detect(gibberish(), name).novel.mean() for name in DETECTORS
+    }
+    return figures | {"accommodate": cli("accommodate", "new.csv")[1], "after": by_age()}
+
+
+def methods() -> dict[str, Any]:
+    """Every detector, as means over ten seeds. A seed draws the classes and the held-out rows."""
+    config = load_config()
+    encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
+    train, test = (embed(encoder, tokenize(encoder, rows.inputs).ids) for rows in (TRAIN, TEST))
+    runs: dict[str, list[list[float]]] = {name: [] for name in DETECTORS}
+    for seed in range(10):
+        known = np.isin(TRAIN.labels, known_classes(TRAIN, seed))
+        model = jnovelty.train(train[known], TRAIN.labels[known], seed=seed)
+        for name, found in runs.items():
+            low, high = (
+                model.evaluate(test, TEST.labels, name, false_alarm_rate=r) for r in (0.05, 0.1)
+            )
+            found.append(
+                [high["auroc"], high["macro_f1"], low["false_alarm_rate"], high["false_alarm_rate"]]
+            )
+    names = ("auroc", "macro_f1", "rate_at_5", "rate_at_10")
+    return {
+        name: dict(zip(names, np.mean(found, axis=0), strict=True)) for name, found in runs.items()
+    }
+
+
+def tuning() -> dict[str, Any]:
+    """The tiny encoder on four devices, frozen and fully tuned, judged by its head."""
+    os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+    options = ("--encoder", TINY, "--method", "maxprob")
+    cli("train", "old.csv", "--model", "frozen", *options)
+    figures = {"frozen": by_age("--model", "frozen")}
+    figures["train"] = cli("train", "old.csv", "--tune-layers", "all", *options)[1]
+    figures["tuned"] = by_age()
+    for strategy in ("finetune", "sampled", "retrain"):
+        cli("accommodate", "new.csv", "--strategy", strategy, "--save-as", strategy)
+        figures[strategy] = by_age("--model", strategy)
+    return figures
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (loop, methods, tuning)}
+    if len(sys.argv) != 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        write("old.csv", TRAIN.take(np.isin(TRAIN.labels, OLD)))
+        write(
+            "new.csv",
+            TRAIN.take(np.concatenate([np.flatnonzero(TRAIN.labels == y)[:10] for y in NEW])),
+        )
+        for name, figures in parts[sys.argv[1]]().items():
+            print(f"{name}: " + ", ".join(f"{key} {value:.4f}" for key, value in figures.items()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import pytest
+import toy
+import yaml
+from helpers import write_csv
+from hypothesis import HealthCheck, settings
+
+import jnovelty
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JNOVELTY_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    return toy.write_checkpoint(tmp_path_factory.mktemp("checkpoint"))
+
+
+@pytest.fixture(scope="session")
+def config(checkpoint):
+    return toy.QUICK | {"encoder": str(checkpoint)}
+
+
+@pytest.fixture(scope="session")
+def model(config):
+    return jnovelty.train(*toy.texts(toy.OLD, 40), config=config)
+
+
+@pytest.fixture(scope="session")
+def tuned(config):
+    return jnovelty.train(*toy.texts(toy.OLD, 40), config=config, tune_layers=1)
+
+
+@pytest.fixture(scope="session")
+def vector_model():
+    return jnovelty.train(*toy.blobs(range(4), 50), config=toy.QUICK)
+
+
+@pytest.fixture
+def files(config):
+    """What a user would have in their folder."""
+    Path("quick.yaml").write_text(yaml.safe_dump(config))
+    write_csv("old.csv", *toy.texts(toy.OLD, 40))
+    write_csv("new.csv", *toy.texts(["tree"], 10))
+    write_csv("test.csv", *toy.texts([*toy.OLD, "tree"], 10, seed=1))
+
+
+@pytest.fixture
+def saved(model, files):
+    model.save("jnovelty-model")
+    return Path("jnovelty-model")

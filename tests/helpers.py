@@ -1,0 +1,85 @@
+"""Running the product as users do, and looking at what it leaves."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import jnovelty
+from jnovelty.commands import main
+from jnovelty.encoders.pretrained import load_encoder
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+TINY = "google/bert_uncased_L-2_H-128_A-2"
+
+
+def run(*arguments, stdin=None):
+    """A command that must succeed."""
+    result = CliRunner().invoke(main, [str(a) for a in arguments], stdin, catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def refused(*arguments, stdin=None):
+    """The message of a command that must fail, with no traceback and no result."""
+    result = CliRunner().invoke(main, [str(a) for a in arguments], stdin, catch_exceptions=False)
+    assert result.exit_code != 0
+    assert result.stdout == ""
+    assert result.stderr.count("Error: ") == 1
+    return result.stderr
+
+
+def detected(*arguments, stdin=None):
+    return [json.loads(line) for line in run("detect", *arguments, stdin=stdin).stdout.splitlines()]
+
+
+def reported(*arguments):
+    return json.loads(run(*arguments, "--json").stdout)
+
+
+def start(*arguments, **environment):
+    """Python in a process of its own."""
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=env, text=True, **pipes)
+
+
+def python(*arguments, stdin=None, **environment):
+    process = start(*arguments, **environment)
+    output, errors = process.communicate(stdin, timeout=300)
+    assert process.returncode == 0, errors
+    return output
+
+
+def write_csv(path, texts, labels):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
+    return path
+
+
+def contents(folder):
+    """Every file's bytes and time of change."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def parameters(model):
+    parts = model._parts
+    leaves = jax.tree.leaves([parts.head, parts.encoder and parts.encoder.tuned])
+    return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def from_hub(name):
+    try:
+        return load_encoder(name, 512, "mean")
+    except jnovelty.InputError as error:
+        if os.environ.get("CI") or "could not be fetched" not in str(error):
+            raise
+        pytest.skip(f"{name} cannot be downloaded")

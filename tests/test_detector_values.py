@@ -1,0 +1,137 @@
+"""Each detector's numbers against float64 NumPy, SciPy or scikit-learn."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import toy
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp, softmax
+from sklearn.covariance import ShrunkCovariance
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.neighbors import KNeighborsClassifier
+
+import jnovelty
+from jnovelty.config import load_config
+from jnovelty.data.rows import fingerprints
+from jnovelty.detectors import kernel
+from jnovelty.detectors.base import Examples, Features
+
+SETTINGS = load_config().detectors
+X, Y = toy.blobs(range(4), 30, spread=0.3)
+X, Y = X[20:].astype(float), Y[20:]  # class 0 is small
+PROBES = toy.blobs(range(6), 10, seed=1, spread=0.3)[0].astype(float)
+
+
+def ours(method, scale=1.0):
+    state = jnovelty.fit_detector(method, Y, embeddings=X * scale, logits=3 * X[:, :4])
+    return jnovelty.score_detector(
+        method, state, embeddings=PROBES * scale, logits=3 * PROBES[:, :4]
+    )
+
+
+def test_scores_from_logits():
+    logits = 3 * PROBES[:, :4]
+    p, trained = softmax(logits, axis=1), softmax(3 * X[:, :4], axis=1)
+    balanced = np.r_[trained, trained[Y == 0], trained[Y == 0]]  # 30 rows of every class
+    mean, precision = balanced.mean(0)[None], np.linalg.pinv(np.cov(balanced.T, bias=True), 1e-8)
+    expected = {
+        "maxprob": 1 - p.max(1),
+        "compmean": np.sort(p)[:, :-1].mean(1),
+        "energy": -logsumexp(logits, axis=1),
+        "euclid": -cdist(p, mean)[:, 0],
+        "mahdist": -cdist(p, mean, "mahalanobis", VI=precision)[:, 0],
+    }
+    for method, scores in expected.items():
+        np.testing.assert_allclose(ours(method)[0], scores, rtol=1e-4, err_msg=method)
+        np.testing.assert_array_equal(ours(method)[1], p.argmax(1))
+
+
+def test_maxprob_still_ranks_very_confident_rows():
+    state = jnovelty.fit_detector("maxprob", [0, 1], logits=np.eye(2))
+    scores, _ = jnovelty.score_detector("maxprob", state, logits=[[20, 0], [30, 0]])
+    np.testing.assert_allclose(scores, np.exp([-20, -30]), rtol=1e-5)
+
+
+def ridge_outputs(keep, probes, x=X, y=Y):
+    sizes = np.bincount(Y)[y] / np.median(np.bincount(Y))
+    targets = np.eye(4)[y] * np.minimum(sizes, 1)[:, None] ** -0.3
+    ridge = KernelRidge(
+        alpha=SETTINGS.kernel_ridge, kernel="rbf", gamma=SETTINGS.kernel_gamma / X.var(0).sum()
+    )
+    return ridge.fit(x[keep], targets[keep], sample_weight=1 / sizes[keep]).predict(probes)
+
+
+@pytest.mark.parametrize("scale", [0.001, 1.0, 1000.0])
+def test_scores_from_embeddings(scale):
+    means = np.stack([X[c == Y].mean(0) for c in range(4)])
+    precision = ShrunkCovariance(shrinkage=SETTINGS.shrinkage).fit(X - means[Y]).precision_
+    by_class = {
+        "euclid-embedding": cdist(PROBES, means) * scale,
+        "mahdist-embedding": cdist(PROBES, means, "mahalanobis", VI=precision),
+        "kernel": 1 - ridge_outputs(slice(None), PROBES),
+    }
+    expected = {method: (table.min(1), table.argmin(1)) for method, table in by_class.items()}
+    knn = KNeighborsClassifier(SETTINGS.neighbours, weights="distance").fit(X, Y)
+    expected["knn"] = knn.kneighbors(PROBES)[0].mean(1) * scale, knn.predict(PROBES)
+    for method, (scores, nearest) in expected.items():
+        np.testing.assert_allclose(ours(method, scale)[0], scores, rtol=1e-4, err_msg=method)
+        np.testing.assert_array_equal(ours(method, scale)[1], nearest)
+
+
+def left_out(x, y):
+    return kernel.KERNEL.fit_left_out(
+        Examples(Features(x, None, None), y, fingerprints(x), 4), SETTINGS
+    )
+
+
+@pytest.mark.parametrize("exact_rows", [1000, 0])
+def test_leaving_out_equals_refitting_without_every_copy(exact_rows, monkeypatch):
+    monkeypatch.setattr(kernel, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
+    monkeypatch.setattr(kernel, "_CHUNK", 32)
+    copies = np.r_[np.arange(len(Y)), [3] * 5]
+    _, (novelty, nearest) = left_out(X[copies], Y[copies])
+    for row in (3, 4, 50, 99, 102):
+        outputs = ridge_outputs(copies != copies[row], X[copies[[row]]], X[copies], Y[copies])
+        assert novelty[row] == pytest.approx(1 - outputs.max(), abs=1e-4)
+        assert nearest[row] == outputs.argmax()
+
+
+def test_landmarks_keep_the_ranking_and_the_false_alarm_rate(monkeypatch):
+    training, (probes, labels) = (
+        toy.blobs(range(4), 500, spread=0.25),
+        toy.blobs(range(6), 1000, 1, spread=0.25),
+    )
+    exact = jnovelty.train(*training, config=toy.QUICK).evaluate(probes, labels)
+    monkeypatch.setattr(kernel, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(kernel, "LANDMARKS", 600)
+    approximate = jnovelty.train(*training, config=toy.QUICK).evaluate(probes, labels)
+    assert approximate["auroc"] == pytest.approx(exact["auroc"], abs=0.01)
+    assert approximate["false_alarm_rate"] == pytest.approx(0.1, abs=0.02)
+
+
+def test_kernel_names_the_nearest_class_of_a_very_far_row():
+    state = jnovelty.fit_detector("kernel", [0, 1, 2], embeddings=np.eye(3))
+    scores, nearest = jnovelty.score_detector("kernel", state, embeddings=[[0, 0, 100]])
+    assert (scores[0], nearest[0]) == (1, 2)
+
+
+def test_knn_on_100000_vectors_goes_block_by_block():
+    vectors, labels = toy.blobs(range(4), 25_000, width=4)
+    state = jnovelty.fit_detector("knn", labels, embeddings=vectors)
+    tracemalloc.start()
+    _, nearest = jnovelty.score_detector("knn", state, embeddings=vectors[::50])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(nearest, labels[::50])
+    assert peak < 50e6  # all the distances would take 800 MB
+
+
+def test_a_score_that_overflows_raises():
+    state = jnovelty.fit_detector("knn", Y, embeddings=X)
+    with pytest.raises(jnovelty.InputError, match="no finite score for row 1"):
+        jnovelty.score_detector("knn", state, embeddings=[[0] * 12, [1e38] * 12])
+    with pytest.raises(jnovelty.InputError, match=r"embeddings\[0\] holds NaN"):
+        jnovelty.score_detector("knn", state, embeddings=[[np.nan] * 12])
+    with pytest.raises(jnovelty.InputError, match="fitted on 12 columns, not on 1"):
+        jnovelty.score_detector("knn", state, embeddings=[[0]])

@@ -1,0 +1,76 @@
+"""Our BERT against transformers' PyTorch BERT."""
+
+import jax
+import numpy as np
+import pytest
+from helpers import MINILM, TINY, from_hub
+
+from jnovelty.encoders import batching
+from jnovelty.encoders.encoder import embed, hidden_states, tokenize
+from jnovelty.encoders.pretrained import convert
+from jnovelty.training import head, step
+
+torch = pytest.importorskip("torch", reason="`make oracle` installs PyTorch")
+transformers = pytest.importorskip("transformers")
+
+TEXTS = [
+    "Where is my Parcel?",
+    "Grüße aus Köln, 你好 🙂",
+    "no",
+    "I was charged twice for the lamp, and nobody answers the phone. " * 6,
+    "Can I still change the address on an order that left the warehouse yesterday?",
+]
+
+
+def reference(name):
+    batch = transformers.AutoTokenizer.from_pretrained(name)(
+        TEXTS, padding=True, return_tensors="pt"
+    )
+    network = transformers.BertModel.from_pretrained(name, add_pooling_layer=False).eval()
+    hidden = network(**batch).last_hidden_state
+    pooled = torch.nn.functional.normalize((hidden * batch["attention_mask"][..., None]).sum(1))
+    return network, batch, hidden, pooled
+
+
+@pytest.mark.parametrize(
+    "name", [TINY, MINILM, "google-bert/bert-base-uncased", "google-bert/bert-base-cased"]
+)
+def test_tokens_hidden_states_and_embeddings(name):
+    encoder = from_hub(name)
+    with torch.no_grad():
+        _, batch, hidden, pooled = reference(name)
+    ids = tokenize(encoder, TEXTS).ids
+    for row, states in enumerate(hidden_states(encoder, ids, encoder.shape.blocks)):
+        real = batch["attention_mask"][row].bool()
+        assert ids[row].tolist() == batch["input_ids"][row][real].tolist()
+        np.testing.assert_allclose(states, hidden[row][real], atol=1e-4, rtol=0)
+    np.testing.assert_allclose(embed(encoder, ids), pooled, atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("recompute_from", [16, 512])
+def test_gradients_of_a_padded_batch(recompute_from, monkeypatch):
+    monkeypatch.setattr(step, "_RECOMPUTE_TOKENS", recompute_from)
+    encoder, labels = from_hub(TINY), np.array([0, 1, 2, 1, 0])
+    classifier = head.for_tuning(128, 3)
+    classifier["kernel"] = np.random.default_rng(0).normal(0, 0.1, (128, 3)).astype(np.float32)
+    network, _, _, pooled = reference(TINY)
+    logits = pooled * 128**0.5 @ torch.tensor(classifier["kernel"])
+    loss = torch.nn.functional.cross_entropy(logits, torch.tensor(labels))
+    loss.backward()
+    expected = convert({n: p.grad.numpy() for n, p in network.named_parameters()}, encoder.shape)
+
+    ids = tokenize(encoder, TEXTS).ids
+    batch = step.Batch(
+        batching.one_a_row(ids), np.array([len(i) for i in ids]), labels, np.full(5, 0.2)
+    )
+    tuned = step.Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
+    params = step.start(classifier, encoder.pretrained).params
+    gradient = jax.jit(jax.value_and_grad(step.loss), static_argnums=4)
+    jax.clear_caches()
+    value, found = gradient(params, classifier, batch, jax.random.key(0), tuned)
+
+    assert value == pytest.approx(loss.item(), abs=1e-5)
+    assert np.abs(expected["layer_0"]["qkv"]["kernel"]).max() > 1e-2
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4, rtol=0), found["encoder"], expected
+    )

@@ -1,0 +1,93 @@
+"""Small made-up data and a random BERT, so that most tests need no network."""
+
+import json
+
+import numpy as np
+from safetensors.numpy import save_file
+from tokenizers.implementations import BertWordPieceTokenizer
+
+TOPICS = {
+    "fruit": "apple pear plum grape melon",
+    "metal": "iron zinc gold tin lead",
+    "sport": "golf judo polo rugby chess",
+    "tree": "oak elm ash fir yew",
+    "bird": "owl hawk crow wren gull",
+    "fish": "cod eel pike carp sole",
+}
+OLD, NEW = ["fruit", "metal", "sport"], ["tree", "bird", "fish"]
+FILLERS = ["the", "a", "my", "some"]
+# Short schedules: the toy classes are easy.
+QUICK = {
+    "head": {"min_steps": 40, "epochs": 1, "batch_size": 32, "learning_rate": 0.05},
+    "tuning": {"min_steps": 0, "epochs": 2, "batch_size": 16, "head_learning_rate": 0.05},
+}
+
+
+def texts(classes, each, seed=0):
+    rng = np.random.default_rng(seed)
+    labels = [name for name in classes for _ in range(each)]
+    words = (
+        [*rng.choice(TOPICS[y].split(), rng.integers(5, 10)), rng.choice(FILLERS)] for y in labels
+    )
+    return [" ".join(text) for text in words], labels
+
+
+def blobs(classes, each, seed=0, width=12, spread=0.1):
+    """Class c lies around the c-th axis."""
+    labels = np.repeat(list(classes), each)
+    noise = np.random.default_rng(seed).normal(0, spread, (len(labels), width))
+    return (np.eye(width)[labels] + noise).astype(np.float32), labels
+
+
+def write_checkpoint(folder, width=32, layers=2, positions=512):
+    """In transformers' layout."""
+    rng = np.random.default_rng(0)
+    words = [
+        "[PAD]",
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        "[MASK]",
+        *FILLERS,
+        *" ".join(TOPICS.values()).split(),
+    ]
+    tensors = {}
+
+    def add(name, *shape, scale=0.05, mean=0.0):
+        tensors[name] = rng.normal(mean, scale, shape).astype(np.float32)
+
+    def linear(name, inputs, outputs):
+        add(f"{name}.weight", outputs, inputs)
+        add(f"{name}.bias", outputs)
+
+    def norm(name):
+        add(f"{name}.LayerNorm.weight", width, mean=1.0)
+        add(f"{name}.LayerNorm.bias", width)
+
+    add("embeddings.word_embeddings.weight", len(words), width, scale=1.0)
+    add("embeddings.position_embeddings.weight", positions, width)
+    add("embeddings.token_type_embeddings.weight", 2, width)
+    norm("embeddings")
+    for layer in (f"encoder.layer.{index}" for index in range(layers)):
+        for part in ("self.query", "self.key", "self.value", "output.dense"):
+            linear(f"{layer}.attention.{part}", width, width)
+        linear(f"{layer}.intermediate.dense", width, 2 * width)
+        linear(f"{layer}.output.dense", 2 * width, width)
+        norm(f"{layer}.attention.output")
+        norm(f"{layer}.output")
+
+    config = {
+        "model_type": "bert",
+        "vocab_size": len(words),
+        "max_position_embeddings": positions,
+        "hidden_size": width,
+        "intermediate_size": 2 * width,
+        "num_hidden_layers": layers,
+        "num_attention_heads": 2,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(config))
+    save_file(tensors, folder / "model.safetensors")
+    vocabulary = {word: index for index, word in enumerate(words)}
+    BertWordPieceTokenizer(vocabulary).save(str(folder / "tokenizer.json"))
+    return folder
