@@ -89,9 +89,8 @@ def test_the_loop(files):
 
 def test_too_large_a_drop_keeps_the_model(saved):
     before = contents(saved / "versions")
-    assert "would fall" in refused(
-        "accommodate", "new.csv", "--strategy", "finetune", "--max-drop", 0.05
-    )
+    write_csv("clash.csv", toy.texts(["fruit"], 40, seed=1)[0], ["produce"] * 40)
+    assert "would fall" in refused("accommodate", "clash.csv", "--max-drop", 0.05)
     assert contents(saved / "versions") == before
 
 
@@ -140,6 +139,17 @@ def test_lookalike_labels_are_named(saved):
     write_csv("in.csv", ["apple", "pear"], ["Fruit", "fruit "])
     for command in ("evaluate", "accommodate"):
         assert "'Fruit', 'fruit', 'fruit ' differ only" in run(command, "in.csv").stderr
+
+
+def test_whole_numbers_saved_as_floats_are_named(vector_model):
+    vectors, labels = toy.blobs(range(4), 3, seed=1)
+    with pytest.warns(jnovelty.JnoveltyWarning, match="'3', '3.0' differ only"):
+        vector_model.evaluate(vectors, labels.astype(float))
+
+
+def test_a_label_that_the_output_encoding_lacks(vector_model):
+    vector_model.accommodate(np.eye(12)[[9]], ["日本"]).save("jnovelty-model")
+    assert "\\u65e5" in python("-m", "jnovelty", "info", PYTHONIOENCODING="cp1252")
 
 
 def test_a_terminal_gets_a_table_that_obeys_no_text(saved):

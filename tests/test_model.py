@@ -113,7 +113,7 @@ def test_texts_and_vectors_do_not_mix(model, vector_model):
     ):
         vector_model.detect(["apple"])
     with pytest.raises(InputError, match="vectors of width 3"):
-        vector_model.accommodate(np.eye(3), ["abc"])
+        vector_model.accommodate(np.eye(3), ["a", "b", "c"])
     with pytest.raises(InputError, match="trained on texts"):
         model.detect(np.eye(32))
     with pytest.raises(InputError, match="no encoder to choose or tune"):

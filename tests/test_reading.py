@@ -58,6 +58,11 @@ CLEAN = {
     "header.csv": CSV.replace("text,label", " Text ,LABEL"),
     "quoted-header.csv": CSV.replace("text,label", '"text","label"'),
     "extra.csv": CSV.replace("label", "label,note,note,").replace("01", "01,x,y,z,,"),
+    "comma-in-name.tsv": separated("\t").replace("label", "label\tName, first, last"),
+    "comma-in-name.csv": separated(";").replace("label", "label;Amount, EUR"),
+    "break-in-name.csv": CSV.replace("label", 'label,"Created\nat"'),
+    "joined.csv": CSV.replace("007", "\ufefftext,label\n007"),
+    "indented": json.dumps(RECORDS, indent=1),
     "packed.csv.gz": gzip.compress(CSV.encode()),
     "lines.jsonl": "\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n"),
     "keys.ndjson": JSON_LINES.replace('"text"', '"Text "', 1),
@@ -105,6 +110,8 @@ def test_one_column_and_plain_text():
     ]
     assert texts("a.txt", '\ufeff"hi", you\r\n\r\n[urgent] NA\r\n') == ['"hi", you', "[urgent] NA"]
     assert texts("a.txt", 'text\n{"a', format="txt") == ["text", '{"a']
+    assert texts("a.txt", "Call, text, or write\nb") == ["Call, text, or write", "b"]
+    assert texts("a.txt", "id,body\n1,b", text_column="body") == ["b"]
     assert texts("a.json", '["one", "two"]') == ["one", "two"]
     assert texts("a.csv", "") == texts("a.csv", "text\n") == []
 
@@ -117,7 +124,36 @@ def test_rows_without_a_label_are_counted_and_named():
         assert sorted(learnable(rows).labels) == ["x", "y"]
 
 
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("a,x,\nb, c,y,\n", "1 row, first row 3, with more or fewer cells"),
+        (
+            '"a,x,1\nb,y,2\nc 24",z,3\n',
+            "first row 2, with a quoted cell that looks like several rows",
+        ),
+        ("a,x,1\ntext,label,id\n", "first row 3, left out for repeating the header"),
+    ],
+)
+def test_doubtful_rows_get_a_warning(body, message):
+    with pytest.warns(JnoveltyWarning, match=message):
+        read("a.csv", "text,label,id\n" + body)
+
+
+def test_excel_errors_hidden_sheets_and_underscores():
+    book = openpyxl.Workbook()
+    book.active.sheet_state = "hidden"
+    book.active = sheet = book.create_sheet("tickets")
+    sheet.append(["text", "label"])
+    sheet.append(["img_x1080_.png", "#N/A"])
+    book.save("a.xlsx")
+    with pytest.warns(JnoveltyWarning, match="first row 2, with a formula's error"):
+        assert pairs("a.xlsx") == [("img_x1080_.png", "#N/A")]
+
+
 WRONG = {
+    "wrapped.json": (json.dumps({"tickets": RECORDS}), "one array at the top level"),
+    "no-mark.txt": ("hello".encode("utf-16-le"), "--encoding utf-16"),
     "title.csv": ("Tickets, May\n" + CSV, "title above"),
     "no-header.csv": ("hello,x\n", "must be the header"),
     "no-label.csv": ("text,intent\na,x\n", "--label-column"),
@@ -131,7 +167,7 @@ WRONG = {
     "long.csv": ("text,label\n" + "a" * 1_000_001 + ",x\n", "row 2.*limit of 1,000,000"),
     "empty.csv": ("text,label\n", "no rows"),
     "cut.csv.gz": (gzip.compress(CSV.encode())[:-9], "not a whole gzip"),
-    "cut.jsonl": (JSON_LINES[:-3], "row 4: not valid JSON"),
+    "cut.jsonl": (JSON_LINES[:-3], "row 4: not valid as JSON rows"),
     "number.jsonl": (JSON_LINES + "\n5", "row 5: expected an object"),
     "list.jsonl": ('{"text": "a", "label": ["x", "y"]}', "row 1: column 'label'"),
     "half.jsonl": ('{"text": "a", "label": "x", "id": "\\ud83d"}', "row 1.*surrogate"),

@@ -75,7 +75,7 @@ def test_the_cache_is_optional_and_follows_the_model(saved, monkeypatch):
 
 
 def test_damage_to_any_file_is_reported(saved):
-    paths = [path for path in contents(saved) if path.name != "jnovelty.lock"]
+    paths = [path for path in contents(saved) if path.stat().st_size]
     assert len(paths) > 15
     for path in paths:
         whole = path.read_bytes()

@@ -71,10 +71,12 @@ def test_ids_come_back_as_they_were(saved):
 
 def test_columns_that_appear_or_change_late(saved, monkeypatch):
     monkeypatch.setattr(spool, "CHUNK_ROWS", 1)
-    Path("in.jsonl").write_text('{"text": "iron", "id": 1}\n{"text": "iron", "id": "b", "late": 2}')
+    Path("in.jsonl").write_text(
+        '{"text": "iron", "id": 1, "x": 0.5}\n{"text": "iron", "id": "b", "late": 2, "x": 2}'
+    )
     run("detect", "in.jsonl", "--output", "out.parquet")
-    found = pyarrow.parquet.read_table("out.parquet").select(["id", "late"]).to_pydict()
-    assert found == {"id": ["1", "b"], "late": [None, 2]}
+    found = pyarrow.parquet.read_table("out.parquet").select(["id", "late", "x"]).to_pydict()
+    assert found == {"id": ["1", "b"], "late": [None, 2], "x": [0.5, 2]}
 
 
 def test_one_output_feeds_the_next(saved):

@@ -3,6 +3,7 @@
 Commands import the rest of the package inside their bodies, so that `--help` needs no JAX.
 """
 
+import io
 import logging
 import os
 import sys
@@ -34,6 +35,8 @@ class _Commands(click.Group):
         return list(self.commands)  # in the order of use
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit its encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
         log = logging.getLogger("jnovelty")
         log.handlers, log.propagate = [_Say()], False
         log.setLevel(logging.INFO)

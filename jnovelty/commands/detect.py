@@ -54,7 +54,7 @@ def detect(
     DATA is a table or has one text a line; - is standard input. The result is a table on a
     terminal, and JSON Lines in a pipe.
     """
-    from jnovelty.data import readers, tables, writers
+    from jnovelty.data import records, tables, writers
     from jnovelty.loop import stream
     from jnovelty.store import folder
 
@@ -62,10 +62,14 @@ def detect(
         raise click.UsageError("Give DATA or --text, not both.")
     if output:
         writers.check_output(output)
+        if output.suffix.lower() == ".xlsx" and output.resolve() == Path(source.path).resolve():
+            raise click.UsageError(
+                "Write to another workbook: this one would lose its other sheets."
+            )
     parts, _ = folder.load(path)
     if texts:
         given = enumerate(({source.text_column: text} for text in texts), 1)
-        table = tables.table_of(source._replace(path="--text"), readers.Opened(None, given, {}))
+        table = tables.table_of(source._replace(path="--text"), records.Opened(None, given, {}))
     else:
         table = options.read(source, "incoming", parts, labelled=False)
     if output:
@@ -100,27 +104,12 @@ def show_detections(texts: Iterable[object], found: Detections) -> None:
     rows: list[list[object]] = []
     for index, text in enumerate(texts):
         mark = " (truncated)" if found.truncated[index] else ""
-        prediction = "(novel)" if found.novel[index] else found.prediction[index]
-        rows.append(
-            [
-                _short(text) + mark,
-                prediction,
-                found.nearest[index],
-                found.score[index],
-                found.p_value[index],
-            ]
-        )
+        prediction = ("(novel) near " if found.novel[index] else "") + found.nearest[index]
+        rows.append([_short(text) + mark, prediction, found.score[index], found.p_value[index]])
         for near in found.neighbours[index] if found.neighbours else ():
-            rows.append(
-                [
-                    f"  ~ {_short(near['text'] or '')} ({figure(near['distance'])} away)",
-                    "",
-                    near["label"],
-                    "",
-                    "",
-                ]
-            )
-    show_table(["text", "prediction", "nearest", "score", "p_value"], rows, elastic=0)
+            line = f"  ~ {_short(near['text'] or '')} ({figure(near['distance'])} away)"
+            rows.append([line, near["label"], "", ""])
+    show_table(["text", "prediction", "score", "p_value"], rows, elastic=0)
 
 
 def _short(value: object) -> str:

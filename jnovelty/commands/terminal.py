@@ -51,7 +51,7 @@ def show_table(
             Text(printable(name)),
             ratio=int(stretches) or None,
             overflow="fold",
-            max_width=None if stretches or elastic is None else 26,
+            max_width=None if stretches or elastic is None else 28,
         )
     for row in rows:
         table.add_row(*(Text(printable(figure(cell))) for cell in row))  # Text is not markup

@@ -8,7 +8,7 @@ import click
 
 from jnovelty.commands import options
 from jnovelty.commands.terminal import say, show
-from jnovelty.data.source import Source
+from jnovelty.data.source import FORMATS, Source, extension
 from jnovelty.errors import ModelError, counted
 
 
@@ -72,11 +72,11 @@ def train(
     folder.check_destination(path, overwrite)
     rows = tables.rows_of(options.read(source, "training", None))
     settings = training.configure(rows, config, encoder, tune_layers, methods or None, seed)
-    held_out = (
-        tables.rows_of(tables.read_table(source._replace(path=validation), True))
-        if validation
-        else None
-    )
+    held_out = None
+    if validation:
+        kind = None if extension(validation) in FORMATS else source.format
+        table = tables.read_table(source._replace(path=validation, format=kind), labelled=True)
+        held_out = tables.rows_of(table)
 
     with folder.writing(path):
         folder.check_destination(path, overwrite)  # another writer may have got there first

@@ -58,7 +58,9 @@ def spell(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, bytes | list | tuple | set | dict | np.ndarray):
-        raise InputError(f"expected a single text or number, not a {type(value).__name__} value")
+        raise InputError(
+            f"it holds a {type(value).__name__} value. Give one text and one label a row"
+        )
     text = str(value)
     if len(text) > MAX_CHARACTERS:
         raise InputError(
@@ -83,7 +85,7 @@ def as_strings(values: Iterable[object], name: str) -> Shaped[np.ndarray, " rows
     return np.array(strings, dtype=object)
 
 
-def as_vectors(values: Any, name: str) -> Float[np.ndarray, "rows width"]:
+def as_vectors(values: Any, name: str, first: int = 0) -> Float[np.ndarray, "rows width"]:
     try:
         with np.errstate(over="ignore"):
             vectors = np.asarray(values, dtype=np.float32)
@@ -92,7 +94,9 @@ def as_vectors(values: Any, name: str) -> Float[np.ndarray, "rows width"]:
     if vectors.ndim != 2 or vectors.shape[1] == 0:
         raise InputError(f"{name} must have shape (rows, width), not {vectors.shape}")
     if (bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
-        raise InputError(f"{name}[{bad[0]}] holds NaN or infinity. Repair or remove that row")
+        raise InputError(
+            f"{name}[{first + bad[0]}] holds NaN or infinity. Repair or remove that row"
+        )
     return vectors
 
 
@@ -150,10 +154,13 @@ def check_size(source: str, rows: int, classes: int) -> None:
 def warn_of_lookalikes(labels: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for label in sorted(set(labels)):
-        spellings[label.strip().casefold()].append(label)
+        # pandas writes 1 as 1.0 once the column has a gap.
+        spellings[label.strip().casefold().removesuffix(".0")].append(label)
     for alike in spellings.values():
         if len(alike) > 1:
-            warn(f"{listing(alike)} differ only in case or outer spaces, and are separate classes")
+            warn(
+                f"{listing(alike)} differ only in case, outer spaces or '.0', and are separate classes"
+            )
 
 
 def fingerprints(inputs: Inputs) -> UInt64[np.ndarray, " rows"]:

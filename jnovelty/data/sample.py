@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from jnovelty.data import tables
-from jnovelty.data.readers import Opened
+from jnovelty.data.records import Opened
 from jnovelty.data.source import Source
 
 Part: TypeAlias = Literal["training", "incoming", "feedback"]

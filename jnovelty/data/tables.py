@@ -1,17 +1,21 @@
 """The one way that commands read data: a whole file, checked before any work starts."""
 
+import gzip
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jnovelty.data import readers
-from jnovelty.data.readers import Numbered, Record
+from jnovelty.data import binary_formats, text_formats
+from jnovelty.data.records import Numbered, Opened, Record
 from jnovelty.data.rows import MAX_ROWS, Inputs, Rows, as_strings, as_vectors, check_size, spell
 from jnovelty.data.source import Source, format_of
 from jnovelty.data.spool import CHUNK_ROWS, Spool, chunked
 from jnovelty.errors import InputError, listing
+
+_BINARY = {"parquet": binary_formats.open_parquet, "xlsx": binary_formats.open_excel}
 
 
 class Chunk(NamedTuple):
@@ -33,17 +37,25 @@ def read_table(source: Source, labelled: bool = False) -> Table:
     if format_of(source) == "npz":
         return _vectors(source, labelled)
     with ExitStack() as stack:
-        return table_of(source, readers.open_records(source, stack), labelled)
+        file: Any = sys.stdin.buffer
+        if source.path != "-":
+            opener = gzip.open if source.path.lower().endswith(".gz") else open
+            file = stack.enter_context(opener(source.path, "rb"))
+        reader = _BINARY.get(format_of(source), text_formats.open_text)
+        return table_of(source, reader(source, file), labelled)
 
 
-def table_of(source: Source, opened: readers.Opened, labelled: bool = False) -> Table:
+def table_of(source: Source, opened: Opened, labelled: bool = False) -> Table:
     wanted = {"--text-column": source.text_column} | (
         {"--label-column": source.label_column} if labelled else {}
     )
     if labelled and source.text_column.strip().casefold() == source.label_column.strip().casefold():
         raise InputError("--text-column and --label-column name the same column")
+    advice = "The first row must be the header: add one, or remove any title above it"
+    if opened.columns is None:
+        advice = "Each row must be an object, alone on its line or in one array at the top level"
     if opened.columns:
-        _require(source, opened.columns, wanted)
+        _require(source, opened.columns, wanted, advice)
     columns, rows = dict.fromkeys(opened.columns or ()), 0
 
     def checked(records: Numbered) -> Iterator[Chunk]:
@@ -62,7 +74,7 @@ def table_of(source: Source, opened: readers.Opened, labelled: bool = False) -> 
 
     chunks = Spool(checked(opened.records))
     if rows:
-        _require(source, list(columns), wanted)
+        _require(source, list(columns), wanted, advice)
     return Table(source, list(columns), opened.types, rows, chunks)
 
 
@@ -86,13 +98,12 @@ def _matches(columns: Iterable[str], name: str) -> list[str]:
     return [name] if name in alike else alike
 
 
-def _require(source: Source, columns: list[str], wanted: dict[str, str]) -> None:
+def _require(source: Source, columns: list[str], wanted: dict[str, str], advice: str) -> None:
     for flag, name in wanted.items():
         if not _matches(columns, name):
             raise InputError(
-                f"{source.name} has no column {name!r}, only {listing(columns)}. Name the right "
-                f"one with {flag}. The first row must be the header: "
-                "add one, or remove any title above it"
+                f"{source.name} has no column {name!r}, only {listing(columns, 60)}. Name the right "
+                f"one with {flag}. {advice}"
             )
 
 
@@ -110,43 +121,39 @@ def _cell(source: Source, number: int, record: Record, name: str) -> str:
 
 def _vectors(source: Source, labelled: bool) -> Table:
     """`embeddings`, with `labels` and any other array of one value a row as columns."""
-    with open(source.path, "rb") as file:
-        archive = readers.guarding(source, lambda: np.lib.npyio.NpzFile(file, allow_pickle=False))
-        arrays = {}
-        for name in archive.files:
-            try:
-                arrays[name] = archive[name]
-            except Exception as error:
+    with binary_formats.open_arrays(source) as (shapes, read):
+        for name in ("embeddings", "labels") if labelled else ("embeddings",):
+            if name not in shapes:
                 raise InputError(
-                    f"{source.name}: cannot read the array {name!r} ({error}). "
-                    "Save it again, with strings as np.array(values, dtype=str)"
-                ) from None
-    for name in ("embeddings", "labels") if labelled else ("embeddings",):
-        if name not in arrays:
-            raise InputError(f"{source.name} has no array {name!r}, only {listing(arrays)}. Add it")
-    vectors = as_vectors(arrays["embeddings"], f"{source.name}: embeddings")
-    count = len(vectors)
-    if labelled and arrays["labels"].shape != (count,):
-        raise InputError(
-            f"{source.name}: labels must have shape ({count},), not {arrays['labels'].shape}"
-        )
-    columns = {"row": np.arange(count)} | {
-        "label" if name == "labels" else name: np.char.decode(array, errors="replace")
-        if array.dtype.kind == "S"
-        else array
-        for name, array in arrays.items()
-        if np.shape(array) == (count,)
-    }
+                    f"{source.name} has no array {name!r}, only {listing(shapes)}. Add it"
+                )
+        if len(shapes["embeddings"]) != 2:
+            raise InputError(
+                f"{source.name}: embeddings need shape (rows, width), not {shapes['embeddings']}"
+            )
+        count = shapes["embeddings"][0]
+        if labelled and shapes["labels"] != (count,):
+            raise InputError(
+                f"{source.name}: labels must have shape ({count},), not {shapes['labels']}"
+            )
+        check_size(source.name, count if labelled else 0, 0)
+        own = [name for name, shape in shapes.items() if shape == (count,)]
+        arrays = {
+            "label" if name == "labels" and "label" not in own else name: name for name in own
+        }
 
-    def chunk(rows: slice) -> Chunk:
-        values = zip(*(column[rows].tolist() for column in columns.values()), strict=True)
-        records = [dict(zip(columns, row, strict=True)) for row in values]
-        labels = (
-            as_strings(columns["label"][rows], f"{source.name}: labels").tolist()
-            if labelled
-            else ()
-        )
-        return Chunk(range(count)[rows], records, vectors[rows], labels)
+        def chunk(start: int) -> Chunk:
+            rows = slice(start, start + CHUNK_ROWS)
+            numbers = range(count)[rows]
+            columns = {"row": numbers} | {
+                key: read(name, rows).tolist() for key, name in arrays.items()
+            }
+            records = [
+                dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            ]
+            vectors = as_vectors(read("embeddings", rows), f"{source.name}: embeddings", start)
+            labels = as_strings(read("labels", rows), f"{source.name}: labels") if labelled else ()
+            return Chunk(numbers, records, vectors, list(labels))
 
-    chunks = Spool(chunk(slice(start, start + CHUNK_ROWS)) for start in range(0, count, CHUNK_ROWS))
-    return Table(source, list(columns), {}, count, chunks)
+        chunks = Spool(map(chunk, range(0, count, CHUNK_ROWS)))
+    return Table(source, list(dict.fromkeys(["row", *arrays])), {}, count, chunks)

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO, TextIO, TypeAlias
 
 from jnovelty import files
 from jnovelty.data import cells
-from jnovelty.data.readers import Record
+from jnovelty.data.records import Record
 from jnovelty.data.rows import is_missing
 from jnovelty.data.source import extension
 from jnovelty.data.spool import Spool, chunked
@@ -156,11 +156,22 @@ def _is_native(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and abs(float(Decimal(value))) < 1e15
 
 
+def _with_floats(value: object) -> object:
+    """JSON's fractions were read as decimals. Those that a float holds exactly become floats."""
+    if isinstance(value, list):
+        return [_with_floats(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _with_floats(item) for key, item in value.items()}
+    exact = isinstance(value, Decimal) and Decimal(repr(float(value))) == value
+    return float(str(value)) if exact else value
+
+
 def _parquet(file: BinaryIO, columns: Columns, records: Iterable[Record]) -> None:
     import pyarrow as pa
     import pyarrow.parquet
 
-    chunks = Spool(chunked(records))  # a column's type depends on all of its values
+    plain = ({k: v if columns[k] else _with_floats(v) for k, v in row.items()} for row in records)
+    chunks = Spool(chunked(plain))  # a column's type depends on all of its values
 
     def common_type(name: str) -> Any:
         try:

@@ -26,6 +26,8 @@ def evaluate(
     index = {name: number for number, name in enumerate(parts.classes)}
     ids = np.array([index.get(label, -1) for label in rows.labels])
     known = ids >= 0
+    if not known.any():
+        warn(f"{rows.source}: no label is a class of the model, so every row counts as novel")
     original = known & parts.original[ids]
     truth = [label if label in index else None for label in rows.labels]
     figures = open_set_metrics(truth, found.prediction, found.score)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from jnovelty import progress
-from jnovelty.data.readers import Record
+from jnovelty.data.records import Record
 from jnovelty.data.rows import is_missing
 from jnovelty.data.spool import Spool
 from jnovelty.data.tables import Chunk, Table
