@@ -53,13 +53,14 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
             seed=self.seed,
         )
         given = {spell(label): label for label in labels}
-        self.classes_ = _column([given[name] for name in self.model_.classes])
+        classes = [given[name] for name in self.model_.classes]
+        self.classes_ = _column(sorted(classes, key=lambda label: (isinstance(label, str), label)))
         return self
 
     def predict(self, X: model.Texts) -> Shaped[np.ndarray, " rows"]:
         check_is_fitted(self)
         found = self.model_.detect(X, self.method, false_alarm_rate=self.false_alarm_rate)
-        index = {name: number for number, name in enumerate(self.model_.classes)}
+        index = {spell(label): number for number, label in enumerate(self.classes_)}
         choices = _column([*self.classes_.tolist(), self.novel_label])
         return choices[[index.get(name, -1) for name in found.prediction]]
 

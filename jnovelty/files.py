@@ -1,5 +1,6 @@
 """Writing to disk so that a kill or a full disk never leaves half a result under the real name."""
 
+import logging
 import os
 import shutil
 import uuid
@@ -37,10 +38,17 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
     import jax
     import orbax.checkpoint as ocp
 
+    logging.getLogger("absl").addFilter(_not_about_ocdbt)
     try:
-        ocp.PyTreeCheckpointer().save(path.resolve(), jax.device_get(tree))
+        # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
+        ocp.PyTreeCheckpointer(use_ocdbt=False).save(path.resolve(), jax.device_get(tree))
     except ValueError as error:  # how its storage layer reports a full disk
         raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
+
+
+def _not_about_ocdbt(record: logging.LogRecord) -> bool:
+    """Orbax warns that it found no OCDBT files to merge, even when told to write none."""
+    return "Skipping merge of OCDBT" not in str(record.msg)
 
 
 def load_tree(path: Path) -> dict[str, Any]:

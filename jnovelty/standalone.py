@@ -1,7 +1,7 @@
 """The detectors as pure functions on arrays, for people who bring their own network."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -14,6 +14,12 @@ from jnovelty.detectors.base import Examples, Features, State
 from jnovelty.errors import InputError
 
 
+class FittedDetector(NamedTuple):
+    method: str
+    width: int
+    state: State
+
+
 def fit_detector(
     method: str,
     labels: ArrayLike,
@@ -22,8 +28,8 @@ def fit_detector(
     logits: ArrayLike | None = None,
     options: Mapping[str, Any] | None = None,
     seed: int = 0,
-) -> State:
-    """Fit a detector on training rows. The state is a flat dict of arrays.
+) -> FittedDetector:
+    """Fit a detector on training rows, for `score_detector`.
 
     `labels` are class numbers from 0, each in use. Give `embeddings` or `logits`, as the method
     needs. `options` are keys of the config's `detectors` section.
@@ -38,20 +44,20 @@ def fit_detector(
         raise InputError("labels must count from 0 without gaps: see np.unique's return_inverse")
     examples = Examples(features, ids.astype(np.int32), groups, len(classes))
     state = detectors.fit(method, examples, config.detectors, config.seed)
-    return state | {"width": np.array(_width(method, features))}
+    return FittedDetector(method, _width(method, features), state)
 
 
 def score_detector(
-    method: str,
-    state: State,
+    detector: FittedDetector,
     *,
     embeddings: ArrayLike | None = None,
     logits: ArrayLike | None = None,
 ) -> tuple[Float[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
     """Each row's novelty, where higher is more novel, and its best known class."""
+    method, fitted_width, state = detector
     features, _ = _features(method, embeddings, logits)
-    if (width := _width(method, features)) != state["width"]:
-        raise InputError(f"the detector was fitted on {state['width']} columns, not on {width}")
+    if (width := _width(method, features)) != fitted_width:
+        raise InputError(f"the detector was fitted on {fitted_width} columns, not on {width}")
     return detectors.score(method, state, features)
 
 

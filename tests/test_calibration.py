@@ -110,3 +110,25 @@ def test_validation_rows_that_are_also_trained_on_do_not_calibrate():
 def test_impossible_rules(rule, vector_model):
     with pytest.raises(jnovelty.InputError):
         vector_model.detect(np.eye(12), **rule)
+
+
+def test_texts_that_the_encoder_cannot_tell_apart_are_duplicates(config):
+    texts, labels = toy.texts(toy.OLD, 20)
+    texts = [f"{text} {'the ' * 12}" for text in texts]
+    variants = [text.replace("a", "á").upper() + "oak" for text in texts]
+    model = jnovelty.train(texts + variants, labels * 2, config=config | {"max_tokens": 14})
+    assert model.info()["calibration_rows"] == {"kernel": 60}
+
+
+def test_classes_that_the_rate_does_not_cover_are_named():
+    vectors, labels = toy.blobs(range(3), 20)
+    with pytest.warns(jnovelty.JnoveltyWarning, match=r"no calibration text of '2' \(4.8% of"):
+        jnovelty.train(vectors[:42], labels[:42], methods=["knn"], config=toy.QUICK)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "typical"), [([100] * 3 + [5] * 9, 100), ([9000] + [200] * 5, 200), ([8, 10, 12], 10)]
+)
+def test_the_typical_class_size_follows_neither_many_small_classes_nor_a_huge_one(sizes, typical):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    assert splits.relative_sizes(labels, np.arange(len(labels)))[0] == sizes[0] / typical

@@ -141,10 +141,11 @@ def test_lookalike_labels_are_named(saved):
         assert "'Fruit', 'fruit', 'fruit ' differ only" in run(command, "in.csv").stderr
 
 
-def test_whole_numbers_saved_as_floats_are_named(vector_model):
+def test_whole_numbers_that_became_floats(vector_model):
     vectors, labels = toy.blobs(range(4), 3, seed=1)
-    with pytest.warns(jnovelty.JnoveltyWarning, match="'3', '3.0' differ only"):
-        vector_model.evaluate(vectors, labels.astype(float))
+    assert vector_model.evaluate(vectors, labels.astype(float))["closed_set_accuracy"] == 1
+    with pytest.warns(jnovelty.JnoveltyWarning, match=r"'3', '3\.0' differ only"):
+        vector_model.evaluate(vectors, labels.astype(float).astype(str))
 
 
 def test_a_label_that_the_output_encoding_lacks(vector_model):

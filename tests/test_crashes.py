@@ -83,7 +83,7 @@ def test_two_writers_both_land(saved):
             assert "waiting for another process" in writer.stderr.readline()
         assert classes(saved) == tuple(toy.OLD)  # a reader does not wait
     for writer in writers:
-        writer.communicate()
+        assert writer.communicate()[1] == ""
         assert writer.returncode == 0
     assert set(classes(saved)) == {*toy.OLD, "tree", "bird"}
 

@@ -26,7 +26,7 @@ def test_higher_is_more_novel_at_any_scale(method):
     rankings = []
     for scale in (0.001, 1.0, 1000.0):
         scores, nearest = jnovelty.score_detector(
-            method, fitted(method, scale), **features(vectors, scale=scale)
+            fitted(method, scale), **features(vectors, scale=scale)
         )
         area = jnovelty.auroc(labels >= 4, scores)
         assert 0.4 < area < 0.6 if method == "random" else area > 0.99
@@ -38,9 +38,7 @@ def test_higher_is_more_novel_at_any_scale(method):
 def test_extreme_rows_score_finitely(method):
     logits = np.array([[1000, -1000, 0, 0], [0, 0, 0, 0], [-1000] * 4])
     embeddings = np.array([[0.0] * 12, [1000.0] * 12, [-1e-20] * 12])
-    scores, nearest = jnovelty.score_detector(
-        method, fitted(method), embeddings=embeddings, logits=logits
-    )
+    scores, nearest = jnovelty.score_detector(fitted(method), embeddings=embeddings, logits=logits)
     assert np.isfinite(scores).all()
     assert set(nearest) <= {0, 1, 2, 3}
 
@@ -50,13 +48,13 @@ def test_six_rows_in_768_dimensions(method):
     vectors[:, 5] = 0.5
     state = jnovelty.fit_detector(method, labels, **features(vectors, 2))
     probes = np.stack([vectors[0] + 0.001, np.eye(768)[100] * 10])
-    (near, far), _ = jnovelty.score_detector(method, state, **features(probes, 2))
+    (near, far), _ = jnovelty.score_detector(state, **features(probes, 2))
     assert method == "random" or near < far
 
 
 def test_identical_rows(method):
     state = jnovelty.fit_detector(method, [0, 1] * 5, **features(np.ones((10, 3)), 2))
-    scores, _ = jnovelty.score_detector(method, state, **features(np.eye(3), 2))
+    scores, _ = jnovelty.score_detector(state, **features(np.eye(3), 2))
     assert np.isfinite(scores).all()
 
 

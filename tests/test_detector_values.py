@@ -25,9 +25,7 @@ PROBES = toy.blobs(range(6), 10, seed=1, spread=0.3)[0].astype(float)
 
 def ours(method, scale=1.0):
     state = jnovelty.fit_detector(method, Y, embeddings=X * scale, logits=3 * X[:, :4])
-    return jnovelty.score_detector(
-        method, state, embeddings=PROBES * scale, logits=3 * PROBES[:, :4]
-    )
+    return jnovelty.score_detector(state, embeddings=PROBES * scale, logits=3 * PROBES[:, :4])
 
 
 def test_scores_from_logits():
@@ -49,7 +47,7 @@ def test_scores_from_logits():
 
 def test_maxprob_still_ranks_very_confident_rows():
     state = jnovelty.fit_detector("maxprob", [0, 1], logits=np.eye(2))
-    scores, _ = jnovelty.score_detector("maxprob", state, logits=[[20, 0], [30, 0]])
+    scores, _ = jnovelty.score_detector(state, logits=[[20, 0], [30, 0]])
     np.testing.assert_allclose(scores, np.exp([-20, -30]), rtol=1e-5)
 
 
@@ -112,7 +110,7 @@ def test_landmarks_keep_the_ranking_and_the_false_alarm_rate(monkeypatch):
 
 def test_kernel_names_the_nearest_class_of_a_very_far_row():
     state = jnovelty.fit_detector("kernel", [0, 1, 2], embeddings=np.eye(3))
-    scores, nearest = jnovelty.score_detector("kernel", state, embeddings=[[0, 0, 100]])
+    scores, nearest = jnovelty.score_detector(state, embeddings=[[0, 0, 100]])
     assert (scores[0], nearest[0]) == (1, 2)
 
 
@@ -120,7 +118,7 @@ def test_knn_on_100000_vectors_goes_block_by_block():
     vectors, labels = toy.blobs(range(4), 25_000, width=4)
     state = jnovelty.fit_detector("knn", labels, embeddings=vectors)
     tracemalloc.start()
-    _, nearest = jnovelty.score_detector("knn", state, embeddings=vectors[::50])
+    _, nearest = jnovelty.score_detector(state, embeddings=vectors[::50])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     np.testing.assert_array_equal(nearest, labels[::50])
@@ -130,8 +128,8 @@ def test_knn_on_100000_vectors_goes_block_by_block():
 def test_a_score_that_overflows_raises():
     state = jnovelty.fit_detector("knn", Y, embeddings=X)
     with pytest.raises(jnovelty.InputError, match="no finite score for row 1"):
-        jnovelty.score_detector("knn", state, embeddings=[[0] * 12, [1e38] * 12])
+        jnovelty.score_detector(state, embeddings=[[0] * 12, [1e38] * 12])
     with pytest.raises(jnovelty.InputError, match=r"embeddings\[0\] holds NaN"):
-        jnovelty.score_detector("knn", state, embeddings=[[np.nan] * 12])
+        jnovelty.score_detector(state, embeddings=[[np.nan] * 12])
     with pytest.raises(jnovelty.InputError, match="fitted on 12 columns, not on 1"):
-        jnovelty.score_detector("knn", state, embeddings=[[0]])
+        jnovelty.score_detector(state, embeddings=[[0]])

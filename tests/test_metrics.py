@@ -55,3 +55,8 @@ def test_agreement_with_scikit_learn(rows):
     novel = [name is None for name in truth]
     expected = metrics.roc_auc_score(novel, scores) if len(set(novel)) == 2 else None
     assert figures["auroc"] == pytest.approx(expected)
+
+
+def test_numbers_against_strings_are_refused():
+    with pytest.raises(jnovelty.InputError, match="nothing would match"):
+        jnovelty.open_set_metrics([1, None], ["1", None])

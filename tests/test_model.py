@@ -145,6 +145,7 @@ def test_estimator_gives_back_the_types_it_was_given(config):
     probes = [texts[0], texts[30], "oak elm"]
     assert estimator.fit(texts, numbers).predict(probes).tolist() == [10, 2, None]
     assert pickle.loads(pickle.dumps(estimator)).predict(probes).tolist() == [10, 2, None]
+    assert estimator.classes_.tolist() == [-1, 2, 10]
     assert estimator.score(probes, [10, -1, 99]) == 2 / 3
     with pytest.raises(InputError, match="also a class"):
         clone(estimator).set_params(novel_label=-1).fit(texts, numbers)

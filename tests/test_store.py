@@ -17,7 +17,8 @@ FIXTURES = Path(__file__).with_name("fixtures")
 
 def test_format_1_opens_whole():
     """Never regenerate this fixture: it stands for the models that users have saved."""
-    model = jnovelty.load(FIXTURES / "format-1")
+    shutil.unpack_archive(FIXTURES / "format-1.zip", "model")
+    model = jnovelty.load("model")
     expected = json.loads((FIXTURES / "format-1-answers.json").read_text())
     assert model.classes == ("fruit", "metal", "sport", "tree")
     assert model.info()["encoder"]["tuned"] == ["layer_1"]
@@ -37,15 +38,16 @@ def test_a_moved_model_answers_alike_offline_in_a_new_process(checkpoint, files)
     run("accommodate", "new.csv")
     expected = detected("--text", "oak elm ash fir")
     shutil.unpack_archive(
-        shutil.make_archive("model", "zip", "jnovelty-model"), "a 100% ödd #place?"
+        shutil.make_archive("model", "zip", "jnovelty-model"), "a [100%] ödd #place?"
     )
     for gone in ("encoder", "jnovelty-model"):
         shutil.rmtree(gone)
     os.remove("old.csv")
-    command = ["-m", "jnovelty", "detect", "-", "--model", "a 100% ödd #place?"]
+    command = ["-m", "jnovelty", "detect", "-", "--model", "a [100%] ödd #place?"]
     output = python(*command, stdin="oak elm ash fir\n", HF_HUB_OFFLINE="1", HF_HUB_CACHE="none")
     assert [json.loads(output)] == expected
-    run("accommodate", "new.csv", "--strategy", "retrain", "--model", "a 100% ödd #place?")
+    run("accommodate", "new.csv", "--strategy", "retrain", "--model", "a [100%] ödd #place?")
+    assert len(jnovelty.load("a [100%] ödd #place?").info()["history"]) == 3
 
 
 def test_reading_never_writes_and_other_detectors_go_to_the_cache(saved, monkeypatch):
@@ -87,7 +89,7 @@ def test_damage_to_any_file_is_reported(saved):
             path.write_bytes(damaged)
             assert "damaged" in refused("info"), path
         path.unlink()
-        assert "damaged" in refused("info") or path.name == "jnovelty-model.json", path
+        assert "damaged" in refused("info"), path
         path.write_bytes(whole)
 
 
@@ -113,6 +115,21 @@ def test_a_newer_format_is_neither_read_nor_replaced(saved):
         ["train", "old.csv", "--overwrite"],
     ):
         assert "format 2" in refused(*command)
+
+
+@pytest.mark.parametrize("change", [{"a_later_key": 1}, {"methods": ["a-later-method"]}])
+def test_a_later_releases_settings_are_not_taken_for_damage(saved, change):
+    path = saved / "versions/1/model.json"
+    manifest = json.loads(path.read_text())
+    path.write_text(json.dumps(manifest | {"config": manifest["config"] | change}))
+    (path.parent / "checksums.json").unlink()
+    checksums.seal(path.parent)
+    assert "Upgrade jnovelty" in refused("info")
+
+
+def test_saving_again_adds_no_version(saved, model):
+    model.save(saved)
+    assert reported("info")["versions"] == [1]
 
 
 def test_a_pickle_in_the_folder_is_not_run(saved):

@@ -52,11 +52,13 @@ def is_missing(value: object) -> bool:
 
 
 def spell(value: object) -> str:
-    """A text or label as a string: the number 10 is "10", and a missing value is ""."""
+    """A text or label as a string: the numbers 10 and 10.0 are "10", and a missing value is ""."""
     if is_missing(value):
         return ""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))  # pandas turns a column of integers with a gap into floats
     if isinstance(value, bytes | list | tuple | set | dict | np.ndarray):
         raise InputError(
             f"it holds a {type(value).__name__} value. Give one text and one label a row"
@@ -154,20 +156,17 @@ def check_size(source: str, rows: int, classes: int) -> None:
 def warn_of_lookalikes(labels: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for label in sorted(set(labels)):
-        # pandas writes 1 as 1.0 once the column has a gap.
         spellings[label.strip().casefold().removesuffix(".0")].append(label)
     for alike in spellings.values():
         if len(alike) > 1:
             warn(
-                f"{listing(alike)} differ only in case, outer spaces or '.0', and are separate classes"
+                f"{listing(alike)} differ only in case, outer spaces or '.0', "
+                "and are separate classes"
             )
 
 
-def fingerprints(inputs: Inputs) -> UInt64[np.ndarray, " rows"]:
-    """Equal for duplicates: equal vectors, or texts that differ only in case and spacing."""
-    if are_texts(inputs):
-        contents = (" ".join(text.casefold().split()).encode() for text in inputs)
-    else:
-        contents = (vector.tobytes() for vector in inputs)
+def fingerprints(items: Iterable[str | Shaped[np.ndarray, " _"]]) -> UInt64[np.ndarray, " rows"]:
+    """A hash of each text, vector or list of token ids, the same in every process."""
+    contents = (item.encode() if isinstance(item, str) else item.tobytes() for item in items)
     digests = b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents)
     return np.frombuffer(digests, "<u8").astype(np.uint64)

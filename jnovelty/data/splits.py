@@ -6,6 +6,8 @@ from jaxtyping import Bool, Float, Int, UInt64
 Labels = Int[np.ndarray, " rows"]
 Groups = UInt64[np.ndarray, " rows"]
 
+_AMPLE_ROWS = 100
+
 
 def distinct(labels: Labels, groups: Groups) -> Int[np.ndarray, " distinct"]:
     """The first row of each pair of group and label, in the order of the groups."""
@@ -39,6 +41,10 @@ def hold_out(labels: Labels, groups: Groups, share: float, seed: int) -> Bool[np
 
 
 def relative_sizes(labels: Labels, groups: Groups) -> Float[np.ndarray, " rows"]:
-    """The size of each row's class, over the size of the median class."""
-    sizes = np.bincount(labels[distinct(labels, groups)])
-    return sizes[labels] / np.median(sizes[sizes > 0])
+    """The size of each row's class, over the size of a typical class."""
+    rows = distinct(labels, groups)
+    sizes = np.bincount(labels[rows])
+    # The median class would not do alone: a run of few-shot classes would make that the norm.
+    # Nor would the median row's class: one huge class would make all the others count as small.
+    typical = max(np.median(sizes[sizes > 0]), min(np.median(sizes[labels[rows]]), _AMPLE_ROWS))
+    return sizes[labels] / typical

@@ -102,8 +102,8 @@ def _require(source: Source, columns: list[str], wanted: dict[str, str], advice:
     for flag, name in wanted.items():
         if not _matches(columns, name):
             raise InputError(
-                f"{source.name} has no column {name!r}, only {listing(columns, 60)}. Name the right "
-                f"one with {flag}. {advice}"
+                f"{source.name} has no column {name!r}, only {listing(columns, 60)}. "
+                f"Name the right one with {flag}. {advice}"
             )
 
 

@@ -126,7 +126,7 @@ def _delimited(source: Source, lines: Iterable[str], dialect: dict[str, Any]) ->
                     if reader.line_num > start and _swallows_rows(row, dialect["delimiter"]):
                         odd.note(
                             start,
-                            "with a quoted cell that looks like several rows. Check the quotation marks",
+                            "with a quoted cell that looks like several rows. Check its quotes",
                         )
                 yield start, [cells.unguarded(cell) for cell in row]
                 start = reader.line_num + 1

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.data.rows import Rows, fingerprints, labelled, warn_of_lookalikes
+from jnovelty.data.rows import Rows, labelled, warn_of_lookalikes
 from jnovelty.errors import counted, warn
 from jnovelty.evaluation.metrics import open_set_metrics, share
 from jnovelty.loop.detect import check_kind, detect
+from jnovelty.loop.learning import groups_of
 from jnovelty.parts import Fitted, Parts
 
 
@@ -17,7 +18,7 @@ def evaluate(
     check_kind(parts, rows.inputs, rows.source)
     rows = labelled(rows)
     warn_of_lookalikes([*parts.classes, *rows.labels])
-    if seen := int(np.isin(fingerprints(rows.inputs), parts.memory.groups).sum()):
+    if seen := int(np.isin(groups_of(parts.encoder, rows.inputs), parts.memory.groups).sum()):
         warn(
             f"{rows.source}: the model has seen {counted(seen, 'row')} of these, which flatters it"
         )

@@ -40,6 +40,11 @@ def open_set_metrics(
     truth, guesses = list(labels), list(predictions)
     if len(truth) != len(guesses):
         raise InputError(f"got {len(truth):,} labels but {len(guesses):,} predictions")
+    kinds = [
+        {isinstance(name, str) for name in names if name is not None} for names in (truth, guesses)
+    ]
+    if all(kinds) and not kinds[0] & kinds[1]:
+        raise InputError("one list holds strings and the other does not, so nothing would match")
     pairs = list(zip(truth, guesses, strict=True))
     support, predicted = Counter(truth), Counter(guesses)
     right = Counter(label for label, guess in pairs if label == guess)

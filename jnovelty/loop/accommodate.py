@@ -36,7 +36,7 @@ def accommodate(
     if added:
         warn_of_lookalikes(classes)
 
-    given = learning.remember(rows, classes, old.memory.embeddings.shape[1])
+    given = learning.remember(rows, classes, old.encoder)
     kept, new = _merge(old.memory, given)
     memory = old.memory.take(kept).extended(new)
     _check_classes(memory, classes, rows.source)
@@ -47,8 +47,6 @@ def accommodate(
             f"{rows.source}: {counted(guarded, 'text')} already held out under the same label. "
             "They stay held out, to keep the false-alarm rate true"
         )
-    if old.encoder:
-        learning.warn_of_unread_text(old.encoder, new)
 
     memory = old.memory.take(kept).extended(learning.encoded(old.encoder, new))
     parts = replace(parts, classes=classes, memory=memory)

@@ -67,16 +67,12 @@ def score(parts: Parts, method: str, fitted: Fitted, inputs: Inputs, explain: bo
     none = np.zeros(len(inputs), bool)
     if parts.encoder and are_texts(inputs):
         ids, truncated, blank = tokenize(parts.encoder, inputs)
-        embeddings = embed(parts.encoder, ids)
+        embeddings, groups = embed(parts.encoder, ids), fingerprints(ids)
     else:
-        embeddings, truncated, blank = (
-            inputs.reshape(-1, parts.memory.embeddings.shape[1]),
-            none,
-            none,
-        )
-    novelty, nearest = detectors.score(
-        method, fitted.state, fitting.features(parts, embeddings, fingerprints(inputs))
-    )
+        embeddings = inputs.reshape(-1, parts.memory.embeddings.shape[1])
+        groups, truncated, blank = fingerprints(inputs), none, none
+    features = fitting.features(parts, embeddings, groups)
+    novelty, nearest = detectors.score(method, fitted.state, features)
     novelty = novelty.astype(float)
     if fitted.calibration.size:
         # A text with no known word has a meaningless embedding, which may land anywhere.

@@ -9,6 +9,7 @@ from jaxtyping import Bool, Float, Int
 from jnovelty import detectors
 from jnovelty.data import splits
 from jnovelty.detectors.base import Examples, Features
+from jnovelty.errors import listing, warn
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.training import head
 
@@ -33,8 +34,23 @@ def fit_detector(parts: Parts, method: str) -> Fitted:
         novelty, nearest = np.zeros(len(memory.labels)), np.full(len(memory.labels), -1)
         probed = _probed(memory)
         novelty[probed], nearest[probed] = detectors.score(method, state, known.take(probed))
-    calibration = np.sort(novelty[calibrating(parts, method)])
-    return Fitted(jax.device_put(state), calibration, nearest.astype(np.int32))
+    rows = calibrating(parts, method)
+    _warn_of_uncovered(parts, method, rows)
+    return Fitted(jax.device_put(state), np.sort(novelty[rows]), nearest.astype(np.int32))
+
+
+def _warn_of_uncovered(parts: Parts, method: str, rows: Int[np.ndarray, " known"]) -> None:
+    labels = parts.memory.labels[~parts.memory.added]
+    uncovered = labels[~np.isin(labels, parts.memory.labels[rows])]
+    if not rows.size:
+        warn(f"{method} has no calibration texts, so it can flag only by a budget")
+    elif uncovered.size:
+        names = [parts.classes[label] for label in np.unique(uncovered)]
+        warn(
+            f"{method} has no calibration text of {listing(names)} "
+            f"({uncovered.size / labels.size:.1%} of the rows). Their texts may be flagged more "
+            "often than the false-alarm rate: give those classes more rows"
+        )
 
 
 def _may_leave_out(parts: Parts) -> bool:

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from jnovelty.data import splits
-from jnovelty.data.rows import Rows, are_texts, fingerprints
-from jnovelty.encoders.encoder import Encoder, embed, tokenize
+from jnovelty.data.rows import Inputs, Rows, fingerprints
+from jnovelty.encoders.encoder import Encoder, Tokens, embed, tokenize
 from jnovelty.errors import counted, listing, warn
 from jnovelty.parts import Memory, Parts
 from jnovelty.training import fit, head, tuning
@@ -23,15 +23,23 @@ def event(action: str, **details: object) -> dict[str, Any]:
     return {"id": uuid.uuid4().hex, "time": time, "action": action, **details}
 
 
-def remember(rows: Rows, classes: Sequence[str], width: int = 0) -> Memory:
+def groups_of(encoder: Encoder | None, inputs: Inputs) -> splits.Groups:
+    """Equal for duplicates: rows that the model cannot tell apart."""
+    return fingerprints(tokenize(encoder, inputs).ids if encoder else inputs)
+
+
+def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None) -> Memory:
     """Rows in the memory's form. Texts get zeros until they are encoded."""
-    count, texts = len(rows.labels), are_texts(rows.inputs)
+    count = len(rows.labels)
+    tokens = encoder and tokenize(encoder, rows.inputs)
+    if encoder and tokens:
+        _warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
     index = {name: number for number, name in enumerate(classes)}
     memory = Memory(
-        texts=rows.inputs if texts else np.full(count, "", object),
-        embeddings=np.zeros((count, width), np.float32) if texts else rows.inputs,
+        texts=rows.inputs if encoder else np.full(count, "", object),
+        embeddings=np.zeros((count, encoder.shape.width), np.float32) if encoder else rows.inputs,
         labels=np.array([index[label] for label in rows.labels], np.int32),
-        groups=fingerprints(rows.inputs),
+        groups=fingerprints(tokens.ids if tokens else rows.inputs),
         held_out=np.zeros(count, bool),
         added=np.zeros(count, bool),
     )
@@ -54,16 +62,13 @@ def warn_of_single_examples(memory: Memory, classes: Sequence[str], first: int =
         warn(f"only one example of {listing(single)}: it is learned, but more would help")
 
 
-def warn_of_unread_text(encoder: Encoder, memory: Memory) -> None:
-    tokens = tokenize(encoder, memory.texts)
+def _warn_of_unread_text(source: str, tokens: Tokens, limit: int) -> None:
     if cut := int(tokens.truncated.sum()):
-        warn(
-            f"{counted(cut, 'text')} cut to {encoder.max_tokens} tokens (max_tokens in the config)"
-        )
+        warn(f"{source}: {counted(cut, 'text')} cut to {limit} tokens (max_tokens in the config)")
     if blank := int(tokens.blank.sum()):
         warn(
-            f"{counted(blank, 'text')} with no word that the encoder knows. Such texts always "
-            "count as novel: choose an encoder for their language"
+            f"{source}: {counted(blank, 'text')} with no word that the encoder knows. Such texts "
+            "always count as novel: choose an encoder for their language"
         )
 
 

@@ -11,18 +11,18 @@ import numpy as np
 from jnovelty import detectors
 from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
-from jnovelty.data.rows import Rows, are_texts, fingerprints, learnable, warn_of_lookalikes
+from jnovelty.data.rows import Rows, are_texts, learnable, warn_of_lookalikes
 from jnovelty.encoders.encoder import split_blocks
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.errors import InputError, listing
 from jnovelty.loop import fitting, learning
-from jnovelty.parts import Memory, Parts
+from jnovelty.parts import Parts
 from jnovelty.training.checkpoints import Checkpoints
 
 
 def configure(
     rows: Rows,
-    source: ConfigSource,
+    source: ConfigSource | None,
     encoder: str | os.PathLike[str] | None,
     tune_layers: TuneLayers | None,
     methods: Sequence[str] | None,
@@ -30,7 +30,13 @@ def configure(
 ) -> Config:
     """The config with the options that were given, checked against the data."""
     name = None if encoder is None else os.fspath(encoder)
-    config = load_config(source, encoder=name, tune_layers=tune_layers, methods=methods, seed=seed)
+    config = load_config(
+        "default" if source is None else source,
+        encoder=name,
+        tune_layers=tune_layers,
+        methods=methods,
+        seed=seed,
+    )
     for method in config.methods:
         detectors.find(method)
     if not are_texts(rows.inputs) and (name or config.tune_layers):
@@ -53,20 +59,23 @@ def train(
             f"{rows.source}: every row has the label {listing(classes)}. Give two classes or more"
         )
     warn_of_lookalikes(classes)
-    memory = learning.remember(rows, classes)
-    learning.warn_of_single_examples(memory, classes)
-    if validation is None:
-        memory = memory._replace(
-            held_out=splits.hold_out(memory.labels, memory.groups, config.holdout, config.seed)
-        )
-    else:
-        memory = memory.extended(_validation_memory(validation, rows, classes))
-
+    if validation is not None:
+        validation = _of_known_classes(validation, rows)
     encoder = None
     if are_texts(rows.inputs):
         encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
         split_blocks(encoder.shape, config.tune_layers)
-        learning.warn_of_unread_text(encoder, memory)
+
+    memory = learning.remember(rows, classes, encoder)
+    learning.warn_of_single_examples(memory, classes)
+    if validation is None:
+        held_out = splits.hold_out(memory.labels, memory.groups, config.holdout, config.seed)
+        memory = memory._replace(held_out=held_out)
+    else:
+        seen = np.isin(learning.groups_of(encoder, validation.inputs), memory.groups)
+        unseen = _not_empty(validation.without(seen, f"also found in {rows.source}"))
+        given = learning.remember(unseen, classes, encoder)
+        memory = memory.extended(given._replace(held_out=~given.held_out))
     created = learning.event("train", rows=len(memory.labels), sample=from_sample)
     parts = Parts(config, classes, encoder, {}, memory, {}, validation is not None, (created,))
     saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
@@ -75,20 +84,21 @@ def train(
     return fitting.refitted(learning.trained_afresh(parts, saver))
 
 
-def _validation_memory(validation: Rows, training: Rows, classes: tuple[str, ...]) -> Memory:
+def _of_known_classes(validation: Rows, training: Rows) -> Rows:
     rows = learnable(validation)
     if rows.inputs.shape[1:] != training.inputs.shape[1:]:
         raise InputError(
             f"{rows.source} and {training.source} must both hold texts, or vectors of one width"
         )
-    known = set(classes)
+    known = set(training.labels)
     unknown = np.array([label not in known for label in rows.labels])
-    rows = rows.without(unknown, "of classes that are not trained")
-    seen = np.isin(fingerprints(rows.inputs), fingerprints(training.inputs))
-    rows = rows.without(seen, f"also found in {training.source}")
+    return _not_empty(rows.without(unknown, "of classes that are not trained"))
+
+
+def _not_empty(rows: Rows) -> Rows:
     if not len(rows.labels):
         raise InputError(f"{rows.source}: no row is left. Give other texts of the training classes")
-    return learning.remember(rows, classes)._replace(held_out=np.ones(len(rows.labels), bool))
+    return rows
 
 
 def _digest(parts: Parts) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,19 @@ import numpy as np
 
 import jnovelty
 from jnovelty import files
-from jnovelty.config import load_config
+from jnovelty.config import Config, load_config
+from jnovelty.detectors import DETECTORS
 from jnovelty.encoders.bert import Architecture, Weights
 from jnovelty.encoders.encoder import Encoder
-from jnovelty.errors import ModelError
+from jnovelty.errors import InputError, ModelError
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.store import checksums
 
 FORMAT = 1
+
+
+class NewerFormatError(ModelError):
+    """A whole model that only a later release can read. It must not be taken for a damaged one."""
 
 
 def write(parts: Parts, version: Path, weights: Path) -> None:
@@ -71,7 +77,7 @@ def read(version: Path, weights: Path) -> Parts:
         name: files.load_tree(_whole(weights / digest))
         for name, digest in manifest["weights"].items()
     }
-    config = load_config(manifest["config"])
+    config = _known_config(manifest)
     texts = np.array(json.loads((version / "texts.json").read_bytes()), object)
     return Parts(
         config=config,
@@ -85,9 +91,20 @@ def read(version: Path, weights: Path) -> Parts:
     )
 
 
+def _known_config(manifest: dict[str, Any]) -> Config:
+    """The manifest is whole, so a setting, method or encoder unknown here is a later release's."""
+    with suppress(InputError):
+        config = load_config(manifest["config"])
+        known_encoder = not manifest["encoder"] or manifest["encoder"]["kind"] == "bert"
+        if known_encoder and set(config.methods) <= set(DETECTORS):
+            return config
+    raise NewerFormatError(
+        f"the model was saved by jnovelty {manifest['written_by']}, and uses features that "
+        f"{jnovelty.__version__} lacks. Upgrade jnovelty"
+    )
+
+
 def _read_encoder(entry: dict[str, Any], version: Path, trees: dict[str, Weights]) -> Encoder:
-    if entry["kind"] != "bert":
-        raise ValueError(f"unknown kind of encoder {entry['kind']!r}")
     return Encoder(
         shape=Architecture(**entry["shape"]),
         tokenizer_json=(version / "tokenizer.json").read_text("utf-8"),
@@ -116,6 +133,7 @@ def _write_weights(tree: Weights, weights: Path) -> str:
         shutil.rmtree(folder, ignore_errors=True)
         files.save_tree(folder, tree)
         (folder / "commit_success.txt").write_bytes(b"")  # Orbax puts the writer's full path there
+        files.load_tree(folder)  # a checksum cannot tell that a file was written wrong
         checksums.seal(folder)
     return folder.name
 

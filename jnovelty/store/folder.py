@@ -19,14 +19,11 @@ from jnovelty.errors import ModelError
 from jnovelty.parts import Parts
 from jnovelty.progress import log
 from jnovelty.store import contents
+from jnovelty.store.contents import NewerFormatError
 
 KEPT_VERSIONS = 5
 POINTER, LOCK = "jnovelty-model.json", "jnovelty.lock"
 VERSIONS, WEIGHTS, CHECKPOINTS = "versions", "weights", "checkpoints"
-
-
-class NewerFormatError(ModelError):
-    pass
 
 
 class Pointer(BaseModel):
@@ -35,10 +32,14 @@ class Pointer(BaseModel):
     latest: int  # a number is never used twice, so a slow reader cannot mix two versions
 
 
+# The pointer during a first save. It tells one that was cut short from a model that lost its own.
+_UNSAVED = json.dumps({"format": contents.FORMAT, "versions": []}).encode()
+
+
 def holds_model(folder: Path) -> bool:
-    # Version 1 without a pointer is a first save that was cut short; any other lost its pointer.
-    later = any(path.name != "1" for path in _numbered(folder))
-    return (folder / POINTER).is_file() or ((folder / LOCK).exists() and later)
+    if (folder / POINTER).is_file():
+        return (folder / POINTER).read_bytes() != _UNSAVED
+    return (folder / LOCK).exists() and bool(_numbered(folder))
 
 
 def read_pointer(folder: Path) -> Pointer:
@@ -78,6 +79,8 @@ def load(folder: Path) -> tuple[Parts, Pointer]:
 def _read_version(folder: Path, number: int) -> Parts:
     try:
         return contents.read(folder / VERSIONS / str(number), folder / WEIGHTS)
+    except NewerFormatError:
+        raise
     except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise ModelError(
             f"version {number} of the model in {folder} is damaged: {error}. Restore it from a "
@@ -140,6 +143,8 @@ def commit(folder: Path, parts: Parts, keep: int = KEPT_VERSIONS) -> int:
     version = folder / VERSIONS / str(number)
     shutil.rmtree(version, ignore_errors=True)  # what a killed writer left
     try:
+        if not holds_model(folder):
+            _point(folder, _UNSAVED)
         contents.write(parts, version, folder / WEIGHTS)
         _point(
             folder,
@@ -154,6 +159,10 @@ def save(folder: Path, parts: Parts, overwrite: bool) -> int:
     check_destination(folder, overwrite, parts)
     with writing(folder):
         check_destination(folder, overwrite, parts)  # again, now that no one else can write
+        with suppress(ModelError):  # saving twice should not push out an earlier version
+            current, pointer = load(folder)
+            if current.identity == parts.identity:
+                return pointer.versions[-1]
         return commit(folder, parts)
 
 
@@ -170,9 +179,11 @@ def rollback(folder: Path) -> tuple[Parts, int]:
     return parts, earlier[-1]
 
 
-def _point(folder: Path, pointer: Pointer) -> None:
+def _point(folder: Path, pointer: Pointer | bytes) -> None:
     with files.replacing(folder / POINTER) as draft:
-        draft.write_text(pointer.model_dump_json(), "ascii")
+        draft.write_bytes(
+            pointer if isinstance(pointer, bytes) else pointer.model_dump_json().encode()
+        )
 
 
 def _numbered(folder: Path) -> list[Path]:
