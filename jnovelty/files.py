@@ -13,6 +13,17 @@ from jnovelty.errors import ModelError
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A failed write, as on a full disk, does not say where it was."""
+    try:
+        yield
+    except OSError as error:
+        if error.strerror and not error.filename:
+            error.filename = str(path)
+        raise
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A new file to write, which takes the place of `path` only if all goes well."""
     path = path.resolve()
@@ -21,8 +32,9 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.touch()
         if path.exists():
             shutil.copymode(path, draft)
-        yield draft
-        sync(draft)
+        with naming(path):
+            yield draft
+            sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -38,7 +50,8 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
     import jax
     import orbax.checkpoint as ocp
 
-    logging.getLogger("absl").addFilter(_not_about_ocdbt)
+    for name in ("absl", "asyncio"):
+        logging.getLogger(name).addFilter(_not_orbax_noise)
     try:
         # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
         ocp.PyTreeCheckpointer(use_ocdbt=False).save(path.resolve(), jax.device_get(tree))
@@ -46,9 +59,10 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
         raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
 
 
-def _not_about_ocdbt(record: logging.LogRecord) -> bool:
-    """Orbax warns that it found no OCDBT files to merge, even when told to write none."""
-    return "Skipping merge of OCDBT" not in str(record.msg)
+def _not_orbax_noise(record: logging.LogRecord) -> bool:
+    """It warns of OCDBT files that it was told not to write, and logs a full disk once an array."""
+    message = str(record.msg)
+    return "Skipping merge of OCDBT" not in message and "orbax-checkpoint-tmp" not in message
 
 
 def load_tree(path: Path) -> dict[str, Any]:

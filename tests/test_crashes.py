@@ -68,7 +68,7 @@ def test_a_full_disk_loses_nothing(saved, largest_file):
         "try: model.save('jnovelty-model')\n"
         "except OSError: print('refused')"
     )
-    assert python("-B", "-c", limited) == "refused\n"
+    assert start("-B", "-c", limited).communicate() == ("refused\n", "")
     assert classes(saved) == tuple(toy.OLD)
     assert contents(saved).keys() == before
 

@@ -45,12 +45,13 @@ def demo(encoder: str | None) -> None:
         "detect",
     )
     show_detections(shown, model.detect(shown))
-    novel = model.detect(incoming.inputs).novel
-    show(
-        f"It flags {novel[unseen].sum()} of those {unseen.sum()}, "
-        f"and {novel[~unseen].sum()} of the {(~unseen).sum()} known ones "
-        "(it was asked for 10% false alarms)."
-    )
+    show("You choose how many false alarms to bear, and more of them catch more:")
+    for rate in (0.1, 0.25):
+        novel = model.detect(incoming.inputs, false_alarm_rate=rate).novel
+        show(
+            f"   --false-alarm-rate {rate:.2f} flags {novel[unseen].sum()} of the {unseen.sum()} "
+            f"novel messages, and {novel[~unseen].sum()} of the {(~unseen).sum()} known ones."
+        )
 
     step(
         f"3. Someone labels {len(feedback.labels)} other messages of the new intents, "

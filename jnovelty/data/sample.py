@@ -23,14 +23,8 @@ def sample(part: Part, labelled: bool = True) -> tables.Table:
     records = []
     for text, label in zip(rows.inputs, rows.labels, strict=True):
         seen[label] += 1
-        home = (
-            "incoming"
-            if seen[label] > _LABELLED
-            else "feedback"
-            if label in NOVEL_INTENTS
-            else "training"
-        )
-        if home == part:
+        labelled_part = "feedback" if label in NOVEL_INTENTS else "training"
+        if part == ("incoming" if seen[label] > _LABELLED else labelled_part):
             records.append({"text": text, "label": label})
     return tables.table_of(
         Source("the sample"), Opened(["text", "label"], enumerate(records, 1), {}), labelled

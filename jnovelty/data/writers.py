@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -127,14 +128,10 @@ def _excel(file: BinaryIO, columns: Columns, records: Iterable[Record]) -> None:
     if len(columns) > EXCEL_COLUMNS:
         raise InputError(f"Excel holds at most {EXCEL_COLUMNS:,} columns. Choose another format")
     with tempfile.TemporaryDirectory() as scratch:
-        book = xlsxwriter.Workbook(
-            file,
-            {
-                "constant_memory": True,
-                "tmpdir": scratch,
-                "default_date_format": "yyyy-mm-dd hh:mm:ss",
-            },
-        )
+        # Not straight into `file`: after a failure, XlsxWriter would still hold it open.
+        workbook = Path(scratch, "book.xlsx")
+        options = {"constant_memory": True, "default_date_format": "yyyy-mm-dd hh:mm:ss"}
+        book = xlsxwriter.Workbook(workbook, options | {"tmpdir": scratch})
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
         for row, record in enumerate(chain([{name: name for name in columns}], records)):
@@ -147,6 +144,8 @@ def _excel(file: BinaryIO, columns: Columns, records: Iterable[Record]) -> None:
             book.close()
         except xlsxwriter.exceptions.XlsxFileError as error:
             raise OSError(f"cannot write the workbook: {error}") from None
+        with workbook.open("rb") as whole:
+            shutil.copyfileobj(whole, file)
 
 
 def _is_native(value: object) -> bool:

@@ -155,10 +155,8 @@ def _old_accuracy(
 
 def _check_drop(accuracy: dict[str, dict[str, Any]], strategy: str, max_drop: float) -> None:
     for judge, figures in accuracy.items():
-        # Only the gradient strategies are meant to be answered by the head.
-        if (judge != "head" or strategy != "instant") and figures["before"] - figures[
-            "after"
-        ] > max_drop + 1e-12:
+        counts = judge != "head" or strategy != "instant"  # the head answers for the others only
+        if counts and figures["before"] - figures["after"] > max_drop + 1e-12:
             raise AccuracyDropError(
                 f"the old classes' accuracy ({judge}) would fall from {figures['before']:.3f} to "
                 f"{figures['after']:.3f}, by more than {max_drop:g}. The model is unchanged. "

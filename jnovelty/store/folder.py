@@ -125,7 +125,8 @@ def writing(folder: Path) -> Iterator[None]:
         log.info("waiting for another process that is writing to %s", folder)
         lock.acquire()
     try:
-        yield
+        with files.naming(folder):
+            yield
     finally:
         lock.release()
 
