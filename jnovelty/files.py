@@ -1,6 +1,8 @@
 """Writing to disk so that a kill or a full disk never leaves half a result under the real name."""
 
+import errno
 import logging
+import math
 import os
 import shutil
 import uuid
@@ -10,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from jnovelty.errors import ModelError
+
+_FILE_OVERHEAD = 16_384
 
 
 @contextmanager
@@ -50,18 +54,24 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
     import jax
     import orbax.checkpoint as ocp
 
+    # Asked first, since a write that fails inside Orbax's threads prints their tracebacks.
+    path.parent.mkdir(parents=True, exist_ok=True)
+    needed = sum(leaf.nbytes + _FILE_OVERHEAD for leaf in jax.tree.leaves(tree))
+    if shutil.disk_usage(path.parent).free < needed:
+        reason = f"No space left on device for {math.ceil(needed / 1e6):,} MB of weights"
+        raise OSError(errno.ENOSPC, reason, str(path.parent))
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_not_orbax_noise)
     try:
         # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
         ocp.PyTreeCheckpointer(use_ocdbt=False).save(path.resolve(), jax.device_get(tree))
-    except ValueError as error:  # how its storage layer reports a full disk
+    except ValueError as error:  # how its storage layer reports a failed write
         raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
 
 
 def _not_orbax_noise(record: logging.LogRecord) -> bool:
-    """It warns of OCDBT files that it was told not to write, and logs a full disk once an array."""
-    message = str(record.msg)
+    """It warns of OCDBT files that it is told not to write, and logs a failure that it also raises."""
+    message = record.getMessage()
     return "Skipping merge of OCDBT" not in message and "orbax-checkpoint-tmp" not in message
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import toy
-from helpers import contents, python, reported, run, start, write_csv
+from helpers import contents, python, refused, reported, run, start, write_csv
 
 import jnovelty
 from jnovelty.store import contents as stored
@@ -68,9 +68,16 @@ def test_a_full_disk_loses_nothing(saved, largest_file):
         "try: model.save('jnovelty-model')\n"
         "except OSError: print('refused')"
     )
-    assert start("-B", "-c", limited).communicate() == ("refused\n", "")
+    assert python("-B", "-c", limited) == "refused\n"
     assert classes(saved) == tuple(toy.OLD)
     assert contents(saved).keys() == before
+
+
+def test_no_room_for_the_weights_is_one_message(saved, monkeypatch):
+    full = shutil.disk_usage(saved)._replace(free=100)
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
+    assert "jnovelty-model/weights: No space left" in refused("accommodate", "new.csv")
+    assert classes(saved) == tuple(toy.OLD)
 
 
 def test_two_writers_both_land(saved):
