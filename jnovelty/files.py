@@ -70,7 +70,7 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
 
 
 def _not_orbax_noise(record: logging.LogRecord) -> bool:
-    """It warns of OCDBT files that it is told not to write, and logs a failure that it also raises."""
+    """It warns of OCDBT files that it must not write, and logs failures that it also raises."""
     message = record.getMessage()
     return "Skipping merge of OCDBT" not in message and "orbax-checkpoint-tmp" not in message
 

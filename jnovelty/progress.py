@@ -1,6 +1,7 @@
 """Progress: bars on a terminal or in a notebook, and log lines for whoever listens."""
 
 import logging
+import time
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -15,6 +16,10 @@ class Bar(tqdm):
         options.pop("name", None)  # the hub client passes one, which tqdm refuses
         super().__init__(*args, **options | {"disable": None, "delay": 1, "leave": False})
 
+    def display(self, *args: Any, **options: Any) -> bool:
+        # The hub client redraws its bars itself, even when there is nothing to fetch.
+        return time.time() >= self.start_t + self.delay and super().display(*args, **options)
+
 
 def bar(description: str, total: int, unit: str, initial: int = 0) -> Bar:
-    return Bar(desc=description, total=total, unit=f" {unit}", initial=initial)
+    return Bar(desc=description, total=total, unit=unit, initial=initial)

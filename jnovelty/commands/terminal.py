@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -17,7 +18,10 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     """Progress and warnings go to standard error."""
-    click.echo(printable(message), err=True)
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode(sys.stderr, nolock=True):  # above any progress bar
+        click.echo(printable(message), err=True)
 
 
 def show(line: str = "") -> None:

@@ -90,7 +90,7 @@ def _run(
     encoder: Encoder, sequences: Sequences, blocks: Sequence[str]
 ) -> Iterator[tuple[list[int], Float[Array, "rows tokens width"], Layout]]:
     # All layers share one compiled function for each batch shape.
-    with progress.bar("encoding", len(sequences), "texts") as bar:
+    with progress.bar("encoding", len(sequences), "text") as bar:
         for plan in batching.pack([len(sequence) for sequence in sequences]):
             x, layout = jax.device_put(batching.assemble(plan, sequences))
             for block in blocks:

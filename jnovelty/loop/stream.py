@@ -38,7 +38,7 @@ def detect(
 
     def scored() -> Iterator[Scored]:
         truncated = blank = 0
-        with progress.bar("detecting", table.rows, "rows") as bar:
+        with progress.bar("detecting", table.rows, "row") as bar:
             for chunk in table.chunks:
                 detection.check_kind(parts, chunk.inputs, table.source.name)
                 scores = detection.score(parts, method, fitted, chunk.inputs, explain)

@@ -109,7 +109,7 @@ def _run(
     done, state = checkpoints.restore(state) if checkpoints else (0, state)
     saved_at, saving_took = time.monotonic(), 0.0
 
-    with progress.bar("training", total, "steps", done) as bar:
+    with progress.bar("training", total, "step", done) as bar:
         for number in range(done, total):
             epoch, index = divmod(number, per_epoch)
             if index == 0 or number == done:
