@@ -71,11 +71,19 @@ class Config(_Section):
     detectors: DetectorConfig
 
 
-def presets() -> dict[str, Path]:
+def _folder() -> Path:
     package = Path(__file__).parent
     # A wheel carries the folder inside the package; a checkout has it beside.
-    folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+    return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
+
+
+def presets() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_folder().glob("*.yaml"))}
+
+
+def task_setting(name: str) -> dict[str, Any]:
+    """The class and row counts of one of the NoveltyTask paper's settings."""
+    return _read(str(_folder() / "novelty-task" / f"{name}.yaml"))
 
 
 def load_config(source: ConfigSource = "default", **overrides: object) -> Config:

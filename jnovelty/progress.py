@@ -21,5 +21,5 @@ class Bar(tqdm):
         return time.time() >= self.start_t + self.delay and super().display(*args, **options)
 
 
-def bar(description: str, total: int, unit: str, initial: int = 0) -> Bar:
+def bar(description: str, total: int | None, unit: str, initial: int = 0) -> Bar:
     return Bar(desc=description, total=total, unit=unit, initial=initial)

@@ -18,6 +18,7 @@ from jnovelty.commands.demo import demo
 from jnovelty.commands.detect import detect
 from jnovelty.commands.evaluate import evaluate
 from jnovelty.commands.info import info, rollback
+from jnovelty.commands.split import split
 from jnovelty.commands.terminal import printable, say
 from jnovelty.commands.train import train
 from jnovelty.errors import JnoveltyError, JnoveltyWarning
@@ -57,7 +58,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, detect, accommodate, evaluate, forget, info, rollback, demo],
+    commands=[train, detect, accommodate, evaluate, forget, info, rollback, split, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(jnovelty.__version__, prog_name="jnovelty")

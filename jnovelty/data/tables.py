@@ -3,14 +3,15 @@
 import gzip
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jnovelty.data import binary_formats, text_formats
-from jnovelty.data.records import Numbered, Opened, Record
-from jnovelty.data.rows import MAX_ROWS, Inputs, Rows, as_strings, as_vectors, check_size, spell
+from jnovelty.data.records import Opened, Record
+from jnovelty.data.rows import Inputs, Rows, as_strings, as_vectors, check_size, spell
 from jnovelty.data.source import Source, format_of
 from jnovelty.data.spool import CHUNK_ROWS, Spool, chunked
 from jnovelty.errors import InputError, listing
@@ -36,45 +37,51 @@ class Table(NamedTuple):
 def read_table(source: Source, labelled: bool = False) -> Table:
     if format_of(source) == "npz":
         return _vectors(source, labelled)
-    with ExitStack() as stack:
-        file: Any = sys.stdin.buffer
-        if source.path != "-":
-            opener = gzip.open if source.path.lower().endswith(".gz") else open
-            file = stack.enter_context(opener(source.path, "rb"))
-        reader = _BINARY.get(format_of(source), text_formats.open_text)
-        return table_of(source, reader(source, file), labelled)
+    with open_table(source) as opened:
+        return table_of(source, opened, labelled)
+
+
+@contextmanager
+def open_table(source: Source) -> Iterator[Opened]:
+    if format_of(source) == "npz":
+        raise InputError(f"{source.name} holds vectors. Give a table of texts")
+    opener = gzip.open if source.path.lower().endswith(".gz") else open
+    stream: Any = nullcontext(sys.stdin.buffer) if source.path == "-" else opener(source.path, "rb")
+    with stream as file:
+        yield _BINARY.get(format_of(source), text_formats.open_text)(source, file)
+
+
+def chunks_of(source: Source, opened: Opened, labelled: bool) -> Iterator[Chunk]:
+    """One pass over the records, with each text and label checked."""
+    wanted = {"--text-column": source.text_column}
+    if labelled:
+        wanted["--label-column"] = source.label_column
+        if _matches([source.text_column], source.label_column):
+            raise InputError("--text-column and --label-column name the same column")
+    if opened.columns:
+        advice = "The first row must be the header: add one, or remove any title above it"
+        _require(source, opened.columns, wanted, advice)
+    for index, chunk in enumerate(chunked(opened.records)):
+        numbers, records = zip(*chunk, strict=True)
+        if index == 0 and opened.columns is None:
+            advice = "Each row must be an object, on its own line or in one array at the top level"
+            _require(source, list(dict.fromkeys(chain(*records))), wanted, advice)
+        texts, *labels = ([_cell(source, *row, name) for row in chunk] for name in wanted.values())
+        yield Chunk(numbers, list(records), np.array(texts, object), labels[0] if labels else ())
 
 
 def table_of(source: Source, opened: Opened, labelled: bool = False) -> Table:
-    wanted = {"--text-column": source.text_column} | (
-        {"--label-column": source.label_column} if labelled else {}
-    )
-    if labelled and source.text_column.strip().casefold() == source.label_column.strip().casefold():
-        raise InputError("--text-column and --label-column name the same column")
-    advice = "The first row must be the header: add one, or remove any title above it"
-    if opened.columns is None:
-        advice = "Each row must be an object, alone on its line or in one array at the top level"
-    if opened.columns:
-        _require(source, opened.columns, wanted, advice)
     columns, rows = dict.fromkeys(opened.columns or ()), 0
 
-    def checked(records: Numbered) -> Iterator[Chunk]:
+    def tallied() -> Iterator[Chunk]:
         nonlocal rows
-        for chunk in chunked(records):
-            rows += len(chunk)
-            if labelled and rows > MAX_ROWS:
-                check_size(source.name, rows, 0)
-            for _, record in chunk:
-                columns.update(dict.fromkeys(record))
-            texts, *labels = (
-                [_cell(source, *row, name) for row in chunk] for name in wanted.values()
-            )
-            numbers, found = zip(*chunk, strict=True)
-            yield Chunk(numbers, list(found), np.array(texts, object), labels[0] if labels else ())
+        for chunk in chunks_of(source, opened, labelled):
+            rows += len(chunk.records)
+            check_size(source.name, rows if labelled else 0, 0)
+            columns.update(dict.fromkeys(chain(*chunk.records)))
+            yield chunk
 
-    chunks = Spool(checked(opened.records))
-    if rows:
-        _require(source, list(columns), wanted, advice)
+    chunks = Spool(tallied())
     return Table(source, list(columns), opened.types, rows, chunks)
 
 

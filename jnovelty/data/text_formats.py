@@ -6,6 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -20,6 +21,7 @@ from jnovelty.progress import log
 
 _SEPARATORS = "\t;,|"
 _JSON = re.compile(r"""\s*(\[\s*($|[{"])|\{\s*($|"))""")
+_DECODER = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=True)
 _HEADER_CHARACTERS = 50_000
 # Room for a text at its limit, with every character escaped.
 _LONGEST_LINE = 16 * MAX_CHARACTERS
@@ -157,7 +159,7 @@ def _plain(source: Source, lines: Iterable[str]) -> Numbered:
 
 def _parse_json(source: Source, text: str, first_line: int) -> Any:
     try:
-        return simplejson.loads(text, use_decimal=True, allow_nan=True)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         raise source.problem(
             first_line + getattr(error, "lineno", 1) - 1,
@@ -166,14 +168,14 @@ def _parse_json(source: Source, text: str, first_line: int) -> Any:
         ) from None
 
 
-def _record(source: Source, number: int, value: object) -> tuple[int, Record]:
+def _record(source: Source, number: int, value: object, check: bool = True) -> tuple[int, Record]:
     if isinstance(value, str):
         value = {source.text_column: value}
     if not isinstance(value, dict):
         raise source.problem(
             number, f'expected an object such as {{"{source.text_column}": "..."}}'
         )
-    if SURROGATE.search(cells.to_json(value)):
+    if check and SURROGATE.search(cells.to_json(value)):
         raise source.problem(number, "it holds half of a character (a lone surrogate). Remove that")
     return number, value
 
@@ -181,7 +183,9 @@ def _record(source: Source, number: int, value: object) -> tuple[int, Record]:
 def _json_lines(source: Source, lines: Iterable[str]) -> Numbered:
     for number, line in enumerate(lines, 1):
         if line.strip():
-            yield _record(source, number, _parse_json(source, line.rstrip(), number))
+            # Only an escape can spell a surrogate, and looking for one is slow.
+            escapes = "\\ud" in line or "\\uD" in line
+            yield _record(source, number, _parse_json(source, line.rstrip(), number), escapes)
 
 
 def _json_array(source: Source, lines: Iterable[str]) -> Numbered:
