@@ -18,7 +18,7 @@ MAX_ROWS = 1_000_000
 # Texts, as a vector of Python strings, or precomputed embeddings, as a float32 matrix.
 Inputs: TypeAlias = Shaped[np.ndarray, " rows"] | Float[np.ndarray, "rows width"]
 
-SURROGATE = re.compile("[\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Rows(NamedTuple):
@@ -45,6 +45,10 @@ def are_texts(inputs: Inputs) -> bool:
     return inputs.ndim == 1
 
 
+def has_surrogate(text: str) -> bool:
+    return not text.isascii() and bool(_SURROGATE.search(text))
+
+
 def is_missing(value: object) -> bool:
     """None, NaN or pandas' NA."""
     nan = isinstance(value, float | np.floating) and np.isnan(value)
@@ -68,7 +72,7 @@ def spell(value: object) -> str:
         raise InputError(
             f"{len(text):,} characters is past the limit of {MAX_CHARACTERS:,}. Shorten or split it"
         )
-    if SURROGATE.search(text):
+    if has_surrogate(text):
         raise InputError("it holds half of a character (a lone surrogate). Repair or remove it")
     return text
 

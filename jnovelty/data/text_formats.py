@@ -14,7 +14,7 @@ import simplejson
 
 from jnovelty.data import cells
 from jnovelty.data.records import Grid, Numbered, Oddities, Opened, Record, is_empty, under_header
-from jnovelty.data.rows import MAX_CHARACTERS, SURROGATE
+from jnovelty.data.rows import MAX_CHARACTERS, has_surrogate
 from jnovelty.data.source import Source, format_of
 from jnovelty.errors import InputError
 from jnovelty.progress import log
@@ -76,7 +76,7 @@ def _lines(source: Source, file: BinaryIO) -> Iterator[str]:
     try:
         while line := text.readline(limit):
             number += 1
-            if SURROGATE.search(line) or (number == 1 and "\0" in line):
+            if has_surrogate(line) or (number == 1 and "\0" in line):
                 raise UnicodeError
             if len(line) == limit:
                 raise source.problem(
@@ -175,7 +175,7 @@ def _record(source: Source, number: int, value: object, check: bool = True) -> t
         raise source.problem(
             number, f'expected an object such as {{"{source.text_column}": "..."}}'
         )
-    if check and SURROGATE.search(cells.to_json(value)):
+    if check and has_surrogate(cells.to_json(value)):
         raise source.problem(number, "it holds half of a character (a lone surrogate). Remove that")
     return number, value
 

@@ -135,7 +135,7 @@ def commit(folder: Path, parts: Parts, keep: int = KEPT_VERSIONS) -> int:
     """Make `parts` the current version, and give its number. Call it while `writing`."""
     try:
         pointer = read_pointer(folder)
-        versions, number = pointer.versions, pointer.latest + 1
+        versions, number = pointer.versions, max(pointer.latest, *pointer.versions) + 1
     except NewerFormatError:
         raise
     except ModelError:  # none yet, or a damaged one that the user chose to overwrite
