@@ -141,6 +141,11 @@ def test_lookalike_labels_are_named(saved):
         assert "'Fruit', 'fruit', 'fruit ' differ only" in run(command, "in.csv").stderr
 
 
+def test_labels_with_differently_stored_accents_are_named():
+    with pytest.warns(jnovelty.JnoveltyWarning, match="Unicode form"):
+        jnovelty.train(np.eye(2), ["caf\u00e9", "cafe\u0301"], config=toy.QUICK)
+
+
 def test_whole_numbers_that_became_floats(vector_model):
     vectors, labels = toy.blobs(range(4), 3, seed=1)
     assert vector_model.evaluate(vectors, labels.astype(float))["closed_set_accuracy"] == 1

@@ -50,6 +50,7 @@ CLEAN = {
     "cr.csv": CSV.replace("\n", "\r").replace('"\rthen', '"\nthen'),
     "semicolons.csv": separated(";"),
     "spaced.csv": separated(", "),
+    "spaced": separated(", "),
     "pipes.csv": separated("|"),
     "tabs.tsv": separated("\t"),
     "tabs.txt": separated("\t"),

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
+from unicodedata import normalize
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped, UInt64
@@ -160,11 +161,11 @@ def check_size(source: str, rows: int, classes: int) -> None:
 def warn_of_lookalikes(labels: Iterable[str]) -> None:
     spellings = defaultdict(list)
     for label in sorted(set(labels)):
-        spellings[label.strip().casefold().removesuffix(".0")].append(label)
+        spellings[normalize("NFKC", label).strip().casefold().removesuffix(".0")].append(label)
     for alike in spellings.values():
         if len(alike) > 1:
             warn(
-                f"{listing(alike)} differ only in case, outer spaces or '.0', "
+                f"{listing(alike)} differ only in case, outer spaces, Unicode form or '.0', "
                 "and are separate classes"
             )
 

@@ -55,10 +55,11 @@ def _kind_of_text(source: Source, first: str) -> str:
         cell.strip().casefold()
         for cell in next(csv.reader(io.StringIO(first, None), **dialect), [])
     ]
-    # A space after every comma is prose, as in "Call, text, or write".
-    if source.text_column != "text" or ("text" in names and not dialect.get("skipinitialspace")):
+    # As in "Call, text, or write": spaces both after the commas and between them.
+    prose = dialect.get("skipinitialspace") and any(" " in name for name in names)
+    if source.text_column != "text" or ("text" in names and not prose):
         return "csv"
-    if len(names) > 1 and not dialect["skipinitialspace"]:
+    if len(names) > 1 and not prose:
         log.info("Reading %s as one text a line. For a table, give --text-column.", source.name)
     return "txt"
 
