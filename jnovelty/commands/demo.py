@@ -46,8 +46,9 @@ def demo(encoder: str | None) -> None:
     )
     show_detections(shown, model.detect(shown))
     show("You choose how many false alarms to bear, and more of them catch more:")
+    p_values = model.detect(incoming.inputs).p_value
     for rate in (0.1, 0.25):
-        novel = model.detect(incoming.inputs, false_alarm_rate=rate).novel
+        novel = p_values <= rate
         show(
             f"   --false-alarm-rate {rate:.2f} flags {novel[unseen].sum()} of the {unseen.sum()} "
             f"novel messages, and {novel[~unseen].sum()} of the {(~unseen).sum()} known ones."

@@ -15,6 +15,7 @@ import numpy as np
 
 from jnovelty.data.records import Grid, Oddities, Opened, under_header
 from jnovelty.data.source import Source, format_of
+from jnovelty.data.spool import CHUNK_ROWS
 from jnovelty.errors import InputError, counted, warn
 
 # How a workbook writes the characters that XML forbids, and the underscore that would look so.
@@ -42,7 +43,9 @@ def open_parquet(source: Source, file: BinaryIO) -> Opened:
     table = _readable(
         source, lambda: pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     )
-    batches = _readable_items(source, (batch.to_pylist() for batch in table.iter_batches(4096)))
+    batches = _readable_items(
+        source, (batch.to_pylist() for batch in table.iter_batches(CHUNK_ROWS))
+    )
     types = {field.name: field.type for field in table.schema_arrow}
     return Opened(list(types), enumerate(chain.from_iterable(batches), 1), types)
 

@@ -31,15 +31,20 @@ def groups_of(encoder: Encoder | None, inputs: Inputs) -> splits.Groups:
 def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None) -> Memory:
     """Rows in the memory's form. Texts get zeros until they are encoded."""
     count = len(rows.labels)
-    tokens = encoder and tokenize(encoder, rows.inputs)
-    if encoder and tokens:
+    if encoder:
+        tokens = tokenize(encoder, rows.inputs)
         _warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
+        texts, embeddings = rows.inputs, np.zeros((count, encoder.shape.width), np.float32)
+        groups = fingerprints(tokens.ids)
+    else:
+        texts, embeddings = np.full(count, "", object), rows.inputs
+        groups = fingerprints(rows.inputs)
     index = {name: number for number, name in enumerate(classes)}
     memory = Memory(
-        texts=rows.inputs if encoder else np.full(count, "", object),
-        embeddings=np.zeros((count, encoder.shape.width), np.float32) if encoder else rows.inputs,
+        texts=texts,
+        embeddings=embeddings,
         labels=np.array([index[label] for label in rows.labels], np.int32),
-        groups=fingerprints(tokens.ids if tokens else rows.inputs),
+        groups=groups,
         held_out=np.zeros(count, bool),
         added=np.zeros(count, bool),
     )

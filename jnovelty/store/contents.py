@@ -73,11 +73,11 @@ def read_manifest(version: Path) -> dict[str, Any]:
 def read(version: Path, weights: Path) -> Parts:
     """Raises ModelError with the bare fault, for the caller to put in context."""
     manifest = read_manifest(_whole(version))
+    config = _known_config(manifest)
     trees = {
         name: files.load_tree(_whole(weights / digest))
         for name, digest in manifest["weights"].items()
     }
-    config = _known_config(manifest)
     texts = np.array(json.loads((version / "texts.json").read_bytes()), object)
     return Parts(
         config=config,

@@ -91,13 +91,7 @@ def _read_version(folder: Path, number: int) -> Parts:
 def check_destination(folder: Path, overwrite: bool, successor: Parts | None = None) -> None:
     """Refuse a folder of other things, and a model that `successor` was not made from."""
     if holds_model(folder):
-        try:
-            current = folder / VERSIONS / str(read_pointer(folder).versions[-1])
-            identity = contents.read_manifest(current)["history"][-1]["id"]
-        except NewerFormatError:
-            raise
-        except (ModelError, OSError, ValueError, LookupError, TypeError):
-            identity = None
+        identity = _current_identity(folder)
         if overwrite or (successor and any(entry["id"] == identity for entry in successor.history)):
             return
         raise ModelError(
@@ -108,6 +102,17 @@ def check_destination(folder: Path, overwrite: bool, successor: Parts | None = N
         )
     if folder.exists() and not (folder.is_dir() and _is_ours_or_empty(folder)):
         raise ModelError(f"{folder} exists and is not a model. Choose a new or empty folder")
+
+
+def _current_identity(folder: Path) -> str | None:
+    """Read without the weights. None if there is no model, or it is too damaged to tell."""
+    try:
+        current = folder / VERSIONS / str(read_pointer(folder).versions[-1])
+        return contents.read_manifest(current)["history"][-1]["id"]
+    except NewerFormatError:
+        raise
+    except (ModelError, OSError, ValueError, LookupError, TypeError):
+        return None
 
 
 def _is_ours_or_empty(folder: Path) -> bool:
@@ -160,10 +165,10 @@ def save(folder: Path, parts: Parts, overwrite: bool) -> int:
     check_destination(folder, overwrite, parts)
     with writing(folder):
         check_destination(folder, overwrite, parts)  # again, now that no one else can write
-        with suppress(ModelError):  # saving twice should not push out an earlier version
-            current, pointer = load(folder)
-            if current.identity == parts.identity:
-                return pointer.versions[-1]
+        # Saving twice should not push out an earlier version, but does replace a damaged one.
+        if _current_identity(folder) == parts.identity:
+            with suppress(ModelError):
+                return load(folder)[1].versions[-1]
         return commit(folder, parts)
 
 

@@ -107,6 +107,7 @@ def _run(
     total = per_epoch * max(schedule.epochs, math.ceil(schedule.min_steps / per_epoch))
     state: TrainState = step.start(head, blocks)
     done, state = checkpoints.restore(state) if checkpoints else (0, state)
+    state = step.replicated(state)
     saved_at, saving_took = time.monotonic(), 0.0
 
     with progress.bar("training", total, "step", done) as bar:

@@ -55,6 +55,12 @@ def start(classifier: Weights, encoder: Weights) -> TrainState:
     return jax.tree.map(np.array, TrainState(params, _ADAM.init(params)))
 
 
+def replicated(state: TrainState) -> TrainState:
+    """On every device, as a step returns it. Else the second step would be compiled again."""
+    mesh = Mesh(jax.local_devices(), ("devices",))
+    return jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
+
+
 def loss(
     params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned | None
 ) -> Float[Array, ""]:
@@ -127,10 +133,6 @@ def take_step(
         filler = np.zeros((-len(field) % devices, *field.shape[1:]), field.dtype)
         return np.concatenate([field, filler]).reshape(devices, -1, *field.shape[1:])
 
-    if isinstance(state.params["head"]["bias"], np.ndarray):
-        # Placed as the step will return it, or the second step would be compiled again.
-        mesh = Mesh(jax.local_devices(), ("devices",))
-        state = jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
     state, value = _compiled(tuned)(
         state, fixed, Batch(*map(deal, batch)), rates, np.array(seed, np.uint32)
     )
