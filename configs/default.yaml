@@ -24,10 +24,14 @@ tuning:
   head_learning_rate: null  # null is 1 / the width
   weight_decay: 0.01
   dropout: 0.1
+  objective: plain          # or placeholder: PROSER's dummy classes and manifold mixup
   cache_mb: 2048            # memory for the outputs of the frozen layers
 
 detectors:
   kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance
   kernel_ridge: 0.3
+  ngrams: false         # kernel also reads each text's n-grams, and takes the next two settings
+  ngram_ridge: 0.1
+  ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding

@@ -26,6 +26,7 @@ Count = Annotated[Whole, Field(ge=1)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(lt=1)]
+Objective: TypeAlias = Literal["plain", "placeholder"]
 TuneLayers: TypeAlias = Whole | Literal["all"]
 
 
@@ -48,12 +49,16 @@ class TuningConfig(Schedule):
     learning_rate: Positive | None
     head_learning_rate: Positive | None
     dropout: Share
+    objective: Objective
     cache_mb: Whole
 
 
 class DetectorConfig(_Section):
     kernel_gamma: Positive
     kernel_ridge: Positive
+    ngrams: bool
+    ngram_ridge: Positive
+    ngram_embedding_share: Amount
     neighbours: Count
     shrinkage: Annotated[Positive, Field(le=1)]
 

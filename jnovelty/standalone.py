@@ -35,6 +35,8 @@ def fit_detector(
     needs. `options` are keys of the config's `detectors` section.
     """
     config = load_config({"detectors": options or {}}, seed=seed)
+    if config.detectors.ngrams:
+        raise InputError("n-grams need texts: give them to `train`")
     features, groups = _features(method, embeddings, logits)
     ids = np.asarray(labels)
     if ids.shape != groups.shape or not ids.size or ids.dtype.kind not in "iu":

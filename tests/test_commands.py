@@ -24,6 +24,7 @@ from helpers import (
 
 import jnovelty
 from jnovelty.commands import options
+from jnovelty.config import STRATEGIES
 from jnovelty.data import spool
 from jnovelty.detectors import DETECTORS
 from jnovelty.loop import detect
@@ -206,9 +207,11 @@ def test_wrong_use(saved, command, message):
 
 def test_help_lists_every_detector_and_needs_no_jax():
     assert options.METHODS.replace(" or ", ", ").split(", ") == list(DETECTORS)
+    assert options.STRATEGIES == STRATEGIES
     script = (
         "import sys; from jnovelty.commands import main\n"
         "for name in main.commands: main([name, '--help'], standalone_mode=False)\n"
+        "main(['benchmark', 'novelty-task', '--help'], standalone_mode=False)\n"
         "print('jax' in sys.modules)"
     )
     assert python("-c", script).endswith("False\n")
@@ -216,7 +219,16 @@ def test_help_lists_every_detector_and_needs_no_jax():
 
 
 def test_imports_point_one_way():
-    order = ["__main__", "commands", "estimator", "model", "standalone", "evaluation", "loop"]
+    order = [
+        "__main__",
+        "commands",
+        "reports",
+        "estimator",
+        "model",
+        "standalone",
+        "evaluation",
+        "loop",
+    ]
     order += ["store", "parts", "detectors", "training", "encoders", "data", "config", "files"]
     order += ["progress", "errors"]
     package = Path(jnovelty.__file__).parent

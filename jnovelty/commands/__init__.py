@@ -14,6 +14,7 @@ import click
 
 import jnovelty
 from jnovelty.commands.accommodate import accommodate, forget
+from jnovelty.commands.benchmark import benchmark
 from jnovelty.commands.demo import demo
 from jnovelty.commands.detect import detect
 from jnovelty.commands.evaluate import evaluate
@@ -58,7 +59,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, detect, accommodate, evaluate, forget, info, rollback, split, demo],
+    commands=[train, detect, accommodate, evaluate, forget, info, rollback, split, benchmark, demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(jnovelty.__version__, prog_name="jnovelty")

@@ -16,7 +16,7 @@ from jnovelty.errors import counted, listing
 @options.model
 @click.option(
     "--strategy",
-    type=click.Choice(["instant", "sampled", "finetune", "retrain"]),
+    type=click.Choice(options.STRATEGIES),
     default="instant",
     show_default=True,
     help="instant leaves the encoder alone. sampled trains on the feedback and some old rows, "

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
 METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
-    "knn or random"
+    "knn, placeholder, fewshot or random"
 )
+STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 
 model = click.option(
     "--model",
@@ -43,6 +44,13 @@ rate = click.option(
     help="The share of known texts that may be flagged.  [default: 0.10]",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+config = click.option(
+    "--config",
+    default="default",
+    show_default=True,
+    metavar="NAME|FILE",
+    help="A preset (authorship, default, paper) or a YAML file.",
+)
 encoder = click.option(
     "--encoder", metavar="ID|DIR", help="A BERT checkpoint, by hub name or folder."
 )
@@ -64,11 +72,13 @@ tune_layers = click.option(
 )
 
 
-def table(argument: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def table(
+    argument: str, kind: click.Path = DATA
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """The data argument and how to read it, as one `source`. Its path is "" if none was given."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        @click.argument("data", type=DATA, required=False, metavar=argument)
+        @click.argument("data", type=kind, required=False, metavar=argument)
         @click.option(
             "--text-column",
             default="text",

@@ -14,13 +14,7 @@ from jnovelty.errors import ModelError, counted
 
 @click.command()
 @options.model
-@click.option(
-    "--config",
-    default="default",
-    show_default=True,
-    metavar="NAME|FILE",
-    help="A preset (default, paper) or a YAML file.",
-)
+@options.config
 @options.encoder
 @options.tune_layers
 @click.option(

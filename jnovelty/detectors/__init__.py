@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jnovelty.config import DetectorConfig
-from jnovelty.detectors import kernel, knn, logits, means
+from jnovelty.detectors import fewshot, kernel, knn, logits, means, placeholder, sparse_kernel
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
 from jnovelty.errors import InputError
 
@@ -22,21 +22,28 @@ DETECTORS = {
     "mahdist-embedding": means.MAHDIST,
     "energy": logits.ENERGY,
     "knn": knn.KNN,
+    "placeholder": placeholder.PLACEHOLDER,
+    "fewshot": fewshot.FEWSHOT,
     "random": logits.RANDOM,
 }
+# The forms that some take in a model whose config asks for n-grams.
+WITH_NGRAMS = {"kernel": sparse_kernel.SPARSE_KERNEL}
 
 # Rows scored at a time: two compiled shapes, and no rows-by-examples array.
 _FEW, _MANY = 8, 256
 
 
 def find(method: str, features: Features | None = None) -> Detector:
-    """The detector of that name, provided that `features` meet its needs."""
+    """The detector of that name, in its form for `features`, provided that they meet its needs."""
     if method not in DETECTORS:
         raise InputError(f"unknown method {method!r}. Choose from: {', '.join(DETECTORS)}")
-    for need in DETECTORS[method].needs:
-        if features is not None and getattr(features, need) is None:
+    if features is None:
+        return DETECTORS[method]
+    detector = DETECTORS[method] if features.ngrams is None else WITH_NGRAMS[method]
+    for need in detector.needs:
+        if getattr(features, need) is None:
             raise InputError(f"the method {method!r} needs {need}, and none were given")
-    return DETECTORS[method]
+    return detector
 
 
 def fit(method: str, examples: Examples, config: DetectorConfig, seed: int) -> State:
@@ -47,7 +54,12 @@ def fit(method: str, examples: Examples, config: DetectorConfig, seed: int) -> S
 def score(method: str, state: State, features: Features) -> Scores:
     if not len(features.ids):
         return np.empty(0, np.float32), np.empty(0, np.int32)
-    novelty, nearest = in_blocks(_compiled(find(method, features)), state, features)
+    detector = find(method, features)
+    novelty, nearest = (
+        in_blocks(_compiled(detector), state, features)
+        if detector.jitted
+        else detector.score(state, features)
+    )
     if (bad := np.flatnonzero(~np.isfinite(novelty))).size:
         # NaN compares as false with any threshold, and would pass for known.
         raise InputError(

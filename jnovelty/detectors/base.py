@@ -23,6 +23,7 @@ class Features(NamedTuple):
     embeddings: Float[Any, "rows width"]
     logits: Float[Any, "rows classes"]
     ids: UInt32[Any, " rows"]  # a hash of the content, to draw random numbers from
+    ngrams: Any = None  # a sparse matrix, rows by hashed n-grams
 
     def take(self, which: Any) -> "Features":
         return jax.tree.map(lambda field: field[which], self)
@@ -49,6 +50,9 @@ class Detector:
     score: Callable[[State, Features], Scores]
     # As `fit`, and also each example's scores had its group been left out.
     fit_left_out: Callable[[Examples, DetectorConfig], tuple[State, Scores]] | None = None
+    # A last change to the state, given its scores of known texts that it has not seen.
+    adjust: Callable[[State, Float[np.ndarray, " held_out"]], State] | None = None
+    jitted: bool = True  # False for a `score` that runs on the host
 
 
 def dot(a: Float[Array, "n k"], b: Float[Array, "k m"]) -> Float[Array, "n m"]:

@@ -1,6 +1,6 @@
 """Changing a model's classes: learning from feedback, and forgetting."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -11,12 +11,13 @@ from jaxtyping import Bool, Int
 from jnovelty.config import STRATEGIES, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, check_size, learnable, warn_of_lookalikes
-from jnovelty.encoders.encoder import split_blocks
+from jnovelty.encoders.encoder import Encoder, split_blocks
 from jnovelty.errors import AccuracyDropError, InputError, counted, listing, warn
 from jnovelty.loop import fitting, learning
 from jnovelty.loop.detect import check_kind
 from jnovelty.parts import Memory, Parts
 from jnovelty.training import head
+from jnovelty.training.tuning import PLAIN, Run
 
 
 def accommodate(
@@ -29,7 +30,34 @@ def accommodate(
     """The model that also knows the feedback. Its last history entry is the report."""
     parts = _configured(old, strategy, tune_layers, max_drop)
     check_kind(old, feedback.inputs, feedback.source)
-    rows = learnable(feedback)
+    feedback = learnable(feedback)
+    parts, kept = learned(parts, feedback, strategy)
+    parts = fitting.refitted(parts)
+    accuracy = _old_accuracy(old, parts, kept)
+    if max_drop is not None:
+        _check_drop(accuracy, strategy, max_drop)
+    report = learning.event(
+        "accommodate",
+        strategy=strategy,
+        rows=len(feedback.labels),
+        added=list(parts.classes[len(old.classes) :]),
+        corrected=int((~kept).sum()),
+        old_class_accuracy=accuracy,
+    )
+    return replace(parts, history=(*old.history, report))
+
+
+def learned(
+    old: Parts,
+    rows: Rows,
+    strategy: str,
+    run: Run = PLAIN,
+    encode: Callable[[Encoder | None, Memory], Memory] = learning.encoded,
+) -> tuple[Parts, Bool[np.ndarray, " rows"]]:
+    """The model with `learnable` rows learned but its detectors stale, and which old rows stay.
+
+    A caller that has the embeddings already can supply them through `encode`.
+    """
     added = sorted(set(rows.labels) - set(old.classes))
     classes = (*old.classes, *added)
     check_size(rows.source, len(old.memory.labels) + len(rows.labels), len(classes))
@@ -48,22 +76,9 @@ def accommodate(
             "They stay held out, to keep the false-alarm rate true"
         )
 
-    memory = old.memory.take(kept).extended(learning.encoded(old.encoder, new))
-    parts = replace(parts, classes=classes, memory=memory)
-    parts = fitting.refitted(_learn(parts, strategy, fed & ~memory.held_out, len(old.classes)))
-
-    accuracy = _old_accuracy(old, parts, kept)
-    if max_drop is not None:
-        _check_drop(accuracy, strategy, max_drop)
-    report = learning.event(
-        "accommodate",
-        strategy=strategy,
-        rows=len(rows.labels),
-        added=added,
-        corrected=int((~kept).sum()),
-        old_class_accuracy=accuracy,
-    )
-    return replace(parts, history=(*old.history, report))
+    memory = old.memory.take(kept).extended(encode(old.encoder, new))
+    parts = replace(old, classes=classes, memory=memory)
+    return _learn(parts, strategy, fed & ~memory.held_out, len(old.classes), run), kept
 
 
 def _configured(
@@ -106,7 +121,9 @@ def _check_classes(memory: Memory, classes: Sequence[str], source: str) -> None:
         )
 
 
-def _learn(parts: Parts, strategy: str, fed: Bool[np.ndarray, " rows"], old_classes: int) -> Parts:
+def _learn(
+    parts: Parts, strategy: str, fed: Bool[np.ndarray, " rows"], old_classes: int, run: Run
+) -> Parts:
     memory, encoder = parts.memory, parts.encoder
     if strategy == "instant":
         return learning.with_new_head(parts)
@@ -114,7 +131,7 @@ def _learn(parts: Parts, strategy: str, fed: Bool[np.ndarray, " rows"], old_clas
         if encoder and encoder.tuned:
             encoder = replace(encoder, tuned={})
             memory = memory if parts.config.tune_layers else learning.encoded(encoder, memory)
-        return learning.trained_afresh(replace(parts, encoder=encoder, memory=memory))
+        return learning.trained_afresh(replace(parts, encoder=encoder, memory=memory), run)
     if not fed.any():
         raise InputError("the feedback holds no text that may be trained on. Give new texts")
     rows = fed.copy()
@@ -122,7 +139,7 @@ def _learn(parts: Parts, strategy: str, fed: Bool[np.ndarray, " rows"], old_clas
         rows |= _replay(memory, fed, old_classes, parts.config.seed)
     # The head goes first: its new columns are still empty, and would mislead the layers.
     widened = replace(parts, head=head.widened(parts.head, len(parts.classes)))
-    return learning.fine_tuned(learning.with_trained_head(widened, rows), rows)
+    return learning.fine_tuned(learning.with_trained_head(widened, rows), rows, run)
 
 
 def _replay(

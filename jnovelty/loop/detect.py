@@ -71,7 +71,7 @@ def score(parts: Parts, method: str, fitted: Fitted, inputs: Inputs, explain: bo
     else:
         embeddings = inputs.reshape(-1, parts.memory.embeddings.shape[1])
         groups, truncated, blank = fingerprints(inputs), none, none
-    features = fitting.features(parts, embeddings, groups)
+    features = fitting.features(parts, method, inputs, embeddings, groups)
     novelty, nearest = detectors.score(method, fitted.state, features)
     novelty = novelty.astype(float)
     if fitted.calibration.size:

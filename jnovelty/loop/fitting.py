@@ -4,37 +4,57 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, Shaped
 
 from jnovelty import detectors
 from jnovelty.data import splits
 from jnovelty.detectors.base import Examples, Features
+from jnovelty.encoders.ngrams import ngrams
 from jnovelty.errors import listing, warn
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.training import head
 
 
 def features(
-    parts: Parts, embeddings: Float[np.ndarray, "rows width"], groups: splits.Groups
+    parts: Parts,
+    method: str,
+    texts: Shaped[np.ndarray, " rows"],
+    embeddings: Float[np.ndarray, "rows width"],
+    groups: splits.Groups,
 ) -> Features:
-    return Features(embeddings, head.logits(parts.head, embeddings), groups.astype(np.uint32))
+    """What `method` reads. N-grams are not stored, but found again where they are used."""
+    return Features(
+        embeddings,
+        head.logits(parts.head, embeddings),
+        groups.astype(np.uint32),
+        ngrams(texts) if _reads_ngrams(parts, method) else None,
+    )
+
+
+def _reads_ngrams(parts: Parts, method: str) -> bool:
+    return parts.config.detectors.ngrams and method in detectors.WITH_NGRAMS
+
+
+def examples(parts: Parts, method: str) -> Examples:
+    """The whole memory, as `method` reads it."""
+    memory = parts.memory
+    known = features(parts, method, memory.texts, memory.embeddings, memory.groups)
+    return Examples(known, memory.labels, memory.groups, len(parts.classes))
 
 
 def fit_detector(parts: Parts, method: str) -> Fitted:
-    memory, config = parts.memory, parts.config
-    known = features(parts, memory.embeddings, memory.groups)
-    examples = Examples(known, memory.labels, memory.groups, len(parts.classes))
-    leave_out = detectors.find(method, known).fit_left_out
-    if leave_out and _may_leave_out(parts):
-        state, (novelty, nearest) = leave_out(examples, config.detectors)
+    memory, config, given = parts.memory, parts.config, examples(parts, method)
+    known = given.features
+    detector, rows = detectors.find(method, known), calibrating(parts, method)
+    if detector.fit_left_out and _may_leave_out(parts, method):
+        state, (novelty, nearest) = detector.fit_left_out(given, config.detectors)
     else:
-        state = detectors.fit(
-            method, examples.take(~memory.held_out), config.detectors, config.seed
-        )
+        state = detectors.fit(method, given.take(~memory.held_out), config.detectors, config.seed)
+        if detector.adjust and rows.size:
+            state = detector.adjust(state, detectors.score(method, state, known.take(rows))[0])
         novelty, nearest = np.zeros(len(memory.labels)), np.full(len(memory.labels), -1)
         probed = _probed(memory)
         novelty[probed], nearest[probed] = detectors.score(method, state, known.take(probed))
-    rows = calibrating(parts, method)
     _warn_of_uncovered(parts, method, rows)
     return Fitted(jax.device_put(state), np.sort(novelty[rows]), nearest.astype(np.int32))
 
@@ -53,15 +73,16 @@ def _warn_of_uncovered(parts: Parts, method: str, rows: Int[np.ndarray, " known"
         )
 
 
-def _may_leave_out(parts: Parts) -> bool:
+def _may_leave_out(parts: Parts, method: str) -> bool:
     # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
-    return not parts.own_validation and not (parts.encoder and parts.encoder.tuned)
+    tuned = parts.encoder and parts.encoder.tuned
+    return not (tuned or parts.own_validation or _reads_ngrams(parts, method))
 
 
 def calibrating(parts: Parts, method: str) -> Int[np.ndarray, " known"]:
     """The memory rows whose scores set a method's threshold, one for each group of duplicates."""
     memory = parts.memory
-    everything = detectors.find(method).fit_left_out and _may_leave_out(parts)
+    everything = detectors.find(method).fit_left_out and _may_leave_out(parts, method)
     rows = np.flatnonzero(~memory.added if everything else memory.held_out)
     return rows[np.unique(memory.groups[rows], return_index=True)[1]]
 

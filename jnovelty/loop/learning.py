@@ -15,7 +15,6 @@ from jnovelty.encoders.encoder import Encoder, Tokens, embed, tokenize
 from jnovelty.errors import counted, listing, warn
 from jnovelty.parts import Memory, Parts
 from jnovelty.training import fit, head, tuning
-from jnovelty.training.checkpoints import Checkpoints
 
 
 def event(action: str, **details: object) -> dict[str, Any]:
@@ -102,25 +101,25 @@ def with_new_head(parts: Parts) -> Parts:
     return with_trained_head(replace(parts, head=untrained), rows)
 
 
-def fine_tuned(
-    parts: Parts, rows: Bool[np.ndarray, " rows"], checkpoints: Checkpoints | None = None
-) -> Parts:
+def fine_tuned(parts: Parts, rows: Bool[np.ndarray, " rows"], run: tuning.Run) -> Parts:
     """The head and the layers to tune, if any, trained on some rows. Encodes the memory anew."""
     encoder, memory, config = parts.encoder, parts.memory, parts.config
     if encoder is None or not config.tune_layers:
         return parts
-    ids, chosen = tokenize(encoder, memory.texts).ids, _distinct(memory, rows)
-    encoder, trained, embeddings = tuning.tune(
-        encoder, parts.head, ids, chosen, memory.labels, config, checkpoints
+    frozen, chosen = run.frozen or tuning.Frozen(encoder, config), _distinct(memory, rows)
+    ids = tokenize(encoder, memory.texts[chosen]).ids
+    encoder, trained = tuning.tune(
+        encoder, frozen, parts.head, ids, memory.labels[chosen], config, run.checkpoints
     )
-    return replace(
-        parts, encoder=encoder, head=trained, memory=memory._replace(embeddings=embeddings)
-    )
+    if run.encode_memory:
+        embeddings = frozen.embed(encoder, tokenize(encoder, memory.texts).ids)
+        memory = memory._replace(embeddings=embeddings)
+    return replace(parts, encoder=encoder, head=trained, memory=memory)
 
 
-def trained_afresh(parts: Parts, checkpoints: Checkpoints | None = None) -> Parts:
+def trained_afresh(parts: Parts, run: tuning.Run) -> Parts:
     """From an untuned encoder. Unless layers are to be tuned, the memory must be encoded by it."""
     if parts.encoder is None or not parts.config.tune_layers:
         return with_new_head(parts)
     untrained = head.for_tuning(parts.encoder.shape.width, len(parts.classes))
-    return fine_tuned(replace(parts, head=untrained), ~parts.memory.held_out, checkpoints)
+    return fine_tuned(replace(parts, head=untrained), ~parts.memory.held_out, run)

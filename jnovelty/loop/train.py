@@ -18,6 +18,7 @@ from jnovelty.errors import InputError, listing
 from jnovelty.loop import fitting, learning
 from jnovelty.parts import Parts
 from jnovelty.training.checkpoints import Checkpoints
+from jnovelty.training.tuning import Run
 
 
 def configure(
@@ -41,6 +42,8 @@ def configure(
         detectors.find(method)
     if not are_texts(rows.inputs) and (name or config.tune_layers):
         raise InputError(f"{rows.source} holds vectors, so there is no encoder to choose or tune")
+    if not are_texts(rows.inputs) and config.detectors.ngrams:
+        raise InputError(f"{rows.source} holds vectors, and this config needs texts for n-grams")
     return config
 
 
@@ -81,7 +84,7 @@ def train(
     saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
     if not config.tune_layers:
         parts = replace(parts, memory=learning.encoded(encoder, memory))
-    return fitting.refitted(learning.trained_afresh(parts, saver))
+    return fitting.refitted(learning.trained_afresh(parts, Run(saver)))
 
 
 def _of_known_classes(validation: Rows, training: Rows) -> Rows:

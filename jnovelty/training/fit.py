@@ -15,7 +15,7 @@ from jnovelty.data import splits
 from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
 from jnovelty.errors import InputError
-from jnovelty.training import step
+from jnovelty.training import placeholders, step
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.step import Batch, Rates, TrainState, Tuned
 
@@ -60,7 +60,12 @@ def fit_tuned(
         decay=schedule.weight_decay,
     )
     blocks = {name: weights[name] for name in tuned.blocks}
-    params = _run(tuned, head, blocks, task, schedule, rates, config.seed, checkpoints)
+    start = dict(head)
+    if tuned.objective == "placeholder":  # they shape the encoder, and are then dropped
+        rng = np.random.default_rng(config.seed)
+        start["dummies"] = placeholders.untrained(tuned.shape.width, rng)
+    params = _run(tuned, start, blocks, task, schedule, rates, config.seed, checkpoints)
+    params["head"].pop("dummies", None)
     return head | params["head"], params["encoder"]
 
 

@@ -7,9 +7,9 @@ from jaxtyping import Float
 
 from jnovelty.encoders.bert import Weights
 
-# `centre` and `scale` are fixed, and bring each coordinate to about unit size, so that one
-# learning rate suits any encoder and any user's vectors.
-TRAINED = ("kernel", "bias")
+# These bring each coordinate to about unit size, so that one learning rate suits any encoder and
+# any user's vectors.
+FIXED = ("centre", "scale")
 
 
 def for_embeddings(embeddings: Float[np.ndarray, "rows width"], classes: int) -> Weights:
@@ -42,6 +42,10 @@ def widened(head: Weights, classes: int) -> Weights:
     }
 
 
+def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows width"]:
+    return (embeddings - head["centre"]) * head["scale"]
+
+
 def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows classes"]:
     """For NumPy or JAX arrays."""
-    return ((embeddings - head["centre"]) * head["scale"]) @ head["kernel"] + head["bias"]
+    return standardised(head, embeddings) @ head["kernel"] + head["bias"]

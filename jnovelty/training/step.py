@@ -11,9 +11,10 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
+from jnovelty.config import Objective
 from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Architecture, Dropout, Layout, Pooling, Weights
-from jnovelty.training import head
+from jnovelty.training import head, placeholders
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
 # From this many tokens a text, recompute each layer in the backward pass rather than keep it.
@@ -27,6 +28,7 @@ class Tuned(NamedTuple):
     blocks: tuple[str, ...]
     pooling: Pooling
     dropout: float
+    objective: Objective = "plain"
 
 
 class Batch(NamedTuple):
@@ -50,7 +52,8 @@ class TrainState(NamedTuple):
 
 
 def start(classifier: Weights, encoder: Weights) -> TrainState:
-    params = {"head": {name: classifier[name] for name in head.TRAINED}, "encoder": encoder}
+    trained = {name: array for name, array in classifier.items() if name not in head.FIXED}
+    params = {"head": trained, "encoder": encoder}
     # On the host, so that donating the state cannot free the arrays of the model it came from.
     return jax.tree.map(np.array, TrainState(params, _ADAM.init(params)))
 
@@ -64,26 +67,62 @@ def replicated(state: TrainState) -> TrainState:
 def loss(
     params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned | None
 ) -> Float[Array, ""]:
-    x = batch.inputs if tuned is None else _embed(params["encoder"], batch, key, tuned)
-    logits = head.logits(fixed | params["head"], x)
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
+    classifier = fixed | params["head"]
+    if tuned and tuned.objective == "placeholder":
+        return _placeholder_loss(params["encoder"], classifier, batch, key, tuned)
+    x = batch.inputs
+    if tuned:
+        x = _through(params["encoder"], x, batch.lengths, key, tuned, slice(None))
+    losses = optax.softmax_cross_entropy_with_integer_labels(
+        head.logits(classifier, x), batch.labels
+    )
     return jnp.sum(losses * batch.shares)
 
 
-def _embed(
-    weights: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
-) -> Float[Array, "rows width"]:
+def _placeholder_loss(
+    weights: Weights, classifier: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
+) -> Float[Array, ""]:
+    """Manifold mixup: pairs of rows are also mixed, two thirds of the way up the tuned blocks."""
+    middle, rows = 2 * len(tuned.blocks) // 3, len(batch.labels)
+    first, second = slice(0, rows - 1, 2), slice(1, rows, 2)
+    x = _through(weights, batch.inputs, batch.lengths, key, tuned, slice(middle))
+    x = jnp.where(jnp.arange(x.shape[1])[:, None] < batch.lengths[:, None, None], x, 0)
+    own = jax.random.fold_in(key, len(tuned.blocks) + 1)
+    share = jax.random.beta(own, placeholders.CONCENTRATION, placeholders.CONCENTRATION)
+    x = jnp.concatenate([x, share * x[first] + (1 - share) * x[second]])
+    lengths = jnp.append(batch.lengths, jnp.maximum(batch.lengths[first], batch.lengths[second]))
+    x = _through(weights, x, lengths, key, tuned, slice(middle, None))
+
+    logits = head.logits(classifier, x)
+    dummy = placeholders.best_dummy(classifier["dummies"], head.standardised(classifier, x))
+    known = placeholders.known_losses(logits[:rows], dummy[:rows], batch.labels)
+    pairs = batch.labels[first], batch.labels[second]
+    mixed = placeholders.mixture_losses(logits[rows:], dummy[rows:], pairs)
+    return jnp.sum(known * batch.shares) + 2 * jnp.sum(mixed * batch.shares[second])
+
+
+def _through(
+    weights: Weights,
+    x: Shaped[Array, "rows tokens ..."],
+    lengths: Int[Array, " rows"],
+    key: PRNGKeyArray,
+    tuned: Tuned,
+    blocks: slice,
+) -> Float[Array, "rows ... width"]:
+    """Some of the tuned blocks. A slice that is open at the top ends in the pooled embeddings."""
+
     def dropout(index: int) -> Dropout | None:
         return Dropout(tuned.dropout, jax.random.fold_in(key, index)) if tuned.dropout else None
 
-    rows, positions = jnp.indices(batch.inputs.shape[:2])
-    real = positions < batch.lengths[:, None]
+    rows, positions = jnp.indices(x.shape[:2])
+    real = positions < lengths[:, None]
     layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0))
-    x = batch.inputs
-    for index, name in enumerate(tuned.blocks):
+    for index, name in list(enumerate(tuned.blocks))[blocks]:
         block = partial(bert.apply_block, tuned.shape, dropout=dropout(index))
         run = jax.checkpoint(block) if x.shape[1] >= _RECOMPUTE_TOKENS else block
         x = run(weights[name], x, layout)
+    if blocks.stop is not None:
+        return x
     return bert.drop(bert.pool(x, layout, len(x), tuned.pooling), dropout(len(tuned.blocks)), 0)
 
 

@@ -1,6 +1,7 @@
 """Fine-tuning an encoder, with the outputs of its frozen blocks computed once."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -15,44 +16,75 @@ from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.step import Tuned
 
 
+class Frozen:
+    """The blocks below the tuned ones. It keeps their outputs until `cache_mb` is used up."""
+
+    def __init__(self, encoder: Encoder, config: Config) -> None:
+        self._encoder, self._room = encoder, config.tuning.cache_mb << 20
+        self._blocks, self.above = split_blocks(encoder.shape, config.tune_layers)
+        self._kept: dict[bytes, Float[np.ndarray, "length width"]] = {}
+
+    def keep(self, ids: Sequences) -> None:
+        """Run as many of these texts as there is room for, in batches that pack well."""
+        new = {key: text for text in ids if (key := text.tobytes()) not in self._kept}
+        sizes = np.cumsum([len(text) * self._encoder.shape.width * 4 for text in new.values()])
+        if self._blocks and (count := int(np.sum(sizes <= self._room))):
+            states = hidden_states(self._encoder, list(new.values())[:count], self._blocks)
+            self._kept.update(zip(new, states, strict=False))
+            self._room -= int(sizes[count - 1])
+
+    def outputs(self, ids: Sequences) -> Sequences:
+        if not self._blocks:
+            return ids
+        new = {key: text for text in ids if (key := text.tobytes()) not in self._kept}
+        states = hidden_states(self._encoder, list(new.values()), self._blocks)
+        fresh = dict(zip(new, states, strict=True))
+        return [fresh[key] if (key := text.tobytes()) in fresh else self._kept[key] for text in ids]
+
+    def embed(self, tuned: Encoder, ids: Sequences) -> Float[np.ndarray, "texts width"]:
+        """The embeddings of an encoder that differs from this one only above these blocks."""
+        kept = np.array([text.tobytes() in self._kept for text in ids], bool)
+        embeddings = np.empty((len(ids), tuned.shape.width), np.float32)
+        known, rest = (
+            [ids[row] for row in np.flatnonzero(rows).tolist()] for rows in (kept, ~kept)
+        )
+        embeddings[kept] = embed(tuned, self.outputs(known), self.above)
+        embeddings[~kept] = embed(tuned, rest)
+        return embeddings
+
+
+class Run(NamedTuple):
+    """What fine-tuning may draw on, or leave out. None of it changes the weights."""
+
+    checkpoints: Checkpoints | None = None
+    frozen: Frozen | None = None  # shared by runs that start from one encoder
+    encode_memory: bool = True  # False leaves it stale, for a model whose head alone is asked
+
+
+PLAIN = Run()
+
+
 def tune(
     encoder: Encoder,
+    frozen: Frozen,
     head: Weights,
     ids: Sequences,
-    rows: Int[np.ndarray, " trained"],
     labels: splits.Labels,
     config: Config,
-    checkpoints: Checkpoints | None = None,
-) -> tuple[Encoder, Weights, Float[np.ndarray, "texts width"]]:
-    """Train on `rows` of the texts. Gives the new encoder and head, and every text's embedding."""
-    frozen, blocks = split_blocks(encoder.shape, config.tune_layers)
-    lengths = np.array([len(ids[row]) for row in rows], np.int32)
-    fits = (
-        np.cumsum(lengths, dtype=np.int64) * encoder.shape.width * 4 <= config.tuning.cache_mb << 20
-    )
-
-    def through_frozen(which: list[int]) -> dict[int, Shaped[np.ndarray, "length ..."]]:
-        sequences = [ids[row] for row in which]
-        states = hidden_states(encoder, sequences, frozen) if frozen else sequences
-        return dict(zip(which, states, strict=True))
-
-    # It lives only as long as this call, in which the frozen weights cannot change.
-    cache = through_frozen(rows[fits].tolist())
+    checkpoints: Checkpoints | None,
+) -> tuple[Encoder, Weights]:
+    """The encoder and the head, trained on these texts."""
+    frozen.keep(ids)
 
     def fetch(batch: Int[np.ndarray, " batch"]) -> Shaped[np.ndarray, "batch tokens ..."]:
-        wanted = rows[batch].tolist()
-        fresh = through_frozen(sorted({row for row in wanted if row not in cache}))
-        return batching.one_a_row([cache[row] if row in cache else fresh[row] for row in wanted])
+        return batching.one_a_row(frozen.outputs([ids[row] for row in batch]))
 
-    task = fit.Task(fetch, lengths, labels[rows])
-    tuned = Tuned(encoder.shape, blocks, encoder.pooling, config.tuning.dropout)
+    task = fit.Task(fetch, np.array([len(text) for text in ids], np.int32), labels)
+    settings = config.tuning
+    tuned = Tuned(
+        encoder.shape, frozen.above, encoder.pooling, settings.dropout, settings.objective
+    )
     head, weights = fit.fit_tuned(
         tuned, head, encoder.pretrained | encoder.tuned, task, config, checkpoints
     )
-
-    result = replace(encoder, tuned=encoder.tuned | weights)
-    embeddings = np.empty((len(ids), encoder.shape.width), np.float32)
-    rest = [row for row in range(len(ids)) if row not in cache]
-    embeddings[list(cache)] = embed(result, list(cache.values()), blocks)
-    embeddings[rest] = embed(result, [ids[row] for row in rest])
-    return result, head, embeddings
+    return replace(encoder, tuned=encoder.tuned | weights), head

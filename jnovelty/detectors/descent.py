@@ -1,0 +1,76 @@
+"""What the detectors that learn by gradient on stored embeddings have in common."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jnovelty.detectors.base import Examples, State
+from jnovelty.training.head import standardised
+
+_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
+
+
+class Pool(NamedTuple):
+    """Standardised examples, with classes numbered by first row so that names cannot matter."""
+
+    points: Float[np.ndarray, "rows width"]  # sorted by class
+    sizes: Int[np.ndarray, " classes"]
+    state: State  # "centre" and "scale", and "classes" to undo the numbering
+
+    def draw(
+        self, rng: np.random.Generator, classes: Int[np.ndarray, "*shape"]
+    ) -> Float[np.ndarray, "*shape width"]:
+        """A random example of each of these classes."""
+        starts = np.cumsum(self.sizes) - self.sizes
+        return self.points[starts[classes] + rng.integers(self.sizes[classes])]
+
+
+def pool(examples: Examples) -> Pool:
+    embeddings = examples.features.embeddings
+    classes = np.argsort(np.unique(examples.labels, return_index=True)[1])
+    labels = np.argsort(classes)[examples.labels]
+    variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
+    state = {
+        "centre": embeddings.mean(axis=0, dtype=np.float64).astype(np.float32),
+        "scale": np.float32(variance**-0.5),
+        "classes": classes.astype(np.int32),
+    }
+    points = standardised(state, embeddings[np.argsort(labels, kind="stable")])
+    return Pool(points, np.bincount(labels), state)
+
+
+def generator(key: PRNGKeyArray) -> np.random.Generator:
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+@partial(jax.jit, static_argnums=0)
+def _step(
+    loss: Callable[[State, Any], Float[Array, ""]],
+    params: State,
+    moments: optax.OptState,
+    batch: Any,
+    rate: float,
+) -> tuple[State, optax.OptState]:
+    updates, moments = _ADAM.update(jax.grad(loss)(params, batch), moments)
+    return jax.tree.map(lambda param, update: param - rate * update, params, updates), moments
+
+
+def minimise(
+    loss: Callable[[State, Any], Float[Array, ""]],
+    params: State,
+    draw: Callable[[], Any],
+    steps: int,
+    rate: float,
+) -> State:
+    """Adam on `steps` drawn batches of one shape, with the rate falling to 0."""
+    params = jax.tree.map(jnp.asarray, params)
+    moments = _ADAM.init(params)
+    for step in range(steps):
+        params, moments = _step(loss, params, moments, draw(), rate * (1 - step / steps))
+    return params

@@ -1,0 +1,1 @@
+"""The NoveltyTask (Varshney et al., 2023): detect, earn feedback, accommodate."""

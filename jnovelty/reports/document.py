@@ -1,0 +1,89 @@
+"""Tables and figures, and the Markdown and HTML that hold them."""
+
+import base64
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, told apart by colour-blind readers too; the markers do so in grey.
+COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555")
+MARKERS = "oxs^vD+*"
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    figure: Figure
+
+    @property
+    def address(self) -> str:
+        """The picture itself as a URL, so that the page is one file."""
+        svg = io.BytesIO()
+        with matplotlib.rc_context({"svg.hashsalt": "jnovelty"}):  # else its ids are random
+            self.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+def percent(value: float | None) -> str:
+    return "n/a" if value is None else f"{100 * value:.2f}"
+
+
+def panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, list[Axes]]:
+    """Side by side, on one scale."""
+    figure = Figure((max(6.5, 3.5 * len(titles)), 3.6), layout="constrained")
+    row = list(figure.subplots(1, len(titles), sharey=True, squeeze=False)[0])
+    for axes, title in zip(row, titles, strict=True):
+        axes.set(title=title, xlabel=x)
+        axes.grid(color="#e6e6e6")
+        axes.set_axisbelow(True)
+        axes.spines[["top", "right"]].set_visible(False)
+    row[0].set_ylabel(y)
+    return figure, row
+
+
+def style(index: int) -> dict[str, Any]:
+    """Hollow markers, so that a line that lies on another does not hide it."""
+    return {
+        "color": COLOURS[index % len(COLOURS)],
+        "marker": MARKERS[index % len(MARKERS)],
+        "markersize": 5,
+        "markerfacecolor": "none",
+        "linewidth": 1.4,
+    }
+
+
+def legend(figure: Figure) -> None:
+    handles, names = figure.axes[0].get_legend_handles_labels()
+    columns = min(len(names), int(figure.get_figwidth() / 1.45))
+    figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+
+
+def markdown(tables: Iterable[Table]) -> str:
+    lines = []
+    for table in tables:
+        rule = ["---", *["---:"] * (len(table.header) - 1)]
+        rows = [f"| {' | '.join(row)} |" for row in (table.header, rule, *table.rows)]
+        lines += [f"## {table.title}", "", *rows, ""]
+    return "\n".join(lines)
+
+
+def page(template: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("jnovelty.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(template).render(values)
