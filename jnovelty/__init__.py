@@ -15,6 +15,7 @@ from jnovelty.errors import (
 )
 
 if TYPE_CHECKING:
+    from jnovelty.detectors.base import Detector
     from jnovelty.detectors.calibration import p_values
     from jnovelty.estimator import NoveltyClassifier
     from jnovelty.evaluation.metrics import auroc, open_set_metrics
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AccuracyDropError",
     "Detections",
+    "Detector",
     "InputError",
     "JnoveltyError",
     "JnoveltyWarning",
@@ -44,6 +46,7 @@ __all__ = [
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
     "Detections": "loop.detect",
+    "Detector": "detectors.base",
     "Model": "model",
     "NoveltyClassifier": "estimator",
     "auroc": "evaluation.metrics",

@@ -75,6 +75,12 @@ class Config(_Section):
     tuning: TuningConfig
     detectors: DetectorConfig
 
+    @property
+    def training_settings(self) -> dict[str, Any]:
+        """Those that can change the trained weights."""
+        own = self.model_dump(exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}})
+        return own | {"ngrams": self.detectors.ngrams}  # they decide which texts are duplicates
+
 
 def _folder() -> Path:
     package = Path(__file__).parent

@@ -1,7 +1,8 @@
 """What jnovelty raises and warns, and the helpers that word it."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class JnoveltyError(Exception):
@@ -26,6 +27,14 @@ class JnoveltyWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, JnoveltyWarning, stacklevel=2)
+
+
+@contextmanager
+def quiet(pattern: str = "") -> Iterator[None]:
+    """Without those of our warnings that start with the pattern."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", pattern, JnoveltyWarning)
+        yield
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

@@ -11,7 +11,7 @@ from jnovelty.errors import InputError
 from jnovelty.evaluation.evaluate import evaluate
 from jnovelty.loop import accommodate, describe, detect, fitting
 from jnovelty.loop import train as training
-from jnovelty.loop.detect import Detections
+from jnovelty.loop.detect import Detections, Rule
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import folder
 
@@ -51,17 +51,18 @@ class Model:
         *,
         false_alarm_rate: float | None = None,
         budget: int | None = None,
+        published_rule: bool = False,
         explain: bool = False,
     ) -> Detections:
         """Classify texts, and flag those of no known class.
 
         About `false_alarm_rate` of known texts get flagged (default 0.10). With `budget`, just
-        that many texts do, the most novel. `explain` adds each one's nearest training texts.
+        that many texts do, the most novel. With `published_rule`, the method's own rule decides.
+        `explain` adds each one's nearest training texts.
         """
         inputs = as_inputs(texts)
-        return detect.detect(
-            self._parts, *self._detector(method), inputs, false_alarm_rate, budget, explain
-        )
+        rule = Rule(false_alarm_rate, budget, published_rule)
+        return detect.detect(self._parts, *self._detector(method), inputs, rule, explain)
 
     def evaluate(
         self,
@@ -70,10 +71,12 @@ class Model:
         method: str | None = None,
         *,
         false_alarm_rate: float | None = None,
+        published_rule: bool = False,
     ) -> dict[str, Any]:
         """Open-set figures on labelled texts. A label that the model does not know is novel."""
         rows = as_rows(texts, labels, "the test data")
-        return evaluate(self._parts, *self._detector(method), rows, false_alarm_rate)
+        rule = Rule(false_alarm_rate, published=published_rule)
+        return evaluate(self._parts, *self._detector(method), rows, rule)
 
     def accommodate(
         self,

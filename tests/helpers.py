@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -32,7 +33,7 @@ def refused(*arguments, stdin=None):
     result = CliRunner().invoke(main, [str(a) for a in arguments], stdin, catch_exceptions=False)
     assert result.exit_code != 0
     assert result.stdout == ""
-    assert result.stderr.count("Error: ") == 1
+    assert len(re.findall("^Error: ", result.stderr, re.MULTILINE)) == 1
     return result.stderr
 
 
@@ -42,6 +43,22 @@ def detected(*arguments, stdin=None):
 
 def reported(*arguments):
     return json.loads(run(*arguments, "--json").stdout)
+
+
+def options(**repeated):
+    return [x for name, values in repeated.items() for v in values for x in (f"--{name}", v)]
+
+
+def spy(monkeypatch, owner, name):
+    """The arguments of each call from now on."""
+    calls, original = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *a, **k: calls.append(a) or original(*a, **k))
+    return calls
+
+
+def blocks(page, language):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text("utf-8")
+    return re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def start(*arguments, **environment):

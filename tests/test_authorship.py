@@ -162,3 +162,21 @@ def test_the_preset_needs_texts():
     assert load_config("authorship").detectors.ngrams
     with pytest.raises(jnovelty.InputError, match="needs texts"):
         jnovelty.train(*toy.blobs(range(2), 5), config="authorship")
+
+
+@pytest.mark.parametrize(
+    "disguise", ["oak " * 300 + "{}", "{}"], ids=["long header", "other script"]
+)
+def test_texts_that_the_encoder_cannot_tell_apart_are_not_duplicates(styled, disguise):
+    runes = {} if "oak" in disguise else {ord("a") + n: 0x16A0 + n for n in range(26)}
+
+    def hidden(classes, each, seed=0):
+        texts, labels = toy.texts(classes, each, seed)
+        return [disguise.format(text).translate(runes) for text in texts], labels
+
+    model = jnovelty.train(*hidden(toy.OLD, 30), config=styled | {"max_tokens": 16})
+    model = model.accommodate(*hidden(["tree"], 10))
+    assert (model.info()["rows"], model.info()["history"][-1]["corrected"]) == (100, 0)
+    figures = model.evaluate(*hidden([*toy.OLD, "tree"], 10, seed=1))
+    assert figures["closed_set_accuracy"] == 1
+    assert figures["false_alarm_rate"] < 0.5

@@ -1,16 +1,9 @@
-import re
 from pathlib import Path
 
 import pytest
-from helpers import MINILM, from_hub
+from helpers import MINILM, blocks, from_hub
 
 from jnovelty.config import load_config
-
-DOCS = Path(__file__).parents[1] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text("utf-8"), re.DOTALL)
 
 
 @pytest.mark.parametrize("code", blocks("python.md", "python"), ids=["loop", "arrays", "estimator"])

@@ -14,7 +14,7 @@ import pytest
 import toy
 import yaml
 from filelock import FileLock
-from helpers import refused, reported, run, start, write_csv
+from helpers import options, refused, reported, run, spy, start, write_csv
 
 import jnovelty
 from jnovelty.evaluation.novelty_task import system
@@ -29,10 +29,6 @@ PARTS = {
     "detection": toy.texts(toy.TOPICS, 20, seed=1),
     "accommodation": toy.texts(toy.TOPICS, 20, seed=2),
 }
-
-
-def options(**repeated):
-    return [x for name, values in repeated.items() for v in values for x in (f"--{name}", v)]
 
 
 def without_times(results):
@@ -50,12 +46,6 @@ def task(config):
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr(report, "page", lambda results: "")
-
-
-def spy(monkeypatch, module, name):
-    calls, original = [], getattr(module, name)
-    monkeypatch.setattr(module, name, lambda *a, **k: calls.append(a) or original(*a, **k))
-    return calls
 
 
 class Page(HTMLParser):
@@ -189,6 +179,8 @@ def test_vectors_with_one_budget_and_no_feedback():
 
 def test_another_runs_folder_is_left_alone():
     command = (*COMMAND, "--detection-only", "--method", "maxprob")
+    assert "cannot tune 5" in refused(*command, "--tune-layers", 5)  # which leaves no claim
+    command += ("--encoder", toy.write_checkpoint(Path("encoder")))
     assert reported(*command)["accommodation"] == {}
     saved = (RESULTS / "results.json").read_bytes()
     assert "differs in 'seed'" in refused(*command, "--seed", 1)
@@ -196,7 +188,29 @@ def test_another_runs_folder_is_left_alone():
         assert "another benchmark is running" in refused(*command)
     write_csv("novelty-task/detection.csv", *toy.texts(toy.TOPICS, 20, seed=5))
     assert "differs in 'detection rows'" in refused(*command)
+    toy.write_checkpoint(Path("encoder"), width=16)
+    assert "'encoder files'" in refused(*command)
     assert (RESULTS / "results.json").read_bytes() == saved
+
+
+def test_ngrams_bring_their_own_defaults(config, no_plots):
+    Path("quick.yaml").write_text(yaml.safe_dump(config | {"detectors": {"ngrams": True}}))
+    results = reported(*COMMAND, "--budget", 60)
+    assert (list(results["detection"]), list(results["accommodation"])) == (["kernel"], ["instant"])
+    assert results["accommodation"]["instant"]["kernel"]["budgets"][0]["overall"]["f1"] > 0.95
+
+
+def test_a_copied_text_and_a_class_with_no_rows_to_score():
+    (texts, labels), (pool, truth) = PARTS["train"], PARTS["detection"]
+    write_csv("novelty-task/train.csv", [*texts, "oak owl"], [*labels, "lone"])
+    write_csv("novelty-task/detection.csv", [*pool, "OAK OWL"], [*truth, "copy"])
+    result = run(
+        *COMMAND, *options(method=["energy"], strategy=["sampled"], budget=[121]), "--json"
+    )
+    assert "has no rows of 'copy', 'lone'" in result.stderr
+    [point] = json.loads(result.stdout)["accommodation"]["sampled"]["energy"]["budgets"]
+    assert [f1 is None for f1 in point["per_novel_class"]["f1"]] == [False, True, False, False]
+    assert point["trained_rows"] == 61 + 3 * 20 + 1
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,8 @@ def data():
 def test_flagging_everything_scores_badly(data):
     truth = data.numbered(data.detection.labels)
     found = protocol.detection(data, 1.0 * data.is_novel, truth % 10, [0, 100, 200], seed=0)
-    nothing, exactly, everything = found["budgets"]
+    nothing, *_, exactly, everything = found["budgets"]
+    assert found["auc"] == protocol.detection(data, 1.0 * data.is_novel, truth % 10, [], 0)["auc"]
     assert found["auroc"] == found["known_accuracy"] == exactly["overall"]["f1"] == 1
     assert everything["known"]["f1"] == nothing["novel"]["f1"] == 0
     assert everything["novel"]["recall"] == 1
@@ -79,5 +80,5 @@ def test_ties_do_not_follow_a_file_that_is_grouped_by_class(data):
 
 def test_budgets_default_to_tenths_of_the_novel_rows(data):
     plan = protocol.make_plan(data, ["knn", "knn"], [], ["instant"], [])
-    assert plan.budgets == plan.detection_budgets == tuple(range(10, 101, 10))
+    assert plan.budgets == tuple(range(10, 101, 10))
     assert plan.methods == plan.feedback_methods == ("knn",)

@@ -14,11 +14,13 @@ import click
 
 import jnovelty
 from jnovelty.commands.accommodate import accommodate, forget
-from jnovelty.commands.benchmark import benchmark
 from jnovelty.commands.demo import demo
 from jnovelty.commands.detect import detect
+from jnovelty.commands.download import download
 from jnovelty.commands.evaluate import evaluate
 from jnovelty.commands.info import info, rollback
+from jnovelty.commands.novelty_task import novelty_task
+from jnovelty.commands.open_set import open_set
 from jnovelty.commands.split import split
 from jnovelty.commands.terminal import printable, say
 from jnovelty.commands.train import train
@@ -57,9 +59,26 @@ class _Commands(click.Group):
                 raise click.ClickException(printable(f"{place}{error.strerror or error}")) from None
 
 
+@click.group(commands=[novelty_task, open_set])
+def benchmark() -> None:
+    """Compare methods under a published protocol."""
+
+
 @click.group(
     cls=_Commands,
-    commands=[train, detect, accommodate, evaluate, forget, info, rollback, split, benchmark, demo],
+    commands=[
+        train,
+        detect,
+        accommodate,
+        evaluate,
+        forget,
+        info,
+        rollback,
+        download,
+        split,
+        benchmark,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(jnovelty.__version__, prog_name="jnovelty")

@@ -31,6 +31,7 @@ _SHOWN_CHARACTERS = 200
 @click.option(
     "--budget", type=int, metavar="N", help="Flag the N most novel texts, in place of a rate."
 )
+@options.published
 @click.option("--explain", is_flag=True, help="Add each text's nearest training texts.")
 @click.option(
     "--output",
@@ -46,6 +47,7 @@ def detect(
     method: str | None,
     rate: float | None,
     budget: int | None,
+    published: bool,
     explain: bool,
     output: Path | None,
 ) -> None:
@@ -56,6 +58,7 @@ def detect(
     """
     from jnovelty.data import records, tables, writers
     from jnovelty.loop import stream
+    from jnovelty.loop.detect import Rule
     from jnovelty.store import folder
 
     if texts and source.path:
@@ -78,11 +81,11 @@ def detect(
         )
 
     method, fitted = options.detector(parts, method)
-    flagged = 0
+    rule, flagged = Rule(rate, budget, published), 0
 
     def results() -> Iterable[tuple[Chunk, Detections]]:
         nonlocal flagged
-        for chunk, found in stream.detect(parts, method, fitted, table, rate, budget, explain):
+        for chunk, found in stream.detect(parts, method, fitted, table, rule, explain):
             flagged += int(found.novel.sum())
             yield chunk, found
 

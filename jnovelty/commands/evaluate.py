@@ -14,10 +14,16 @@ from jnovelty.errors import counted
 @options.model
 @options.method
 @options.rate
+@options.published
 @options.as_json
 @options.table("[DATA]")
 def evaluate(
-    source: Source, path: Path, method: str | None, rate: float | None, as_json: bool
+    source: Source,
+    path: Path,
+    method: str | None,
+    rate: float | None,
+    published: bool,
+    as_json: bool,
 ) -> None:
     """Measure a model on labelled texts.
 
@@ -25,11 +31,13 @@ def evaluate(
     """
     from jnovelty.data import tables
     from jnovelty.evaluation import evaluate as evaluation
+    from jnovelty.loop.detect import Rule
     from jnovelty.store import folder
 
     parts, _ = folder.load(path)
     rows = tables.rows_of(options.read(source, "incoming", parts))
-    figures = evaluation.evaluate(parts, *options.detector(parts, method), rows, rate)
+    rule = Rule(rate, published=published)
+    figures = evaluation.evaluate(parts, *options.detector(parts, method), rows, rule)
     if as_json:
         show_json(figures)
         return

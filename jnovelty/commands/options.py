@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from jnovelty.data.tables import Table
     from jnovelty.parts import Fitted, Parts
 
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
 METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
-    "knn, placeholder, fewshot or random"
+    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, l2ac or random"
 )
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 
@@ -42,6 +44,12 @@ rate = click.option(
     type=float,
     metavar="R",
     help="The share of known texts that may be flagged.  [default: 0.10]",
+)
+published = click.option(
+    "--published-rule",
+    "published",
+    is_flag=True,
+    help="Decide as the method's paper does, in place of a rate.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 config = click.option(
@@ -72,50 +80,74 @@ tune_layers = click.option(
 )
 
 
-def table(
-    argument: str, kind: click.Path = DATA
-) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def results(default: str) -> Decorator:
+    return click.option(
+        "--output",
+        type=click.Path(file_okay=False, path_type=Path),
+        default=default,
+        show_default=True,
+        metavar="DIR",
+        help="For the results, and the finished work that a later run goes on from.",
+    )
+
+
+def compared(default: str) -> Decorator:
+    return click.option(
+        "--method",
+        "methods",
+        multiple=True,
+        metavar="NAME",
+        help=f"A detector: {METHODS}; or your own, as FILE.py:NAME. Repeat it for more.  "
+        f"[default: {default}]",
+    )
+
+
+def reading(command: Callable[..., None]) -> Callable[..., None]:
+    """How to read tables, as one `source` with no path."""
+
+    @click.option(
+        "--text-column",
+        default="text",
+        show_default=True,
+        metavar="NAME",
+        help="The column of texts.",
+    )
+    @click.option(
+        "--label-column",
+        default="label",
+        show_default=True,
+        metavar="NAME",
+        help="The column of labels.",
+    )
+    @click.option(
+        "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of a text file."
+    )
+    @click.option(
+        "--input-format",
+        type=click.Choice(FORMATS),
+        metavar="NAME",
+        help=f"In place of the extension: {', '.join(FORMATS)}.",
+    )
+    @wraps(command)
+    def with_source(
+        text_column: str, label_column: str, encoding: str, input_format: str | None, **rest: Any
+    ) -> None:
+        command(source=Source("", text_column, label_column, encoding, input_format), **rest)
+
+    return with_source
+
+
+def table(argument: str, kind: click.Path = DATA) -> Decorator:
     """The data argument and how to read it, as one `source`. Its path is "" if none was given."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.argument("data", type=kind, required=False, metavar=argument)
-        @click.option(
-            "--text-column",
-            default="text",
-            show_default=True,
-            metavar="NAME",
-            help="The column of texts.",
-        )
-        @click.option(
-            "--label-column",
-            default="label",
-            show_default=True,
-            metavar="NAME",
-            help="The column of labels.",
-        )
-        @click.option(
-            "--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of a text file."
-        )
-        @click.option(
-            "--input-format",
-            type=click.Choice(FORMATS),
-            metavar="NAME",
-            help=f"In place of the extension: {', '.join(FORMATS)}.",
-        )
+        @reading
         @wraps(command)
-        def with_source(
-            data: str | None,
-            text_column: str,
-            label_column: str,
-            encoding: str,
-            input_format: str | None,
-            **rest: Any,
-        ) -> None:
-            command(
-                source=Source(data or "", text_column, label_column, encoding, input_format), **rest
-            )
+        def with_path(source: Source, data: str | None, **rest: Any) -> None:
+            command(source=source._replace(path=data or ""), **rest)
 
-        return with_source
+        return with_path
 
     return decorate
 

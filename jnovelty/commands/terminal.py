@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
@@ -63,6 +64,17 @@ def show_table(
     if not console.is_terminal:
         console.width = 10_000 if elastic is None else 100
     console.print(table)
+
+
+def show_results(results: object, tables: Iterable[tuple[str, Any, Any]], as_json: bool) -> None:
+    """A benchmark's results, or its tables: each a title, a header and rows."""
+    if as_json:
+        show_json(results)
+        return
+    for title, header, rows in tables:
+        show(title)
+        show_table(header, rows)
+        show()
 
 
 def figure(value: object) -> str:

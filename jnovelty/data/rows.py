@@ -148,6 +148,13 @@ def _without_blank(rows: Rows, column: Shaped[np.ndarray, " rows"], name: str) -
     return rows.without(blank, f"with no {name}")
 
 
+def check_alike(rows: Rows, others: Rows) -> None:
+    if rows.inputs.shape[1:] != others.inputs.shape[1:]:
+        raise InputError(
+            f"{rows.source} and {others.source} must both hold texts, or vectors of one width"
+        )
+
+
 def check_size(source: str, rows: int, classes: int) -> None:
     if rows > MAX_ROWS:
         raise InputError(f"{source}: past the limit of {MAX_ROWS:,} rows in a model. Use a sample")

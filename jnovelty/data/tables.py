@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from jnovelty.data import binary_formats, text_formats
 from jnovelty.data.records import Opened, Record
 from jnovelty.data.rows import Inputs, Rows, as_strings, as_vectors, check_size, spell
-from jnovelty.data.source import Source, format_of
+from jnovelty.data.source import FORMATS, Source, extension, format_of
 from jnovelty.data.spool import CHUNK_ROWS, Spool, chunked
 from jnovelty.errors import InputError, listing
 
@@ -97,6 +98,24 @@ def rows_of(table: Table) -> Rows:
         numbers=np.concatenate([chunk.numbers for chunk in chunks]),
         source=source.name,
     )
+
+
+def find_part(source: Source, *names: str) -> Source | None:
+    """The one table with such a name, in the folder `source.path`."""
+    named = sorted(str(path) for name in names for path in Path(source.path).glob(f"{name}.*"))
+    found = [path for path in named if source.format or extension(path) in FORMATS]
+    if len(found) > 1:
+        raise InputError(f"{listing(found)} could each be the {names[0]} part. Keep one")
+    return source._replace(path=found[0]) if found else None
+
+
+def read_part(source: Source, *names: str) -> Rows:
+    if (found := find_part(source, *names)) is None:
+        raise InputError(
+            f"{source.path} has no table named {names[0]}, such as {names[0]}.csv. "
+            "The command's --help says what the folder must hold"
+        )
+    return rows_of(read_table(found, labelled=True))
 
 
 def _matches(columns: Iterable[str], name: str) -> list[str]:

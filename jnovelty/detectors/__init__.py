@@ -2,14 +2,26 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
 
 import jax
 import numpy as np
 
 from jnovelty.config import DetectorConfig
-from jnovelty.detectors import fewshot, kernel, knn, logits, means, placeholder, sparse_kernel
-from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
+from jnovelty.detectors import (
+    adb,
+    cbssvm,
+    doc,
+    fewshot,
+    kernel,
+    knn,
+    l2ac,
+    logits,
+    means,
+    openmax,
+    placeholder,
+    sparse_kernel,
+)
+from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, in_blocks
 from jnovelty.errors import InputError
 
 DETECTORS = {
@@ -24,13 +36,16 @@ DETECTORS = {
     "knn": knn.KNN,
     "placeholder": placeholder.PLACEHOLDER,
     "fewshot": fewshot.FEWSHOT,
+    "doc": doc.DOC,
+    "doc-half": doc.DOC_HALF,
+    "openmax": openmax.OPENMAX,
+    "cbssvm": cbssvm.CBSSVM,
+    "adb": adb.ADB,
+    "l2ac": l2ac.L2AC,
     "random": logits.RANDOM,
 }
 # The forms that some take in a model whose config asks for n-grams.
 WITH_NGRAMS = {"kernel": sparse_kernel.SPARSE_KERNEL}
-
-# Rows scored at a time: two compiled shapes, and no rows-by-examples array.
-_FEW, _MANY = 8, 256
 
 
 def find(method: str, features: Features | None = None) -> Detector:
@@ -72,16 +87,3 @@ def score(method: str, state: State, features: Features) -> Scores:
 @cache
 def _compiled(detector: Detector) -> Callable[[State, Features], Scores]:
     return jax.jit(detector.score)
-
-
-def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any) -> Any:
-    """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
-    count = len(jax.tree.leaves(rows)[0])
-    size = _FEW if count <= _FEW else _MANY
-    state, results = jax.device_put(state), []
-    for start in range(0, count, size):
-        block = np.minimum(np.arange(start, start + size), count - 1)
-        results.append(
-            jax.device_get(function(state, jax.tree.map(lambda x, at=block: x[at], rows)))
-        )
-    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *results)

@@ -1,7 +1,7 @@
 """What a detector is: a way to fit a state, and a way to score rows against it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -16,6 +16,9 @@ State: TypeAlias = dict[str, Any]
 # Each row's novelty (higher is more novel) and its best known class.
 Scores: TypeAlias = tuple[Float[Any, " rows"], Int[Any, " rows"]]
 
+# Rows scored at a time: two compiled shapes, and no rows-by-examples array.
+_FEW, _MANY = 8, 256
+
 
 class Features(NamedTuple):
     """What is known about each row. A field that no one supplied is None."""
@@ -24,6 +27,7 @@ class Features(NamedTuple):
     logits: Float[Any, "rows classes"]
     ids: UInt32[Any, " rows"]  # a hash of the content, to draw random numbers from
     ngrams: Any = None  # a sparse matrix, rows by hashed n-grams
+    texts: Any = None  # a vector of strings, given only to a detector that needs them
 
     def take(self, which: Any) -> "Features":
         return jax.tree.map(lambda field: field[which], self)
@@ -45,14 +49,20 @@ class Examples(NamedTuple):
 
 @dataclass(frozen=True)
 class Detector:
+    """A method, as two functions. The benchmarks run one of your own, given as `FILE.py:NAME`."""
+
     needs: tuple[str, ...]  # the fields of Features that it reads
     fit: Callable[[Examples, DetectorConfig, PRNGKeyArray], State]
     score: Callable[[State, Features], Scores]
+    _: KW_ONLY
     # As `fit`, and also each example's scores had its group been left out.
     fit_left_out: Callable[[Examples, DetectorConfig], tuple[State, Scores]] | None = None
     # A last change to the state, given its scores of known texts that it has not seen.
     adjust: Callable[[State, Float[np.ndarray, " held_out"]], State] | None = None
     jitted: bool = True  # False for a `score` that runs on the host
+    published: bool = False  # whether its authors' rule exists, and is to reject scores above 0
+    # The state for other examples of the same encoder, where that takes no training.
+    update: Callable[[State, Examples], State] | None = None
 
 
 def dot(a: Float[Array, "n k"], b: Float[Array, "k m"]) -> Float[Array, "n m"]:
@@ -83,3 +93,16 @@ def whitener(
     variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
     variances = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * (variances.mean() or 1.0)
     return axes / np.sqrt(variances)
+
+
+def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any) -> Any:
+    """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
+    count = len(jax.tree.leaves(rows)[0])
+    size = _FEW if count <= _FEW else _MANY
+    state, results = jax.device_put(state), []
+    for start in range(0, count, size):
+        block = np.minimum(np.arange(start, start + size), count - 1)
+        results.append(
+            jax.device_get(function(state, jax.tree.map(lambda x, at=block: x[at], rows)))
+        )
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *results)

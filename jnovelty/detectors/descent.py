@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jnovelty.detectors.base import Examples, State
-from jnovelty.training.head import standardised
+from jnovelty.training.head import scaling_for, standardised
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
 
@@ -23,26 +23,38 @@ class Pool(NamedTuple):
     sizes: Int[np.ndarray, " classes"]
     state: State  # "centre" and "scale", and "classes" to undo the numbering
 
+    @property
+    def labels(self) -> Int[np.ndarray, " rows"]:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def starts(self) -> Int[np.ndarray, " classes"]:
+        return np.cumsum(self.sizes) - self.sizes
+
     def draw(
         self, rng: np.random.Generator, classes: Int[np.ndarray, "*shape"]
     ) -> Float[np.ndarray, "*shape width"]:
         """A random example of each of these classes."""
-        starts = np.cumsum(self.sizes) - self.sizes
-        return self.points[starts[classes] + rng.integers(self.sizes[classes])]
+        return self.points[self.starts[classes] + rng.integers(self.sizes[classes])]
 
 
-def pool(examples: Examples) -> Pool:
+def pool(examples: Examples, scaling: State | None = None) -> Pool:
     embeddings = examples.features.embeddings
     classes = np.argsort(np.unique(examples.labels, return_index=True)[1])
     labels = np.argsort(classes)[examples.labels]
-    variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
-    state = {
-        "centre": embeddings.mean(axis=0, dtype=np.float64).astype(np.float32),
-        "scale": np.float32(variance**-0.5),
-        "classes": classes.astype(np.int32),
-    }
-    points = standardised(state, embeddings[np.argsort(labels, kind="stable")])
-    return Pool(points, np.bincount(labels), state)
+    scaling = scaling or scaling_for(embeddings)
+    points = standardised(scaling, embeddings[np.argsort(labels, kind="stable")])
+    return Pool(points, np.bincount(labels), scaling | {"classes": classes.astype(np.int32)})
+
+
+def pulled_in(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+    """No longer than a typical example: a network's confidence would grow with the distance."""
+    return x * jax.lax.rsqrt(jnp.maximum(jnp.mean(x**2, axis=1, keepdims=True), 1.0))
+
+
+def kept(rng: np.random.Generator, dropout: float, *shape: int) -> Float[np.ndarray, "*shape"]:
+    """Dropout's factors."""
+    return (rng.random(shape, np.float32) >= dropout) / np.float32(1 - dropout)
 
 
 def generator(key: PRNGKeyArray) -> np.random.Generator:

@@ -88,7 +88,7 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State
         "gain": np.ones((), np.float32),
     }
     params = descent.minimise(_loss, params, draw, int(np.clip(rows // 10, 100, 5_000)), _RATE)
-    means = np.add.reduceat(pool.points, np.cumsum(pool.sizes) - pool.sizes) / pool.sizes[:, None]
+    means = np.add.reduceat(pool.points, pool.starts) / pool.sizes[:, None]
     return pool.state | params | {"prototypes": _project(params, jnp.asarray(means))}
 
 

@@ -132,4 +132,4 @@ def _score(state: State, features: Features) -> Scores:
     return 1 - jnp.max(outputs, axis=1) * jnp.exp(-least[:, 0]), jnp.argmax(outputs, axis=1)
 
 
-KERNEL = Detector(("embeddings",), _fit, _score, _fit_left_out)
+KERNEL = Detector(("embeddings",), _fit, _score, fit_left_out=_fit_left_out)

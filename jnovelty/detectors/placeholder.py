@@ -34,8 +34,7 @@ def _network(
     params: State, x: Float[Array, "rows width"]
 ) -> tuple[Float[Array, "rows classes"], Float[Array, " rows"]]:
     """The known logits, and the best dummy's."""
-    # Far-off rows are pulled in: any logit would grow with their distance, the known ones too.
-    x = x * jax.lax.rsqrt(jnp.maximum(jnp.mean(x**2, axis=1, keepdims=True), 1.0))
+    x = descent.pulled_in(x)
     hidden = jnp.concatenate([x, jax.nn.gelu(dot(x, params["up"]) + params["shift"])], axis=1)
     logits = dot(hidden, params["kernel"]) + params["offsets"]
     return logits, placeholders.best_dummy(params["dummies"], hidden)
@@ -88,4 +87,4 @@ def _score(state: State, features: Features) -> Scores:
     return lead, state["classes"][jnp.argmax(logits, axis=1)]
 
 
-PLACEHOLDER = Detector(("embeddings",), _fit, _score, adjust=_adjust)
+PLACEHOLDER = Detector(("embeddings",), _fit, _score, adjust=_adjust, published=True)

@@ -17,6 +17,7 @@ from jnovelty.config import DetectorConfig
 from jnovelty.data import splits
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
 from jnovelty.encoders.ngrams import HASH_BITS, VIEWS
+from jnovelty.errors import warn
 
 # Bounds on the weights, which are n-grams by classes. The rarest n-grams go first.
 MOST_NGRAMS = 500_000
@@ -123,7 +124,8 @@ def solve(
             directions, factor = basis + directions @ turn.T, turn @ factor
             bar.update()
             if (np.linalg.norm(factor, axis=0) <= enough).all():
-                break
+                return solution
+    warn("the n-gram solver stopped short of its tolerance. Raise detectors.ngram_ridge")
     return solution
 
 

@@ -54,12 +54,12 @@ def ngrams(texts: Shaped[np.ndarray, " texts"]) -> sparse.csr_array:
     blocks = []
     with progress.bar("finding n-grams", len(texts), "text") as bar:
         for chunk in np.split(texts, np.flatnonzero(np.diff(ends)) + 1):
-            blocks.append(_block([_plain(text) for text in chunk]))
+            blocks.append(_block([plain(text) for text in chunk]))
             bar.update(len(chunk))
     return sparse.vstack(blocks, format="csr")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """Without what depends on how the file was saved."""
     return re.sub("\r\n?", "\n", normalize("NFC", text.strip()))
 

@@ -7,22 +7,21 @@ import numpy as np
 from jnovelty.data.rows import Rows, labelled, warn_of_lookalikes
 from jnovelty.errors import counted, warn
 from jnovelty.evaluation.metrics import open_set_metrics, share
-from jnovelty.loop.detect import check_kind, detect
-from jnovelty.loop.learning import groups_of
+from jnovelty.loop.detect import Rule, check_kind, detect
+from jnovelty.loop.learning import groups_of, tokens_of
 from jnovelty.parts import Fitted, Parts
 
 
-def evaluate(
-    parts: Parts, method: str, fitted: Fitted, rows: Rows, rate: float | None
-) -> dict[str, Any]:
+def evaluate(parts: Parts, method: str, fitted: Fitted, rows: Rows, rule: Rule) -> dict[str, Any]:
     check_kind(parts, rows.inputs, rows.source)
     rows = labelled(rows)
     warn_of_lookalikes([*parts.classes, *rows.labels])
-    if seen := int(np.isin(groups_of(parts.encoder, rows.inputs), parts.memory.groups).sum()):
+    groups = groups_of(parts.config, rows.inputs, tokens_of(parts.encoder, rows.inputs))
+    if seen := int(np.isin(groups, parts.memory.groups).sum()):
         warn(
             f"{rows.source}: the model has seen {counted(seen, 'row')} of these, which flatters it"
         )
-    found = detect(parts, method, fitted, rows.inputs, rate)
+    found = detect(parts, method, fitted, rows.inputs, rule)
 
     index = {name: number for number, name in enumerate(parts.classes)}
     ids = np.array([index.get(label, -1) for label in rows.labels])

@@ -16,7 +16,9 @@ from filelock import FileLock, Timeout
 
 import jnovelty
 from jnovelty import files
+from jnovelty.config import Config
 from jnovelty.errors import InputError, listing
+from jnovelty.progress import log
 
 Arrays: TypeAlias = dict[str, Any]
 
@@ -63,23 +65,46 @@ class Workspace:
         return arrays
 
 
+def _encoder_files(name: str) -> list[str]:
+    """Of an encoder in a folder, which has no revision to tell that it changed."""
+    hashes = []
+    for path in sorted(Path(name).expanduser().glob("*")):
+        if path.suffix in (".json", ".safetensors", ".txt"):
+            with path.open("rb") as file:
+                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes
+
+
 @contextmanager
-def opened(output: Path, basis: dict[str, Any]) -> Iterator[Workspace]:
-    """The workspace in `output`, for one process. `basis` is what all of its work rests on."""
-    work, basis = output / "work", basis | {"jnovelty version": jnovelty.__version__}
-    if output.exists() and not (work / "lock").exists() and set(output.iterdir()) - {work}:
+def opened(output: Path, config: Config, data: dict[str, str]) -> Iterator[Workspace]:
+    """The workspace in `output`, for one process. All its work rests on this config and data."""
+    work = output / "work"
+    basis = work / "basis.npz"
+    if output.exists() and not basis.exists() and set(output.iterdir()) - {work}:
         raise InputError(f"{output} holds other files. Name a new folder with --output")
+    facts = config.training_settings | data | {"jnovelty version": jnovelty.__version__}
+    facts["encoder files"] = _encoder_files(config.encoder)
     try:
         lock = FileLock(work / "lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"another benchmark is running in {output}. Wait for it") from None
     with lock:
+        if set(work.iterdir()) <= {basis, work / "lock"}:  # an earlier run failed at the start
+            basis.unlink(missing_ok=True)
         workspace = Workspace(work)
-        digests = {name: digest(value) for name, value in basis.items()}
-        earlier = workspace.cached("basis", lambda: digests)
+        digests = {name: digest(value) for name, value in facts.items()}
+        earlier = workspace.cached(basis.stem, lambda: digests)
         if changed := [name for name, value in earlier.items() if digests.get(name) != value]:
             raise InputError(
                 f"{output} holds a run that differs in {listing(changed)}. "
                 "Repeat that run's data and settings, or name a new folder with --output"
             )
         yield workspace
+
+
+def publish(output: Path, results: dict[str, Any], texts: dict[str, str]) -> None:
+    texts = {"results.json": json.dumps(results) + "\n"} | texts
+    for name, text in texts.items():
+        with files.replacing(output / name) as draft:
+            draft.write_text(text, "utf-8")
+    log.info("wrote %s to %s", ", ".join(texts), output)

@@ -64,7 +64,7 @@ def learned(
     if added:
         warn_of_lookalikes(classes)
 
-    given = learning.remember(rows, classes, old.encoder)
+    given = learning.remember(rows, classes, old.encoder, old.config)
     kept, new = _merge(old.memory, given)
     memory = old.memory.take(kept).extended(new)
     _check_classes(memory, classes, rows.source)
@@ -127,6 +127,7 @@ def _learn(
     memory, encoder = parts.memory, parts.encoder
     if strategy == "instant":
         return learning.with_new_head(parts)
+    parts = replace(parts, detectors={})  # the embeddings may move, so none is carried over
     if strategy == "retrain":
         if encoder and encoder.tuned:
             encoder = replace(encoder, tuned={})

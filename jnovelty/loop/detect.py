@@ -8,12 +8,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jnovelty import detectors
-from jnovelty.data.rows import Inputs, are_texts, fingerprints
+from jnovelty.data.rows import Inputs
 from jnovelty.detectors import calibration
-from jnovelty.detectors.base import closest
-from jnovelty.encoders.encoder import embed, tokenize
+from jnovelty.detectors.base import closest, in_blocks
+from jnovelty.encoders.encoder import Tokens, embed
 from jnovelty.errors import InputError, counted, warn
 from jnovelty.loop import fitting
+from jnovelty.loop.learning import groups_of, tokens_of
 from jnovelty.parts import Fitted, Parts
 
 _NEIGHBOURS = 3
@@ -64,23 +65,31 @@ def check_kind(parts: Parts, inputs: Inputs, source: str) -> None:
 
 
 def score(parts: Parts, method: str, fitted: Fitted, inputs: Inputs, explain: bool) -> Scored:
-    none = np.zeros(len(inputs), bool)
-    if parts.encoder and are_texts(inputs):
-        ids, truncated, blank = tokenize(parts.encoder, inputs)
-        embeddings, groups = embed(parts.encoder, ids), fingerprints(ids)
-    else:
-        embeddings = inputs.reshape(-1, parts.memory.embeddings.shape[1])
-        groups, truncated, blank = fingerprints(inputs), none, none
+    tokens, width = tokens_of(parts.encoder, inputs), parts.memory.embeddings.shape[1]
+    embeddings = embed(parts.encoder, tokens.ids) if parts.encoder else inputs.reshape(-1, width)
+    scored = score_encoded(parts, method, fitted, inputs, tokens, embeddings)
+    return scored._replace(neighbours=_neighbours(parts, embeddings)) if explain else scored
+
+
+def score_encoded(
+    parts: Parts,
+    method: str,
+    fitted: Fitted,
+    inputs: Inputs,
+    tokens: Tokens,
+    embeddings: Float[np.ndarray, "rows width"],
+) -> Scored:
+    groups, blank = groups_of(parts.config, inputs, tokens), tokens.blank
     features = fitting.features(parts, method, inputs, embeddings, groups)
+    if features.ngrams is not None:  # they read any script
+        blank = np.array([not text.strip() for text in inputs], bool)
     novelty, nearest = detectors.score(method, fitted.state, features)
     novelty = novelty.astype(float)
     if fitted.calibration.size:
         # A text with no known word has a meaningless embedding, which may land anywhere.
         top = fitted.calibration[-1]
         novelty[blank] = np.maximum(novelty[blank], top + 1e-6 * max(abs(top), 1))
-    return Scored(
-        novelty, nearest, truncated, blank, _neighbours(parts, embeddings) if explain else None
-    )
+    return Scored(novelty, nearest, tokens.truncated, blank, None)
 
 
 def _neighbours(
@@ -90,7 +99,7 @@ def _neighbours(
         return []
     memory = parts.memory.take(np.unique(parts.memory.groups, return_index=True)[1])
     centre = parts.head["centre"]
-    distances, rows = detectors.in_blocks(_closest, memory.embeddings - centre, embeddings - centre)
+    distances, rows = in_blocks(_closest, memory.embeddings - centre, embeddings - centre)
     return [
         [
             {
@@ -104,8 +113,34 @@ def _neighbours(
     ]
 
 
-def at_rate(fitted: Fitted, scored: Scored, rate: float) -> Bool[np.ndarray, " rows"]:
-    return (calibration.p_values(scored.score, fitted.calibration) <= rate) | scored.blank
+class Rule(NamedTuple):
+    """How scores become decisions. With none of the three, by the default rate."""
+
+    rate: float | None = None
+    budget: int | None = None
+    published: bool = False
+
+
+def settled(rule: Rule, method: str, fitted: Fitted) -> Rule:
+    """The rule checked, and with the rate that will be used."""
+    calibration.check_rule(rule.rate, rule.budget)
+    if rule.published and (rule.rate, rule.budget) != (None, None):
+        raise InputError("the published rule takes no false-alarm rate and no budget")
+    if rule.published and not detectors.find(method).published:
+        having = [name for name, detector in detectors.DETECTORS.items() if detector.published]
+        raise InputError(f"{method} has no published rule. These have: {', '.join(having)}")
+    if rule.published or rule.budget is not None:
+        return rule
+    return Rule(calibration.usable_rate(rule.rate, len(fitted.calibration)))
+
+
+def flags(rule: Rule, fitted: Fitted, scored: Scored) -> Bool[np.ndarray, " rows"]:
+    """By a `settled` rule."""
+    if rule.budget is not None:
+        return calibration.within_budget(scored.score, rule.budget)
+    if rule.rate is None:
+        return (scored.score > 0) | scored.blank
+    return (calibration.p_values(scored.score, fitted.calibration) <= rule.rate) | scored.blank
 
 
 def decided(
@@ -134,22 +169,10 @@ def warn_of_unread_text(parts: Parts, truncated: int, blank: int) -> None:
 
 
 def detect(
-    parts: Parts,
-    method: str,
-    fitted: Fitted,
-    inputs: Inputs,
-    rate: float | None = None,
-    budget: int | None = None,
-    explain: bool = False,
+    parts: Parts, method: str, fitted: Fitted, inputs: Inputs, rule: Rule, explain: bool = False
 ) -> Detections:
-    calibration.check_rule(rate, budget)
     check_kind(parts, inputs, "the input")
-    used = calibration.usable_rate(rate, len(fitted.calibration)) if budget is None else 0.0
+    rule = settled(rule, method, fitted)
     scored = score(parts, method, fitted, inputs, explain)
     warn_of_unread_text(parts, int(scored.truncated.sum()), int(scored.blank.sum()))
-    novel = (
-        at_rate(fitted, scored, used)
-        if budget is None
-        else calibration.within_budget(scored.score, budget)
-    )
-    return decided(parts, fitted, scored, novel)
+    return decided(parts, fitted, scored, flags(rule, fitted, scored))

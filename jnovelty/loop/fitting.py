@@ -28,6 +28,7 @@ def features(
         head.logits(parts.head, embeddings),
         groups.astype(np.uint32),
         ngrams(texts) if _reads_ngrams(parts, method) else None,
+        texts if parts.encoder and "texts" in detectors.find(method).needs else None,
     )
 
 
@@ -43,13 +44,18 @@ def examples(parts: Parts, method: str) -> Examples:
 
 
 def fit_detector(parts: Parts, method: str) -> Fitted:
+    """A state that `parts` has for the method is carried over, if the detector can do that."""
     memory, config, given = parts.memory, parts.config, examples(parts, method)
     known = given.features
     detector, rows = detectors.find(method, known), calibrating(parts, method)
     if detector.fit_left_out and _may_leave_out(parts, method):
         state, (novelty, nearest) = detector.fit_left_out(given, config.detectors)
     else:
-        state = detectors.fit(method, given.take(~memory.held_out), config.detectors, config.seed)
+        trained = given.take(~memory.held_out)
+        if detector.update and method in parts.detectors:
+            state = detector.update(parts.detectors[method].state, trained)
+        else:
+            state = detectors.fit(method, trained, config.detectors, config.seed)
         if detector.adjust and rows.size:
             state = detector.adjust(state, detectors.score(method, state, known.take(rows))[0])
         novelty, nearest = np.zeros(len(memory.labels)), np.full(len(memory.labels), -1)

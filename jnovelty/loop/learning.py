@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jnovelty.config import Config
 from jnovelty.data import splits
-from jnovelty.data.rows import Inputs, Rows, fingerprints
+from jnovelty.data.rows import Inputs, Rows, are_texts, fingerprints
 from jnovelty.encoders.encoder import Encoder, Tokens, embed, tokenize
+from jnovelty.encoders.ngrams import plain
 from jnovelty.errors import counted, listing, warn
 from jnovelty.parts import Memory, Parts
 from jnovelty.training import fit, head, tuning
@@ -22,22 +24,28 @@ def event(action: str, **details: object) -> dict[str, Any]:
     return {"id": uuid.uuid4().hex, "time": time, "action": action, **details}
 
 
-def groups_of(encoder: Encoder | None, inputs: Inputs) -> splits.Groups:
-    """Equal for duplicates: rows that the model cannot tell apart."""
-    return fingerprints(tokenize(encoder, inputs).ids if encoder else inputs)
+def tokens_of(encoder: Encoder | None, inputs: Inputs) -> Tokens:
+    """A vector stands for its own ids."""
+    if encoder and are_texts(inputs):
+        return tokenize(encoder, inputs)
+    return Tokens(list(inputs), np.zeros(len(inputs), bool), np.zeros(len(inputs), bool))
 
 
-def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None) -> Memory:
+def groups_of(config: Config, inputs: Inputs, tokens: Tokens) -> splits.Groups:
+    """Equal for duplicates: rows that the model cannot tell apart. N-grams see the whole text."""
+    return fingerprints(map(plain, inputs) if config.detectors.ngrams else tokens.ids)
+
+
+def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None, config: Config) -> Memory:
     """Rows in the memory's form. Texts get zeros until they are encoded."""
-    count = len(rows.labels)
+    count, tokens = len(rows.labels), tokens_of(encoder, rows.inputs)
+    groups = groups_of(config, rows.inputs, tokens)
     if encoder:
-        tokens = tokenize(encoder, rows.inputs)
-        _warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
         texts, embeddings = rows.inputs, np.zeros((count, encoder.shape.width), np.float32)
-        groups = fingerprints(tokens.ids)
     else:
         texts, embeddings = np.full(count, "", object), rows.inputs
-        groups = fingerprints(rows.inputs)
+    if encoder and not config.detectors.ngrams:
+        _warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
     index = {name: number for number, name in enumerate(classes)}
     memory = Memory(
         texts=texts,

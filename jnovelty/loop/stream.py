@@ -12,7 +12,7 @@ from jnovelty.data.tables import Chunk, Table
 from jnovelty.data.writers import Columns, free_names
 from jnovelty.detectors import calibration
 from jnovelty.loop import detect as detection
-from jnovelty.loop.detect import Detections, Scored
+from jnovelty.loop.detect import Detections, Rule, Scored
 from jnovelty.parts import Fitted, Parts
 
 _FIELDS = {
@@ -30,11 +30,10 @@ def detect(
     method: str,
     fitted: Fitted,
     table: Table,
-    rate: float | None,
-    budget: int | None,
+    rule: Rule,
     explain: bool,
 ) -> Iterator[tuple[Chunk, Detections]]:
-    calibration.check_rule(rate, budget)
+    rule = detection.settled(rule, method, fitted)
 
     def scored() -> Iterator[Scored]:
         truncated = blank = 0
@@ -50,18 +49,17 @@ def detect(
                 yield scores
         detection.warn_of_unread_text(parts, truncated, blank)
 
-    if budget is None:
-        used = calibration.usable_rate(rate, len(fitted.calibration))
+    if rule.budget is None:
         for scores, chunk in zip(scored(), table.chunks, strict=True):
             yield (
                 chunk,
-                detection.decided(parts, fitted, scores, detection.at_rate(fitted, scores, used)),
+                detection.decided(parts, fitted, scores, detection.flags(rule, fitted, scores)),
             )
         return
     # No row can be decided before the last is scored.
     parked = Spool(scored())
     novel = calibration.within_budget(
-        np.concatenate([[], *(scores.score for scores in parked)]), budget
+        np.concatenate([[], *(scores.score for scores in parked)]), rule.budget
     )
     for scores, chunk in zip(parked, table.chunks, strict=True):
         flags, novel = np.split(novel, [len(chunk.inputs)])

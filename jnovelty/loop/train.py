@@ -11,8 +11,8 @@ import numpy as np
 from jnovelty import detectors
 from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
-from jnovelty.data.rows import Rows, are_texts, learnable, warn_of_lookalikes
-from jnovelty.encoders.encoder import split_blocks
+from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
+from jnovelty.encoders.encoder import Encoder, split_blocks
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.errors import InputError, listing
 from jnovelty.loop import fitting, learning
@@ -39,7 +39,8 @@ def configure(
         seed=seed,
     )
     for method in config.methods:
-        detectors.find(method)
+        if "texts" in detectors.find(method).needs and not are_texts(rows.inputs):
+            raise InputError(f"{rows.source} holds vectors, and the method {method!r} needs texts")
     if not are_texts(rows.inputs) and (name or config.tune_layers):
         raise InputError(f"{rows.source} holds vectors, so there is no encoder to choose or tune")
     if not are_texts(rows.inputs) and config.detectors.ngrams:
@@ -56,43 +57,60 @@ def train(
 ) -> Parts:
     """With `checkpoints`, fine-tuning saves its progress as it goes."""
     rows = learnable(rows)
+    _check_classes(rows)
+    if validation is not None:
+        validation = _of_known_classes(validation, rows)
+    parts = untrained(rows, config, validation, encoder_for(rows, config), from_sample)
+    saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
+    if not config.tune_layers:
+        parts = replace(parts, memory=learning.encoded(parts.encoder, parts.memory))
+    return fitting.refitted(learning.trained_afresh(parts, Run(saver)))
+
+
+def _check_classes(rows: Rows) -> None:
     classes = tuple(sorted(set(rows.labels)))
     if len(classes) < 2:
         raise InputError(
             f"{rows.source}: every row has the label {listing(classes)}. Give two classes or more"
         )
     warn_of_lookalikes(classes)
-    if validation is not None:
-        validation = _of_known_classes(validation, rows)
-    encoder = None
-    if are_texts(rows.inputs):
-        encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
-        split_blocks(encoder.shape, config.tune_layers)
 
-    memory = learning.remember(rows, classes, encoder)
+
+def encoder_for(rows: Rows, config: Config) -> Encoder | None:
+    if not are_texts(rows.inputs):
+        return None
+    encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
+    split_blocks(encoder.shape, config.tune_layers)
+    return encoder
+
+
+def untrained(
+    rows: Rows,
+    config: Config,
+    validation: Rows | None,
+    encoder: Encoder | None,
+    from_sample: bool = False,
+) -> Parts:
+    """A model that remembers these `learnable` rows, but has encoded and learned nothing."""
+    classes = tuple(sorted(set(rows.labels)))
+    memory = learning.remember(rows, classes, encoder, config)
     learning.warn_of_single_examples(memory, classes)
     if validation is None:
         held_out = splits.hold_out(memory.labels, memory.groups, config.holdout, config.seed)
         memory = memory._replace(held_out=held_out)
     else:
-        seen = np.isin(learning.groups_of(encoder, validation.inputs), memory.groups)
+        tokens = learning.tokens_of(encoder, validation.inputs)
+        seen = np.isin(learning.groups_of(config, validation.inputs, tokens), memory.groups)
         unseen = _not_empty(validation.without(seen, f"also found in {rows.source}"))
-        given = learning.remember(unseen, classes, encoder)
+        given = learning.remember(unseen, classes, encoder, config)
         memory = memory.extended(given._replace(held_out=~given.held_out))
     created = learning.event("train", rows=len(memory.labels), sample=from_sample)
-    parts = Parts(config, classes, encoder, {}, memory, {}, validation is not None, (created,))
-    saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
-    if not config.tune_layers:
-        parts = replace(parts, memory=learning.encoded(encoder, memory))
-    return fitting.refitted(learning.trained_afresh(parts, Run(saver)))
+    return Parts(config, classes, encoder, {}, memory, {}, validation is not None, (created,))
 
 
 def _of_known_classes(validation: Rows, training: Rows) -> Rows:
     rows = learnable(validation)
-    if rows.inputs.shape[1:] != training.inputs.shape[1:]:
-        raise InputError(
-            f"{rows.source} and {training.source} must both hold texts, or vectors of one width"
-        )
+    check_alike(rows, training)
     known = set(training.labels)
     unknown = np.array([label not in known for label in rows.labels])
     return _not_empty(rows.without(unknown, "of classes that are not trained"))
@@ -107,9 +125,7 @@ def _not_empty(rows: Rows) -> Rows:
 def _digest(parts: Parts) -> str:
     """Changes with anything that would change the course of the training."""
     memory = parts.memory
-    settings = parts.config.model_dump(
-        exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}}
-    )
+    settings = parts.config.training_settings
     revision = parts.encoder and parts.encoder.revision
     data = [field.tolist() for field in (memory.texts, memory.labels, memory.held_out)]
     return hashlib.sha256(json.dumps([settings, revision, data]).encode()).hexdigest()[:16]

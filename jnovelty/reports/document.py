@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,10 +30,14 @@ class Plot(NamedTuple):
     @property
     def address(self) -> str:
         """The picture itself as a URL, so that the page is one file."""
-        svg = io.BytesIO()
-        with matplotlib.rc_context({"svg.hashsalt": "jnovelty"}):  # else its ids are random
-            self.figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-        return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+        return f"data:image/svg+xml;base64,{base64.b64encode(svg(self.figure).encode()).decode()}"
+
+
+def svg(figure: Figure) -> str:
+    text = io.StringIO()
+    with matplotlib.rc_context({"svg.hashsalt": "jnovelty"}):  # else its ids are random
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
 
 
 def percent(value: float | None) -> str:
@@ -44,7 +49,8 @@ def panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, list[Axes]]:
     figure = Figure((max(6.5, 3.5 * len(titles)), 3.6), layout="constrained")
     row = list(figure.subplots(1, len(titles), sharey=True, squeeze=False)[0])
     for axes, title in zip(row, titles, strict=True):
-        axes.set(title=title, xlabel=x)
+        axes.set_title(title, parse_math=False)
+        axes.set_xlabel(x)
         axes.grid(color="#e6e6e6")
         axes.set_axisbelow(True)
         axes.spines[["top", "right"]].set_visible(False)
@@ -65,17 +71,28 @@ def style(index: int) -> dict[str, Any]:
 
 def legend(figure: Figure) -> None:
     handles, names = figure.axes[0].get_legend_handles_labels()
-    columns = min(len(names), int(figure.get_figwidth() / 1.45))
-    figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+    inches = 0.6 + 0.08 * max(map(len, names))
+    columns = max(1, min(len(names), int(figure.get_figwidth() / inches)))
+    figure.set_figheight(3.35 + 0.25 * -(-len(names) // columns))
+    shown = figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+    for text in shown.get_texts():
+        text.set_parse_math(False)
 
 
 def markdown(tables: Iterable[Table]) -> str:
     lines = []
     for table in tables:
         rule = ["---", *["---:"] * (len(table.header) - 1)]
-        rows = [f"| {' | '.join(row)} |" for row in (table.header, rule, *table.rows)]
-        lines += [f"## {table.title}", "", *rows, ""]
+        rows = [
+            f"| {' | '.join(map(_literal, row))} |" for row in (table.header, rule, *table.rows)
+        ]
+        lines += [f"## {_literal(table.title)}", "", *rows, ""]
     return "\n".join(lines)
+
+
+def _literal(text: str) -> str:
+    """File names stay text."""
+    return re.sub(r"[\\`*_<>\[\]|&]", r"\\\g<0>", " ".join(text.splitlines()))
 
 
 def page(template: str, **values: Any) -> str:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -19,24 +20,29 @@ _FIGURES = {"precision": "Precision", "recall": "Recall", "f1": "F1"}
 
 
 def summaries(results: Results) -> Iterator[Table]:
-    detection = results["detection"]
-    last = f"{_last(next(iter(detection.values())))['budget']:,}"
+    budget = results["data"]["novel_detection_rows"]
+    header = ["area under F1", f"F1 at {budget:,}", "macro-F1 there"]
     yield Table(
         "Detection, in percent",
-        ["method", "AUROC", "known accuracy", "area under F1", f"F1 at {last}", "macro-F1 there"],
+        ["method", "AUROC", "known accuracy", *header],
         [
-            [method, percent(found["auroc"]), percent(found["known_accuracy"]), *_overall(found)]
-            for method, found in detection.items()
+            [
+                method,
+                percent(found["auroc"]),
+                percent(found["known_accuracy"]),
+                *_overall(found, budget),
+            ]
+            for method, found in results["detection"].items()
         ],
     )
     if cells := list(_cells(results)):
-        last = f"{_last(cells[0][2])['budget']:,}"
-        header = ["area under F1", f"F1 at {last}", "macro-F1 there", "known F1", "novel F1"]
+        budget = _last(cells[0][2])["budget"]
+        header = ["area under F1", f"F1 at {budget:,}", "macro-F1 there", "known F1", "novel F1"]
         yield Table(
             "Accommodation, in percent",
             ["strategy", "method", *header],
             [
-                [strategy, method, *_overall(curve)]
+                [strategy, method, *_overall(curve, budget)]
                 + [percent(_last(curve)[group]["f1"]) for group in ("known", "novel")]
                 for strategy, method, curve in cells
             ],
@@ -52,8 +58,8 @@ def _last(curve: dict[str, Any]) -> dict[str, Any]:
     return curve["budgets"][-1]
 
 
-def _overall(curve: dict[str, Any]) -> list[str]:
-    final = _last(curve)["overall"]
+def _overall(curve: dict[str, Any], budget: int) -> list[str]:
+    final = next(point["overall"] for point in curve["budgets"] if point["budget"] == budget)
     return [
         percent(curve["auc"]["overall"]["f1"]),
         percent(final["f1"]),
@@ -169,7 +175,7 @@ def _class_plots(point: dict[str, Any], method: str, strategy: str) -> Iterator[
         figure,
     )
     figure, (axes,) = document.panels([""], x, "F1 of the class, %")
-    axes.scatter(earned, [100 * value for value in f1], 18, document.COLOURS[0], alpha=0.7)
+    axes.scatter(earned, 100 * np.array(f1, float), 18, document.COLOURS[0], alpha=0.7)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     yield Plot(
         "Figure 7. Each novel class's F1 against its feedback",

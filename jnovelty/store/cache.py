@@ -16,11 +16,12 @@ from jnovelty.store import contents
 KEPT_DETECTORS = 32
 
 
+def root() -> Path:
+    return Path(os.environ.get("JNOVELTY_CACHE") or platformdirs.user_cache_dir("jnovelty"))
+
+
 def _folder() -> Path:
-    return (
-        Path(os.environ.get("JNOVELTY_CACHE") or platformdirs.user_cache_dir("jnovelty"))
-        / "detectors"
-    )
+    return root() / "detectors"
 
 
 def cached(parts: Parts, method: str, fit: Callable[[Parts, str], Fitted]) -> Fitted:

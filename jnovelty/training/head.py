@@ -12,25 +12,29 @@ from jnovelty.encoders.bert import Weights
 FIXED = ("centre", "scale")
 
 
+def scaling_for(embeddings: Float[np.ndarray, "rows width"]) -> Weights:
+    variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
+    return _scaling(embeddings.mean(axis=0, dtype=np.float64), variance**-0.5)
+
+
+def _scaling(centre: Float[np.ndarray, " width"], scale: float) -> Weights:
+    return {"centre": centre.astype(np.float32), "scale": np.full(1, scale, np.float32)}
+
+
 def for_embeddings(embeddings: Float[np.ndarray, "rows width"], classes: int) -> Weights:
     """An untrained head for embeddings that will not change."""
-    variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
-    return _untrained(embeddings.mean(axis=0, dtype=np.float64), variance**-0.5, classes)
+    return _untrained(scaling_for(embeddings), classes)
 
 
 def for_tuning(width: int, classes: int) -> Weights:
     """An untrained head for unit vectors that are about to move."""
-    return _untrained(np.zeros(width), width**0.5, classes)
+    return _untrained(_scaling(np.zeros(width), width**0.5), classes)
 
 
-def _untrained(centre: Float[np.ndarray, " width"], scale: float, classes: int) -> Weights:
+def _untrained(scaling: Weights, classes: int) -> Weights:
     # Zeros, so that nothing depends on the order or names of the classes.
-    return {
-        "centre": centre.astype(np.float32),
-        "scale": np.full(1, scale, np.float32),
-        "kernel": np.zeros((len(centre), classes), np.float32),
-        "bias": np.zeros(classes, np.float32),
-    }
+    kernel = np.zeros((len(scaling["centre"]), classes), np.float32)
+    return scaling | {"kernel": kernel, "bias": np.zeros(classes, np.float32)}
 
 
 def widened(head: Weights, classes: int) -> Weights:

@@ -20,15 +20,11 @@ from jnovelty.evaluation.novelty_task.system import Answers, Feedback, System
 from jnovelty.evaluation.novelty_task.task import Task
 from jnovelty.progress import log
 
-PAPER_METHODS = ("maxprob", "compmean", "euclid", "mahdist", "placeholder", "fewshot")
-PAPER_STRATEGIES = ("retrain", "finetune", "sampled")
-
 
 class Plan(NamedTuple):
     methods: tuple[str, ...]
     feedback_methods: tuple[str, ...]  # those whose feedback is accommodated
     strategies: tuple[str, ...]
-    detection_budgets: tuple[int, ...]
     budgets: tuple[int, ...]
 
 
@@ -38,6 +34,19 @@ class _Cell(NamedTuple):
     strategy: str
 
 
+def defaults(config: Config) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Methods and strategies: the paper's, unless there are n-grams, which those would not read."""
+    if config.detectors.ngrams:
+        return ("kernel",), ("instant",)
+    methods = "maxprob", "compmean", "euclid", "mahdist", "placeholder", "fewshot", "random"
+    return methods, ("retrain", "finetune", "sampled")
+
+
+def _tenths(task: Task) -> set[int]:
+    """The paper's budgets: tenths of the number of novel detection rows."""
+    return {-(-step * int(task.is_novel.sum()) // 10) for step in range(1, 11)}
+
+
 def make_plan(
     task: Task,
     methods: Sequence[str],
@@ -45,7 +54,6 @@ def make_plan(
     strategies: Sequence[str],
     budgets: Sequence[int],
 ) -> Plan:
-    """Budgets default to the paper's: tenths of the number of novel detection rows."""
     for method in (*methods, *feedback_methods):
         detectors.find(method)
     rows = len(task.detection.labels)
@@ -54,25 +62,12 @@ def make_plan(
             f"a budget cannot exceed the {rows:,} rows of {task.detection.source}: "
             f"lower {listing(beyond)}"
         )
-    tenths = {-(-step * int(task.is_novel.sum()) // 10) for step in range(1, 11)}
     return Plan(
         methods=tuple(dict.fromkeys([*methods, *feedback_methods])),
         feedback_methods=tuple(dict.fromkeys(feedback_methods or methods)) if strategies else (),
         strategies=tuple(dict.fromkeys(strategies)),
-        detection_budgets=tuple(sorted({*tenths, *budgets})),
-        budgets=tuple(sorted(set(budgets) or tenths)),
+        budgets=tuple(sorted(set(budgets) or _tenths(task))),
     )
-
-
-def basis(task: Task, config: Config) -> dict[str, Any]:
-    """What the starting model and the stored answers rest on."""
-    settings = config.model_dump(
-        exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}}
-    )
-    return settings | {
-        f"{name} rows": workspace.digest(rows.inputs, rows.labels)
-        for name, rows in task.parts.items()
-    }
 
 
 def run(task: Task, config: Config, plan: Plan, work: workspace.Workspace) -> dict[str, Any]:
@@ -85,10 +80,12 @@ def run(task: Task, config: Config, plan: Plan, work: workspace.Workspace) -> di
         for method in plan.feedback_methods
     }
     cells = {_Cell(*at, strategy): earned[at] for at in earned for strategy in plan.strategies}
+    sizes = {cell: _trained_rows(task, cell.strategy, given) for cell, given in cells.items()}
     points = defaultdict(list)
-    for cell, answers in _accommodate(system, cells).items():
+    for cell, answers in _accommodate(system, cells, sizes).items():
         points[cell.strategy, cell.method].append(
-            {"budget": cell.budget} | _accommodation(task, cells[cell], answers)
+            {"budget": cell.budget, "trained_rows": sizes[cell]}
+            | _accommodation(task, cells[cell], answers)
         )
     encoder = system.start.encoder
     return {
@@ -102,12 +99,10 @@ def run(task: Task, config: Config, plan: Plan, work: workspace.Workspace) -> di
             "novel": task.novel,
             "rows": {name: len(rows.labels) for name, rows in task.parts.items()},
             "novel_detection_rows": int(task.is_novel.sum()),
-            "digest": workspace.digest(*(field for r in task.parts.values() for field in r[:2])),
+            "digest": workspace.digest(task.digests),
         },
         "detection": {
-            method: detection(
-                task, novelty, task.numbered(nearest), plan.detection_budgets, config.seed
-            )
+            method: detection(task, novelty, task.numbered(nearest), plan.budgets, config.seed)
             for method, (novelty, nearest) in found.items()
         },
         "accommodation": {
@@ -147,10 +142,13 @@ def detection(
         classes = scoring.per_class(truth, predicted, novel + 1)
         return {"budget": budget} | scoring.by_group(classes, np.arange(novel + 1) == novel)
 
+    points = {budget: point(budget) for budget in sorted({*budgets, *_tenths(task)})}
     return {
         "auroc": auroc(truth == novel, novelty),
         "known_accuracy": float(np.mean((nearest == truth)[truth < novel])),
-        **_curve([point(budget) for budget in budgets]),
+        # Over the paper's budgets alone, so that asking for another does not move it.
+        "auc": scoring.areas([points[budget] for budget in sorted(_tenths(task))]),
+        "budgets": list(points.values()),
     }
 
 
@@ -164,7 +162,10 @@ def _accommodation(task: Task, given: Feedback, answers: Answers) -> dict[str, A
         "seconds": round(answers.seconds, 2),
         "per_novel_class": {
             "feedback_rows": earned[known:].tolist(),
-            "f1": classes.f1[known:].round(4).tolist(),
+            "f1": [
+                round(f1, 4) if rows else None
+                for f1, rows in zip(classes.f1.tolist(), classes.rows, strict=True)
+            ][known:],
         },
     }
 
@@ -173,24 +174,32 @@ def _curve(points: list[dict[str, Any]]) -> dict[str, Any]:
     return {"auc": scoring.areas(points), "budgets": points}
 
 
-def _accommodate(system: System, cells: dict[_Cell, Feedback]) -> dict[_Cell, Answers]:
+def _trained_rows(task: Task, strategy: str, given: Feedback) -> int:
+    """How many rows a strategy learns from: its work, on any machine."""
+    if not len(given.rows):
+        return 0
+    known = np.unique(task.train.labels, return_counts=True)[1]
+    largest = np.unique(given.labels, return_counts=True)[1].max()
+    each = {"finetune": 0, "sampled": largest}.get(strategy, known)
+    return len(given.rows) + int(np.minimum(known, each).sum())
+
+
+def _accommodate(
+    system: System, cells: dict[_Cell, Feedback], sizes: dict[_Cell, int]
+) -> dict[_Cell, Answers]:
     """Every cell's answers, with a line of progress for each that takes work."""
     keys = {cell: system.key(cell.strategy, given) for cell, given in cells.items()}
-    waiting = {
-        keys[cell]: cell.strategy
-        for cell, given in cells.items()
-        if not system.is_done(cell.strategy, given)
-    }
-    total, answers, latest = len(waiting), {}, {}
+    waiting = {keys[c]: c for c, given in cells.items() if not system.is_done(c.strategy, given)}
+    total, answers, pace = len(waiting), {}, {}
     if cells:
         log.info("accommodating: %d to run, %d reused", total, len(cells) - total)
     for cell, given in cells.items():
         started = time.monotonic()
         answers[cell] = system.accommodate(cell.strategy, given)
-        latest[cell.strategy] = answers[cell].seconds
+        # Seconds a row. A strategy that has not run yet is taken to be like this one.
+        pace[cell.strategy] = own = answers[cell].seconds / sizes[cell] if sizes[cell] else 0
         if waiting.pop(keys[cell], None):
-            # Each strategy is expected to take as long as it last did.
-            left = sum(latest.get(name, answers[cell].seconds) for name in waiting.values())
+            left = sum(sizes[other] * pace.get(other.strategy, own) for other in waiting.values())
             log.info(
                 "[%d/%d] %s, %s, budget %s: %s. About %s left",
                 total - len(waiting),

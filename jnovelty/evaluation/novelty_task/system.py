@@ -2,9 +2,6 @@
 
 import shutil
 import time
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,12 +11,14 @@ from jaxtyping import Float, Int, Shaped
 
 from jnovelty import detectors
 from jnovelty.config import Config
-from jnovelty.data.rows import Inputs, Rows, fingerprints
+from jnovelty.data.rows import Inputs, Rows
 from jnovelty.detectors.base import Scores
-from jnovelty.encoders.encoder import Encoder, Sequences, embed, tokenize
-from jnovelty.errors import JnoveltyWarning
+from jnovelty.encoders.encoder import Encoder, Tokens, embed
+from jnovelty.errors import quiet, warn
+from jnovelty.evaluation.own_detectors import identity
 from jnovelty.evaluation.workspace import Arrays, Workspace, digest
 from jnovelty.loop import accommodate, fitting, train
+from jnovelty.loop.learning import groups_of, tokens_of
 from jnovelty.parts import Memory, Parts
 from jnovelty.progress import log
 from jnovelty.store import folder
@@ -41,16 +40,23 @@ class Answers(NamedTuple):
 class Unlabelled:
     """One part's inputs, tokenized at most once."""
 
-    def __init__(self, name: str, inputs: Inputs, encoder: Encoder | None) -> None:
-        self.name, self.inputs, self._encoder = name, inputs, encoder
+    def __init__(self, name: str, inputs: Inputs, model: Parts) -> None:
+        self.name, self.inputs, self._model = name, inputs, model
 
     @cached_property
-    def ids(self) -> Sequences:
-        return tokenize(self._encoder, self.inputs).ids if self._encoder else list(self.inputs)
+    def tokens(self) -> Tokens:
+        tokens = tokens_of(self._model.encoder, self.inputs)
+        cut, blank = int(tokens.truncated.sum()), int(tokens.blank.sum())
+        if (cut or blank) and not self._model.config.detectors.ngrams:
+            warn(
+                f"of the {self.name} texts, {cut:,} are cut to the token limit, "
+                f"and {blank:,} have no word that the encoder knows"
+            )
+        return tokens
 
     @cached_property
     def groups(self) -> Int[np.ndarray, " rows"]:
-        return fingerprints(self.ids)
+        return groups_of(self._model.config, self.inputs, self.tokens)
 
 
 class System:
@@ -62,8 +68,8 @@ class System:
         self._config, self._work = config, work
         self.start = _starting_model(training, config, work)
         encoder = self.start.encoder
-        self._detection = Unlabelled("detection", detection, encoder)
-        self._final = Unlabelled("accommodation", final, encoder)
+        self._detection = Unlabelled("detection", detection, self.start)
+        self._final = Unlabelled("accommodation", final, self.start)
         self._frozen = Frozen(encoder, config) if encoder and config.tune_layers else None
 
     def detect(self, method: str) -> tuple[Float[np.ndarray, " rows"], Shaped[np.ndarray, " rows"]]:
@@ -74,7 +80,7 @@ class System:
             novelty, nearest = self._scores(self.start, method, self._detection)
             return {"novelty": novelty, "nearest": nearest}
 
-        found = self._work.cached(f"{method}-{digest(self._detector_settings)}", compute)
+        found = self._work.cached(f"{identity(method)}-{digest(self._detector_settings)}", compute)
         return found["novelty"], np.array(self.start.classes, object)[found["nearest"]]
 
     def key(self, strategy: str, feedback: Feedback) -> str:
@@ -89,10 +95,16 @@ class System:
     def accommodate(self, strategy: str, feedback: Feedback) -> Answers:
         """Learn the feedback, from the starting model, and classify the accommodation texts."""
         key = self.key(strategy, feedback)
+        # A copy of a training text would overrule its label, and could empty a known class.
+        new = ~np.isin(self._detection.groups[feedback.rows], self.start.memory.groups)
+        feedback = Feedback(feedback.rows[new], feedback.labels[new])
         checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
 
         def compute() -> Arrays:
-            self._embeddings(self._detection)  # not this strategy's cost
+            # What every strategy shares is no one's cost.
+            self._embeddings(self._detection)
+            if strategy == "instant" or not self._frozen:
+                self._embeddings(self._final)
             started = time.monotonic()
             parts = self._learned(strategy, feedback, checkpoints)
             if strategy == "instant":
@@ -118,7 +130,7 @@ class System:
 
         rows = Rows(pool.inputs[feedback.rows], feedback.labels, feedback.rows, "the feedback")
         run = Run(checkpoints, self._frozen, encode_memory=False)
-        with _quiet(""):  # they would repeat at every budget
+        with quiet():  # they would repeat at every budget
             return accommodate.learned(self.start, rows, strategy, run, encode)[0]
 
     @property
@@ -138,8 +150,8 @@ class System:
         if parts.encoder is self.start.encoder:
             return self._embeddings(part)
         assert parts.encoder and self._frozen  # only tuning makes a new encoder
-        self._frozen.keep(part.ids)
-        return self._frozen.embed(parts.encoder, part.ids)
+        self._frozen.keep(part.tokens.ids)
+        return self._frozen.embed(parts.encoder, part.tokens.ids)
 
     def _embeddings(self, part: Unlabelled) -> Float[np.ndarray, "rows width"]:
         """By the starting model's encoder."""
@@ -148,7 +160,7 @@ class System:
 
         def compute() -> Arrays:
             log.info("encoding the %s texts", part.name)
-            return {"embeddings": embed(encoder, part.ids)}
+            return {"embeddings": embed(encoder, part.tokens.ids)}
 
         return self._work.cached(f"{part.name}-embeddings", compute)["embeddings"]
 
@@ -159,16 +171,9 @@ def _starting_model(rows: Rows, config: Config, work: Workspace) -> Parts:
         log.info("training the starting model on %s rows", f"{len(rows.labels):,}")
         # Detectors are fitted when asked for, so the model saves only one that costs nothing.
         lean = config.model_copy(update={"methods": ("maxprob",)})
-        with _quiet(".* has no calibration text"):
+        with quiet(".* has no calibration text"):
             parts = train.train(rows, lean, checkpoints=Checkpoints(checkpoints, resume=True))
         with folder.writing(path):
             folder.commit(path, parts)
     shutil.rmtree(checkpoints, ignore_errors=True)
     return folder.load(path)[0]
-
-
-@contextmanager
-def _quiet(pattern: str) -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", pattern, JnoveltyWarning)
-        yield

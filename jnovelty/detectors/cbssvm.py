@@ -1,0 +1,152 @@
+"""cbsSVM (Fei and Liu, 2016): for each class, an SVM on a text's similarities to its centre.
+
+It reads words, not embeddings, and runs on the host. Novelty is minus the best class's log-odds.
+"""
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from jnovelty import progress
+from jnovelty.config import DetectorConfig
+from jnovelty.data import splits
+from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
+from jnovelty.detectors.descent import generator
+
+_SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
+_POSITIVE, _NEGATIVE = 16, 4  # Rocchio's weights
+_FOLDS = 5
+_MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
+_MOST_ROWS = 4_000  # on each side of an SVM
+_GAMMA = 0.1  # 1 / the number of similarities
+
+
+def _counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
+    from sklearn.feature_extraction.text import HashingVectorizer  # takes a second to import
+
+    hashing = HashingVectorizer(
+        ngram_range=(size, size), n_features=2**24, alternate_sign=False, norm=None
+    )
+    return sparse.csr_array(hashing.transform(texts))
+
+
+def _tfidf(
+    counts: sparse.csr_array, terms: Int[np.ndarray, " terms"], idf: Float[np.ndarray, " terms"]
+) -> sparse.csr_array:
+    x = counts[:, terms] @ sparse.diags_array(idf)
+    return sparse.csr_array(sparse.diags_array((x.power(2).sum(axis=1) + 1e-24) ** -0.5) @ x)
+
+
+def _centres(
+    x: sparse.csr_array, labels: splits.Labels, classes: int
+) -> Float[np.ndarray, "classes terms"]:
+    rows = np.arange(len(labels))
+    members = sparse.csr_array((np.ones(len(rows)), (labels, rows)), shape=(classes, len(rows)))
+    sums, sizes = (members @ x).toarray(), np.bincount(labels, minlength=classes)[:, None]
+    others = (sums.sum(axis=0) - sums) / np.maximum(len(rows) - sizes, 1)
+    return _POSITIVE * sums / np.maximum(sizes, 1) - _NEGATIVE * others
+
+
+def similarities(
+    x: sparse.csr_array, centre: Float[np.ndarray, " terms"]
+) -> Float[np.ndarray, "rows 5"]:
+    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows of unit length or none."""
+
+    def summed(values: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " rows"]:
+        return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape).sum(axis=1)
+
+    length = np.linalg.norm(centre) + 1e-12
+    product, squares, c = x @ centre, summed(x.data**2) + length**2, centre[x.indices]
+    # A sum over all terms is that for an empty text, corrected where this text has a term.
+    manhattan = np.abs(centre).sum() + summed(np.abs(x.data * length - c) - np.abs(c))
+    logs = np.log1p(np.abs(centre)).sum() + summed(np.log1p(abs(x.data - c)) - np.log1p(abs(c)))
+    gower = 1 - manhattan / length / max(len(centre), 1)
+    dice, jaccard = 2 * product / squares, product / (squares - product)
+    return np.column_stack([product / length, gower, 1 - logs, dice, jaccard])
+
+
+def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+    examples, rng = examples.take(splits.distinct(examples.labels, examples.groups)), generator(key)
+    labels, classes, views = examples.labels, examples.classes, []
+    state: State = {}
+    fold = splits.rank_in_class(labels, rng.random(len(labels))) % _FOLDS
+    for size in _SIZES:
+        counts = _counts(examples.features.texts, size)
+        terms, texts = np.unique(counts.indices, return_counts=True)
+        kept = np.sort(np.argsort(-texts, kind="stable")[: _MOST_WEIGHTS // classes])
+        terms, idf = terms[kept], 1 + np.log((len(labels) + 1) / (texts[kept] + 1))
+        x = _tfidf(counts, terms, idf)
+        state |= {
+            f"terms{size}": terms,
+            f"idf{size}": idf,
+            f"centres{size}": _centres(x, labels, classes),
+        }
+        # A text is far more like a centre that it is part of than any new text will be.
+        views.append(
+            [
+                (x[fold == f], _centres(x[fold != f], labels[fold != f], classes))
+                for f in range(_FOLDS)
+            ]
+        )
+    order, machines = np.argsort(fold, kind="stable"), []
+    with progress.bar("fitting", classes, "class") as bar:
+        for label in range(classes):
+            points = [np.vstack([similarities(x, c[label]) for x, c in view]) for view in views]
+            machines.append(_machine(np.hstack(points), labels[order] == label, rng))
+            bar.update()
+    sizes = [len(machine["weights"]) for machine in machines]
+    stacked = {
+        name: np.concatenate([machine[name] for machine in machines]) for name in machines[0]
+    }
+    return state | stacked | {"owners": np.repeat(np.arange(classes), sizes)}
+
+
+def _machine(
+    points: Float[np.ndarray, "rows 10"],
+    members: Bool[np.ndarray, " rows"],
+    rng: np.random.Generator,
+) -> State:
+    """An RBF machine for one class, with Platt's scaling folded into its weights."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import SVC
+
+    rows = splits.rank_in_class(members.astype(int), rng.random(len(members))) < _MOST_ROWS
+    mean, deviation = points.mean(axis=0), points.std(axis=0) + 1e-12
+    points, members = (points[rows] - mean) / deviation, members[rows]
+    svm = SVC(gamma=_GAMMA).fit(points, members)
+    platt = LogisticRegression().fit(svm.decision_function(points)[:, None], members)
+    return {
+        "means": mean[None],
+        "deviations": deviation[None],
+        "supports": svm.support_vectors_,
+        "weights": platt.coef_[0] * svm.dual_coef_[0],
+        "offsets": platt.coef_[0] * svm.intercept_ + platt.intercept_,
+    }
+
+
+def _score(state: State, features: Features) -> Scores:
+    state = jax.device_get(state)
+    views = {
+        size: _tfidf(_counts(features.texts, size), state[f"terms{size}"], state[f"idf{size}"])
+        for size in _SIZES
+    }
+    logits = np.empty((len(features.texts), len(state["offsets"])))
+    for label, offset in enumerate(state["offsets"]):
+        points = np.hstack(
+            [
+                similarities(x, state[f"centres{size}"][label].astype(float))
+                for size, x in views.items()
+            ]
+        )
+        points, own = (
+            (points - state["means"][label]) / state["deviations"][label],
+            state["owners"] == label,
+        )
+        nearness = np.exp(-_GAMMA * cdist(points, state["supports"][own], "sqeuclidean"))
+        logits[:, label] = nearness @ state["weights"][own] + offset
+    return -logits.max(axis=1), logits.argmax(axis=1)
+
+
+CBSSVM = Detector(("texts",), _fit, _score, jitted=False, published=True)

@@ -1,0 +1,75 @@
+"""A data set's three splits, and the draw of its known classes."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jnovelty.data import named, splits, tables
+from jnovelty.data.rows import Rows, check_alike, fingerprints, labelled, learnable
+from jnovelty.data.source import Source
+from jnovelty.errors import InputError
+from jnovelty.evaluation.workspace import digest
+from jnovelty.store import cache
+
+
+class DataSet(NamedTuple):
+    name: str
+    train: Rows
+    validation: Rows
+    test: Rows
+
+    @property
+    def splits(self) -> dict[str, Rows]:
+        return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def digest(self) -> str:
+        return digest(*(field for rows in self.splits.values() for field in rows[:2]))
+
+
+def read(source: Source) -> DataSet:
+    """A folder of splits, one table to split, or the name of a public data set."""
+    path = Path(source.path)
+    if not path.exists() and source.path in named.DATA_SETS:
+        path = cache.root() / "data" / source.path
+        named.download(source.path, path)
+        source = Source(str(path))
+    elif not path.exists():
+        raise InputError(
+            f"{path} is no file, no folder and no data set ({', '.join(named.DATA_SETS)})"
+        )
+    if path.is_dir():
+        train = learnable(tables.read_part(source, "train"))
+        test = labelled(tables.read_part(source, "test"))
+        if tables.find_part(source, "dev", "validation"):
+            validation = learnable(tables.read_part(source, "dev", "validation"))
+        else:
+            train, validation = _cut(train, 0.1)
+    else:  # DOC's shares: 60, 10 and 30%
+        train, test = _cut(learnable(tables.rows_of(tables.read_table(source, True))), 0.3)
+        train, validation = _cut(train, 1 / 7)
+    for rows in (validation, test):
+        check_alike(rows, train)
+    return DataSet(path.resolve().name, train, validation, test)
+
+
+def _cut(rows: Rows, share: float) -> tuple[Rows, Rows]:
+    """The same for every seed, so that seeds differ in their classes alone."""
+    labels = np.unique(rows.labels, return_inverse=True)[1]
+    held = splits.hold_out(labels, fingerprints(rows.inputs), share, seed=0)
+    if not held.any():
+        raise InputError(f"{rows.source} is too small to split. Give each class 5 texts or more")
+    return rows.take(~held), rows.take(held)
+
+
+def known_classes(data: DataSet, ratio: float, seed: int) -> list[str]:
+    """As ADB and TEXTOIR draw them. With one seed, a larger ratio extends a smaller one's draw."""
+    names = sorted(set(data.train.labels))
+    if (count := round(len(names) * ratio)) < 2:
+        raise InputError(
+            f"a known ratio of {ratio:g} leaves {count} of the {len(names):,} classes of "
+            f"{data.name}, and a model needs two. Give a higher --known-ratio"
+        )
+    # Their generator is NumPy's legacy one.
+    return [names[i] for i in np.random.RandomState(seed).choice(len(names), count, replace=False)]

@@ -1,0 +1,122 @@
+"""The models of one data set, for any known classes. Frozen layers see each text once."""
+
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jnovelty import detectors
+from jnovelty.config import Config
+from jnovelty.data.rows import Rows
+from jnovelty.encoders.encoder import Tokens, embed
+from jnovelty.errors import quiet
+from jnovelty.evaluation.open_set.data import DataSet
+from jnovelty.evaluation.workspace import Arrays, Workspace, digest
+from jnovelty.loop import accommodate, detect, fitting, learning, train
+from jnovelty.parts import Memory, Parts
+from jnovelty.progress import log
+from jnovelty.training.checkpoints import Checkpoints
+from jnovelty.training.tuning import Frozen, Run
+
+
+class Trained(NamedTuple):
+    parts: Parts  # its encoder only tokenizes
+    embeddings: Float[np.ndarray, "texts width"]  # of all the splits, in their order
+
+
+class Models:
+    def __init__(self, data: DataSet, config: Config, work: Workspace) -> None:
+        self._data, self._config, self._work, self._key = data, config, work, data.digest
+        self._inputs = np.concatenate([rows.inputs for rows in data.splits.values()])
+        self._test = slice(len(self._inputs) - len(data.test.labels), None)
+        self.encoder = train.encoder_for(data.train, config)
+        self._frozen = Frozen(self.encoder, config) if self.encoder and config.tune_layers else None
+
+    @cached_property
+    def _tokens(self) -> Tokens:
+        return learning.tokens_of(self.encoder, self._inputs)
+
+    @cached_property
+    def _row_of(self) -> dict[int, int]:
+        groups = learning.groups_of(self._config, self._inputs, self._tokens)
+        return {group: row for row, group in enumerate(groups.tolist())}
+
+    def _filled(self, memory: Memory, embeddings: Float[np.ndarray, "texts width"]) -> Memory:
+        rows = [self._row_of[group] for group in memory.groups.tolist()]
+        return memory._replace(embeddings=embeddings[rows])
+
+    def trained(self, known: Sequence[str], seed: int) -> Trained:
+        """On the known classes' training rows. Their validation rows are held out."""
+        config = self._config.model_copy(update={"seed": seed})
+        rows, validation = (
+            _of(split, known) for split in (self._data.train, self._data.validation)
+        )
+        with quiet():  # they would repeat for every seed
+            parts = train.untrained(rows, config, validation, self.encoder)
+        if self._frozen is None:
+            memory = self._filled(parts.memory, self._untuned)
+            return Trained(learning.with_new_head(replace(parts, memory=memory)), self._untuned)
+        key = f"tuned-{digest(self._key, sorted(known), seed)}"
+        checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
+        head = self._work.cached(key, lambda: self._tuned(parts, checkpoints))
+        shutil.rmtree(checkpoints.folder, ignore_errors=True)
+        embeddings = head.pop("embeddings")
+        memory = self._filled(parts.memory, embeddings)
+        return Trained(replace(parts, head=head, memory=memory), embeddings)
+
+    @cached_property
+    def _untuned(self) -> Float[np.ndarray, "texts width"]:
+        if (encoder := self.encoder) is None:
+            return self._inputs
+
+        def compute() -> Arrays:
+            log.info("encoding %s", self._data.name)
+            return {"embeddings": embed(encoder, self._tokens.ids)}
+
+        return self._work.cached(f"embeddings-{self._key}", compute)["embeddings"]
+
+    def _tuned(self, parts: Parts, checkpoints: Checkpoints) -> Arrays:
+        parts = learning.trained_afresh(parts, Run(checkpoints, self._frozen, encode_memory=False))
+        assert parts.encoder and self._frozen
+        self._frozen.keep(self._tokens.ids)
+        return parts.head | {"embeddings": self._frozen.embed(parts.encoder, self._tokens.ids)}
+
+    def grown(self, model: Trained, known: Sequence[str]) -> Trained:
+        """With further classes, added as `instant` adds them."""
+        rows = _of(self._data.train, sorted(set(known) - set(model.parts.classes)))
+        with quiet():
+            parts, _ = accommodate.learned(
+                model.parts, rows, "instant", encode=lambda _, m: self._filled(m, model.embeddings)
+            )
+        return model._replace(parts=parts)
+
+    def answers(self, model: Trained, method: str) -> Arrays:
+        """The method's scores of the test texts, and of the validation texts that calibrate it."""
+        parts, tokens = model.parts, Tokens._make(field[self._test] for field in self._tokens)
+        with quiet():
+            fitted = fitting.fit_detector(parts, method)
+        scored = detect.score_encoded(
+            parts, method, fitted, self._data.test.inputs, tokens, model.embeddings[self._test]
+        )
+        return {
+            "score": scored.score,
+            "nearest": np.array(parts.classes)[scored.nearest],
+            "calibration": fitted.calibration,
+        }
+
+    def with_state(self, model: Trained, method: str) -> Trained:
+        """Ready to be grown: with the state of a method that carries it over."""
+        if not detectors.find(method).update:
+            return model
+        with quiet():
+            fitted = {method: fitting.fit_detector(model.parts, method)}
+        return model._replace(parts=replace(model.parts, detectors=fitted))
+
+
+def _of(rows: Rows, classes: Sequence[str]) -> Rows:
+    wanted = set(classes)
+    return rows.take(np.array([label in wanted for label in rows.labels], bool))

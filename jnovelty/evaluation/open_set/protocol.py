@@ -1,0 +1,176 @@
+"""Every data set, known ratio, seed and method, and the means over the seeds."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from functools import cache, partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from jnovelty import detectors
+from jnovelty.config import Config
+from jnovelty.detectors import calibration
+from jnovelty.errors import InputError, listing
+from jnovelty.evaluation import own_detectors, workspace
+from jnovelty.evaluation.metrics import open_set_metrics
+from jnovelty.evaluation.open_set.data import DataSet, known_classes
+from jnovelty.evaluation.open_set.models import Models, Trained
+from jnovelty.evaluation.workspace import Arrays
+from jnovelty.progress import log
+
+FIGURES = ("accuracy", "macro_f1", "known_f1", "novel_f1", "auroc", "false_alarm_rate")
+PUBLISHED = "published"
+
+
+class Plan(NamedTuple):
+    ratios: Sequence[float]  # ascending
+    seeds: Sequence[int]
+    methods: Sequence[str]
+    rates: Sequence[float]
+    growing: bool  # train at the smallest ratio, and add the other classes to that model
+
+
+def check(sets: Sequence[DataSet], plan: Plan) -> None:
+    """Whatever would otherwise stop a long run halfway."""
+    names = [data.name for data in sets]
+    if len(set(names)) < len(names):
+        raise InputError(f"the data sets must have different names, not {listing(names)}")
+    for rate in plan.rates:
+        calibration.check_rule(rate, None)
+    for data, ratio, seed in product(sets, plan.ratios, plan.seeds):
+        known = known_classes(data, plan.ratios[0] if plan.growing else ratio, seed)
+        rows = int(np.isin(data.validation.labels, known).sum())
+        if 1 / (rows + 1) > min(plan.rates):
+            raise InputError(
+                f"{data.name} has {rows:,} validation texts of the classes that seed {seed} draws "
+                f"at a ratio of {ratio:g}: too few for a false-alarm rate of {min(plan.rates):g}. "
+                "Give more texts, or a higher rate or ratio"
+            )
+
+
+def run(
+    sets: Sequence[DataSet], config: Config, plan: Plan, work: workspace.Workspace
+) -> dict[str, Any]:
+    """The results, in plain values."""
+    keys = {
+        (data.name, ratio, seed, method): _key(data.digest, config, plan, ratio, seed, method)
+        for data in sets
+        for ratio, seed, method in product(plan.ratios, plan.seeds, plan.methods)
+    }
+    waiting = {key for key in keys.values() if not work.has(key)}
+    total, started, revision = len(waiting), time.monotonic(), None
+    runs: list[dict[str, Any]] = []
+    log.info("%d to run, %d reused", total, len(keys) - total)
+    for data in sets:
+        models = Models(data, config, work)
+        revision = (models.encoder and models.encoder.revision) or revision
+        for seed in plan.seeds:
+            for ratio, method, compute in _steps(models, data, plan, seed):
+                place, key = (data.name, ratio, seed, method), keys[data.name, ratio, seed, method]
+                runs += _runs(data, plan, ratio, seed, method, work.cached(key, compute))
+                if key in waiting:
+                    waiting.remove(key)
+                    done = total - len(waiting)
+                    left = timedelta(0, round((time.monotonic() - started) / done * len(waiting)))
+                    line = "[%d/%d] %s, ratio %g, seed %d, %s. About %s left"
+                    log.info(line, done, total, *place, left)
+    return {
+        "benchmark": "open-set",
+        **plan._asdict(),
+        "config": config.model_dump(mode="json", exclude={"seed", "holdout"}),
+        "encoder_revision": revision,
+        "versions": workspace.versions(),
+        "data": {data.name: _described(data, plan) for data in sets},
+        **summaries(runs),
+        "runs": runs,
+    }
+
+
+def _key(data: str, config: Config, plan: Plan, ratio: float, seed: int, method: str) -> str:
+    start = plan.ratios[0] if plan.growing else ratio
+    facts = data, config.detectors.model_dump(), start, ratio, seed
+    return f"{own_detectors.identity(method)}-{workspace.digest(*facts)}"
+
+
+def _steps(
+    models: Models, data: DataSet, plan: Plan, seed: int
+) -> Iterator[tuple[float, str, Any]]:
+    """Each ratio and method, with the function that gives its answers. Models are made at need."""
+
+    @cache
+    def trained(ratio: float) -> Trained:
+        return models.trained(known_classes(data, ratio, seed), seed)
+
+    @cache
+    def start(method: str) -> Trained:
+        return models.with_state(trained(plan.ratios[0]), method)
+
+    def answers(ratio: float, method: str) -> Arrays:
+        if not plan.growing:
+            return models.answers(trained(ratio), method)
+        return models.answers(models.grown(start(method), known_classes(data, ratio, seed)), method)
+
+    for ratio, method in product(plan.ratios, plan.methods):
+        yield ratio, method, partial(answers, ratio, method)
+
+
+def _runs(
+    data: DataSet, plan: Plan, ratio: float, seed: int, method: str, answers: Arrays
+) -> Iterator[dict[str, Any]]:
+    known, scores = set(known_classes(data, ratio, seed)), answers["score"]
+    truth = [label if label in known else None for label in data.test.labels]
+    p_values = calibration.p_values(scores, answers["calibration"])
+    rules: dict[float | str, Any] = {rate: p_values <= rate for rate in plan.rates}
+    if detectors.find(method).published:
+        rules[PUBLISHED] = scores > 0
+    for rule, novel in rules.items():
+        predictions = answers["nearest"].astype(object)
+        predictions[novel] = None
+        figures = open_set_metrics(truth, predictions, scores)
+        place = {"data": data.name, "ratio": ratio, "method": method, "rule": rule, "seed": seed}
+        yield place | {name: figures[name] for name in FIGURES}
+
+
+def _described(data: DataSet, plan: Plan) -> dict[str, Any]:
+    return {
+        "digest": data.digest,
+        "rows": {name: len(rows.labels) for name, rows in data.splits.items()},
+        "known": [
+            {"ratio": ratio, "seed": seed, "classes": known_classes(data, ratio, seed)}
+            for ratio, seed in product(plan.ratios, plan.seeds)
+        ],
+    }
+
+
+def summaries(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Over the seeds: of each cell, and of each seed's mean over the cells."""
+
+    def over(*fields: str) -> list[dict[str, Any]]:
+        groups: dict[Any, dict[int, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+        for one in runs:
+            groups[tuple(one[field] for field in fields)][one["seed"]].append(one)
+        return [
+            dict(zip(fields, place, strict=True))
+            | {
+                name: _spread([[r[name] for r in own] for own in seeds.values()])
+                for name in FIGURES
+            }
+            for place, seeds in groups.items()
+        ]
+
+    return {"cells": over("data", "ratio", "method", "rule"), "overall": over("method", "rule")}
+
+
+def _spread(seeds: Sequence[Sequence[float | None]]) -> dict[str, float | None]:
+    """`interval` is half the width of the mean's 95% interval. Undefined figures are left out."""
+    defined = [[value for value in own if value is not None] for own in seeds]
+    means = [np.mean(own) for own in defined if own]
+    if len(means) < 2:
+        return {"mean": float(means[0]) if means else None, "sd": None, "interval": None}
+    deviation = float(np.std(means, ddof=1))
+    interval = float(stats.t.ppf(0.975, len(means) - 1) * deviation / len(means) ** 0.5)
+    return {"mean": float(np.mean(means)), "sd": deviation, "interval": interval}
