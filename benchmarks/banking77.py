@@ -3,15 +3,13 @@
 import json
 import os
 import string
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import banking77, banking77_file, known_classes
+from common import banking77, cli, data_file, known_classes
 
 import jnovelty
 from jnovelty.config import load_config
@@ -23,21 +21,9 @@ from jnovelty.encoders.pretrained import load_encoder
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 TRAIN, TEST = banking77("train"), banking77("test")
-TEST_FILE = str(banking77_file("test"))
+TEST_FILE = str(data_file("banking77/test.tsv"))
 OLD = known_classes(TRAIN, seed=0)
 NEW = sorted(set(TRAIN.labels) - set(OLD))[:10]
-
-
-def cli(*arguments: str) -> tuple[str, dict[str, float]]:
-    """A command's output, and the time and peak memory of its whole process."""
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "jnovelty", *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {arguments}")
-    return output, {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
 
 
 def write(name: str, rows: Rows) -> None:

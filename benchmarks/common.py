@@ -1,7 +1,9 @@
-"""What the benchmark scripts share. JNOVELTY_DATA names the folder that holds banking77/."""
+"""What the benchmark scripts share. JNOVELTY_DATA names the folder that holds the data sets."""
 
 import os
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +13,28 @@ from jnovelty.data.rows import Rows
 from jnovelty.data.source import Source
 
 
-def banking77_file(split: str) -> Path:
+def data_file(name: str) -> Path:
     if "JNOVELTY_DATA" not in os.environ:
-        sys.exit("Set JNOVELTY_DATA to the folder that holds banking77/ (see docs/results.md).")
-    return Path(os.environ["JNOVELTY_DATA"], "banking77", f"{split}.tsv").resolve()
+        sys.exit(f"Set JNOVELTY_DATA to the folder that holds {name} (see docs/results.md).")
+    return Path(os.environ["JNOVELTY_DATA"], name).resolve()
+
+
+def cli(*arguments: str) -> tuple[str, dict[str, float]]:
+    """A command's output, and the time and peak memory of its whole process."""
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "jnovelty", *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: {arguments}")
+    return output, {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
 
 
 def banking77(split: str) -> Rows:
-    return tables.rows_of(tables.read_table(Source(str(banking77_file(split))), labelled=True))
+    return tables.rows_of(
+        tables.read_table(Source(str(data_file(f"banking77/{split}.tsv"))), labelled=True)
+    )
 
 
 def known_classes(rows: Rows, seed: int) -> list[str]:
