@@ -115,8 +115,14 @@ def test_growing_trains_once_and_then_accommodates(config, monkeypatch):
 
 def test_one_table_is_split_with_copies_together():
     texts, labels = toy.texts(toy.TOPICS, 50)
-    found = data.read(Source(write_csv("all.csv", texts + texts[::7], labels + labels[::7])))
-    sets = [set(rows.inputs) for rows in found.splits.values()]
+    found = data.read(
+        Source(
+            write_csv(
+                "all.csv", texts + [text.upper() for text in texts[::7]], labels + labels[::7]
+            )
+        )
+    )
+    sets = [{text.lower() for text in rows.inputs} for rows in found.splits.values()]
     assert [len(own) for own in sets] == [180, 30, 90]
     assert set.union(*sets) == set(texts)
 
@@ -139,6 +145,36 @@ def test_the_documented_detector_runs_in_both_benchmarks():
     assert (
         reported(*task, "--method", "mine.py:cosine")["detection"]["mine.py:cosine"]["auroc"] > 0.95
     )
+
+
+def test_an_own_detector_harms_no_other_and_is_checked():
+    Path("neighbour.py").write_text("from sklearn.svm import SVC")
+    code = """
+import jnovelty, neighbour
+def fit(examples, config, key):
+    return neighbour.SVC().fit(examples.features.embeddings, examples.labels)
+def score(svm, features):
+    best = svm.predict(features.embeddings)
+    features.embeddings[:] = 0
+    return 1.0 * best, best
+rough = jnovelty.Detector(("embeddings",), fit, score, jitted=False)
+"""
+    Path("mine.py").write_text(code)
+    command = (*COMMAND, "topics", *HALF, *options(method=["mine.py:rough", "knn"]))
+    assert reported(*command)["runs"][1]["auroc"] > 0.95
+    for wrong in ("best, best - 1", "best, 1.0 * best", "best[:, None], best", "best"):
+        Path("mine.py").write_text(code.replace("1.0 * best, best", wrong))
+        assert "score must give two vectors" in refused(*command)
+
+
+def test_splits_that_leak_or_do_not_match():
+    texts, labels = SPLITS["train"]
+    write_csv("topics/test.csv", texts, labels)
+    assert "120 rows also in" in run(*COMMAND, "topics", *HALF).stderr
+    write_csv("topics/dev.csv", texts, labels)
+    assert "has 0 validation texts" in refused(*COMMAND, "topics", *HALF)
+    write_csv("topics/test.csv", texts, [label.upper() for label in labels])
+    assert "Spell them alike" in refused(*COMMAND, "topics", *HALF)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +249,8 @@ def test_a_wrong_or_missing_file_is_not_kept(mirror):
     Path("banking/test.csv").unlink()
     assert "404" in refused(*command)
     assert checksums(Path("banking77")).items() <= checksums(Path("banking")).items()
+    assert "404" in refused("download", "clinc150", "--mirror", mirror)
+    assert not Path("clinc150").exists()
 
 
 def test_a_named_data_set_is_fetched_into_the_cache(mirror, monkeypatch):

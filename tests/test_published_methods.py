@@ -151,6 +151,24 @@ def test_cbssvm_through_the_loop(files):
     assert reported("evaluate", "test.csv")["closed_set_accuracy"] == 1
 
 
+def test_cbssvm_on_long_texts_of_rare_words(config):
+    rng, shares = np.random.default_rng(0), 1 / np.arange(1, 3001)
+
+    def written(classes, each):
+        labels = np.repeat(range(classes), each)
+        words = rng.choice(3000, (len(labels), 100), p=shares / shares.sum())
+        starts = rng.choice(toy.FILLERS, (len(labels), 10))  # so that the toy tokens differ
+        words[:, :15] += 3000 * (1 + labels[:, None])
+        return [
+            " ".join([*starts[row], *(f"w{w}" for w in text)]) for row, text in enumerate(words)
+        ], labels
+
+    model = jnovelty.train(*written(4, 60), config=config, methods=["cbssvm"])
+    figures = model.evaluate(*written(6, 20))
+    assert figures["closed_set_accuracy"] > 0.9
+    assert figures["auroc"] > 0.8
+
+
 def test_cbssvm_with_one_text_a_class_and_no_words(config):
     model = jnovelty.train(["a", "oak"], ["x", "y"], config=config, methods=["cbssvm"])
     assert np.isfinite(model.detect(["a", "elm ash"], budget=1).score).all()

@@ -1,8 +1,11 @@
 """The public data sets that can be fetched by name: TEXTOIR's files, as published tables use."""
 
+import shutil
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from jnovelty import files
 from jnovelty.errors import InputError
 from jnovelty.progress import log
 
@@ -67,8 +70,12 @@ def download(name: str, folder: Path, address: str = ADDRESS) -> None:
         if not (folder / file).exists():
             url = f"{address.rstrip('/')}/{entry.remote}/{file}"
             log.info("fetching %s", url)
-            try:
-                pooch.retrieve(url, checksum, file, folder)
-            except (OSError, ValueError) as error:
-                raise InputError(f"could not fetch {url} into {folder} ({error})") from None
+            with tempfile.TemporaryDirectory() as scratch:
+                try:
+                    fetched = pooch.retrieve(url, checksum, file, scratch)
+                except (OSError, ValueError) as error:
+                    raise InputError(f"could not fetch {url} ({error})") from None
+                folder.mkdir(parents=True, exist_ok=True)
+                with files.replacing(folder / file) as draft:
+                    shutil.copyfile(fetched, draft)
     log.info("%s; split by TEXTOIR (Zhang et al., 2021). Terms: %s.", entry.credit, entry.terms)

@@ -3,6 +3,8 @@
 It reads words, not embeddings, and runs on the host. Novelty is minus the best class's log-odds.
 """
 
+from collections.abc import Iterator
+
 import jax
 import numpy as np
 from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
@@ -17,7 +19,6 @@ from jnovelty.detectors.descent import generator
 
 _SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
 _POSITIVE, _NEGATIVE = 16, 4  # Rocchio's weights
-_FOLDS = 5
 _MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
 _MOST_ROWS = 4_000  # on each side of an SVM
 _GAMMA = 0.1  # 1 / the number of similarities
@@ -35,8 +36,12 @@ def _counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
 def _tfidf(
     counts: sparse.csr_array, terms: Int[np.ndarray, " terms"], idf: Float[np.ndarray, " terms"]
 ) -> sparse.csr_array:
-    x = counts[:, terms] @ sparse.diags_array(idf)
-    return sparse.csr_array(sparse.diags_array((x.power(2).sum(axis=1) + 1e-24) ** -0.5) @ x)
+    """Terms that no centre has count in a row's length too, as the rarest do."""
+    known = counts[:, terms]
+    unseen = (counts.power(2).sum(axis=1) - known.power(2).sum(axis=1)) * idf.max(initial=1) ** 2
+    x = known @ sparse.diags_array(idf)
+    lengths = np.sqrt(x.power(2).sum(axis=1) + unseen + 1e-24)
+    return sparse.csr_array(sparse.diags_array(1 / lengths) @ x)
 
 
 def _centres(
@@ -52,7 +57,7 @@ def _centres(
 def similarities(
     x: sparse.csr_array, centre: Float[np.ndarray, " terms"]
 ) -> Float[np.ndarray, "rows 5"]:
-    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows of unit length or none."""
+    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows that `_tfidf` has scaled."""
 
     def summed(values: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " rows"]:
         return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape).sum(axis=1)
@@ -67,34 +72,36 @@ def similarities(
     return np.column_stack([product / length, gower, 1 - logs, dice, jaccard])
 
 
+def _points(
+    state: State, texts: Shaped[np.ndarray, " rows"]
+) -> Iterator[Float[np.ndarray, "rows 10"]]:
+    """For each class in turn, the texts' similarities to its centres."""
+    views = [_tfidf(_counts(texts, n), state[f"terms{n}"], state[f"idf{n}"]) for n in _SIZES]
+    for centres in zip(*(state[f"centres{n}"] for n in _SIZES), strict=True):
+        yield np.hstack(
+            [similarities(x, c.astype(float)) for x, c in zip(views, centres, strict=True)]
+        )
+
+
 def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
     examples, rng = examples.take(splits.distinct(examples.labels, examples.groups)), generator(key)
-    labels, classes, views = examples.labels, examples.classes, []
+    labels, classes = examples.labels, examples.classes
+    # A text is far more like a centre that it is part of than any new text will be, so the centres
+    # and the machines get different rows. Only a tiny class has to serve both with the same.
+    turn, tiny = splits.rank_in_class(labels, rng.random(len(labels))), np.bincount(labels) < 3
+    centring, judging = (turn % 3 > 0) | tiny[labels], (turn % 3 == 0) | tiny[labels]
     state: State = {}
-    fold = splits.rank_in_class(labels, rng.random(len(labels))) % _FOLDS
     for size in _SIZES:
-        counts = _counts(examples.features.texts, size)
+        counts = _counts(examples.features.texts[centring], size)
         terms, texts = np.unique(counts.indices, return_counts=True)
         kept = np.sort(np.argsort(-texts, kind="stable")[: _MOST_WEIGHTS // classes])
-        terms, idf = terms[kept], 1 + np.log((len(labels) + 1) / (texts[kept] + 1))
-        x = _tfidf(counts, terms, idf)
-        state |= {
-            f"terms{size}": terms,
-            f"idf{size}": idf,
-            f"centres{size}": _centres(x, labels, classes),
-        }
-        # A text is far more like a centre that it is part of than any new text will be.
-        views.append(
-            [
-                (x[fold == f], _centres(x[fold != f], labels[fold != f], classes))
-                for f in range(_FOLDS)
-            ]
-        )
-    order, machines = np.argsort(fold, kind="stable"), []
+        terms, idf = terms[kept], 1 + np.log((counts.shape[0] + 1) / (texts[kept] + 1))
+        centres = _centres(_tfidf(counts, terms, idf), labels[centring], classes)
+        state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
+    machines = []
     with progress.bar("fitting", classes, "class") as bar:
-        for label in range(classes):
-            points = [np.vstack([similarities(x, c[label]) for x, c in view]) for view in views]
-            machines.append(_machine(np.hstack(points), labels[order] == label, rng))
+        for label, points in enumerate(_points(state, examples.features.texts[judging])):
+            machines.append(_machine(points, labels[judging] == label, rng))
             bar.update()
     sizes = [len(machine["weights"]) for machine in machines]
     stacked = {
@@ -128,24 +135,14 @@ def _machine(
 
 def _score(state: State, features: Features) -> Scores:
     state = jax.device_get(state)
-    views = {
-        size: _tfidf(_counts(features.texts, size), state[f"terms{size}"], state[f"idf{size}"])
-        for size in _SIZES
-    }
     logits = np.empty((len(features.texts), len(state["offsets"])))
-    for label, offset in enumerate(state["offsets"]):
-        points = np.hstack(
-            [
-                similarities(x, state[f"centres{size}"][label].astype(float))
-                for size, x in views.items()
-            ]
-        )
+    for label, raw in enumerate(_points(state, features.texts)):
         points, own = (
-            (points - state["means"][label]) / state["deviations"][label],
+            (raw - state["means"][label]) / state["deviations"][label],
             state["owners"] == label,
         )
         nearness = np.exp(-_GAMMA * cdist(points, state["supports"][own], "sqeuclidean"))
-        logits[:, label] = nearness @ state["weights"][own] + offset
+        logits[:, label] = nearness @ state["weights"][own] + state["offsets"][label]
     return -logits.max(axis=1), logits.argmax(axis=1)
 
 

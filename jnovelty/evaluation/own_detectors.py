@@ -1,12 +1,21 @@
 """A researcher's own detectors, named as `FILE.py:NAME`, for the length of a benchmark."""
 
 import runpy
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from jnovelty.config import DetectorConfig
 from jnovelty.detectors import DETECTORS
-from jnovelty.detectors.base import Detector
+from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, in_blocks
 from jnovelty.errors import InputError, listing
 from jnovelty.evaluation.workspace import digest
 
@@ -38,6 +47,8 @@ def listed(methods: Sequence[str]) -> Iterator[None]:
 
 
 def _load(file: Path, name: str) -> Detector:
+    if (folder := str(file.resolve().parent)) not in sys.path:
+        sys.path.append(folder)  # it may import its neighbours, as a script can
     found = {k: v for k, v in runpy.run_path(str(file)).items() if isinstance(v, Detector)}
     if name not in found:
         raise InputError(
@@ -48,4 +59,38 @@ def _load(file: Path, name: str) -> Detector:
         raise InputError(f"{file}: needs must be a tuple of {listing(sorted(_NEEDS))}")
     if "texts" in detector.needs and detector.jitted:
         raise InputError(f"{file}: jit cannot pass texts to score. Add jitted=False")
-    return detector
+    return _guarded(detector, f"{file}:{name}")
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True, eq=False)
+class _Sealed:
+    """A state of any kind, which JAX leaves alone."""
+
+    state: Any
+    classes: int
+
+
+def _guarded(own: Detector, name: str) -> Detector:
+    """It works on copies, which other methods do not read, and its answers are checked."""
+    compiled = jax.jit(own.score)
+
+    def fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        return {"own": _Sealed(own.fit(deepcopy(examples), config, key), examples.classes)}
+
+    def score(state: State, features: Features) -> Scores:
+        sealed, rows = state["own"], len(features.ids)
+        if own.jitted:
+            found = in_blocks(compiled, sealed.state, features)
+        else:
+            found = own.score(sealed.state, deepcopy(features))
+        pair = [np.asarray(part) for part in found] if isinstance(found, tuple | list) else []
+        shaped = [part.shape for part in pair] == [(rows,)] * 2 and pair[1].dtype.kind in "iu"
+        if not shaped or pair[1].min() < 0 or pair[1].max() >= sealed.classes:
+            raise InputError(
+                f"{name}: score must give two vectors, one entry a row: the novelty, and then the "
+                f"best known class, a whole number from 0 to {sealed.classes - 1}"
+            )
+        return pair[0], pair[1]
+
+    return Detector(own.needs, fit, score, jitted=False, published=own.published)

@@ -64,6 +64,16 @@ class Workspace:
             np.savez(file, allow_pickle=False, **arrays)
         return arrays
 
+    def require(self, facts: dict[str, Any], name: str) -> None:
+        """Refuse to go on unless these are as they were when first recorded under this name."""
+        digests = {fact: digest(value) for fact, value in facts.items()}
+        earlier = self.cached(name, lambda: digests)
+        if changed := [fact for fact, value in earlier.items() if digests.get(fact) != value]:
+            raise InputError(
+                f"{self.folder.parent} holds a run that differs in {listing(changed)}. "
+                "Repeat that run's data and settings, or name a new folder with --output"
+            )
+
 
 def _encoder_files(name: str) -> list[str]:
     """Of an encoder in a folder, which has no revision to tell that it changed."""
@@ -92,13 +102,7 @@ def opened(output: Path, config: Config, data: dict[str, str]) -> Iterator[Works
         if set(work.iterdir()) <= {basis, work / "lock"}:  # an earlier run failed at the start
             basis.unlink(missing_ok=True)
         workspace = Workspace(work)
-        digests = {name: digest(value) for name, value in facts.items()}
-        earlier = workspace.cached(basis.stem, lambda: digests)
-        if changed := [name for name, value in earlier.items() if digests.get(name) != value]:
-            raise InputError(
-                f"{output} holds a run that differs in {listing(changed)}. "
-                "Repeat that run's data and settings, or name a new folder with --output"
-            )
+        workspace.require(facts, basis.stem)
         yield workspace
 
 

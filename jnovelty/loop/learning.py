@@ -45,7 +45,7 @@ def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None, config
     else:
         texts, embeddings = np.full(count, "", object), rows.inputs
     if encoder and not config.detectors.ngrams:
-        _warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
+        warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
     index = {name: number for number, name in enumerate(classes)}
     memory = Memory(
         texts=texts,
@@ -74,13 +74,13 @@ def warn_of_single_examples(memory: Memory, classes: Sequence[str], first: int =
         warn(f"only one example of {listing(single)}: it is learned, but more would help")
 
 
-def _warn_of_unread_text(source: str, tokens: Tokens, limit: int) -> None:
+def warn_of_unread_text(source: str, tokens: Tokens, limit: int) -> None:
     if cut := int(tokens.truncated.sum()):
         warn(f"{source}: {counted(cut, 'text')} cut to {limit} tokens (max_tokens in the config)")
     if blank := int(tokens.blank.sum()):
         warn(
-            f"{source}: {counted(blank, 'text')} with no word that the encoder knows. Such texts "
-            "always count as novel: choose an encoder for their language"
+            f"{source}: {counted(blank, 'text')} with no word that the encoder knows. To `detect` "
+            "such texts are always novel: choose an encoder for their language"
         )
 
 

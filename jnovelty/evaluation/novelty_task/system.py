@@ -14,11 +14,11 @@ from jnovelty.config import Config
 from jnovelty.data.rows import Inputs, Rows
 from jnovelty.detectors.base import Scores
 from jnovelty.encoders.encoder import Encoder, Tokens, embed
-from jnovelty.errors import quiet, warn
+from jnovelty.errors import quiet
 from jnovelty.evaluation.own_detectors import identity
 from jnovelty.evaluation.workspace import Arrays, Workspace, digest
 from jnovelty.loop import accommodate, fitting, train
-from jnovelty.loop.learning import groups_of, tokens_of
+from jnovelty.loop.learning import groups_of, tokens_of, warn_of_unread_text
 from jnovelty.parts import Memory, Parts
 from jnovelty.progress import log
 from jnovelty.store import folder
@@ -46,12 +46,8 @@ class Unlabelled:
     @cached_property
     def tokens(self) -> Tokens:
         tokens = tokens_of(self._model.encoder, self.inputs)
-        cut, blank = int(tokens.truncated.sum()), int(tokens.blank.sum())
-        if (cut or blank) and not self._model.config.detectors.ngrams:
-            warn(
-                f"of the {self.name} texts, {cut:,} are cut to the token limit, "
-                f"and {blank:,} have no word that the encoder knows"
-            )
+        if (encoder := self._model.encoder) and not self._model.config.detectors.ngrams:
+            warn_of_unread_text(f"the {self.name} part", tokens, encoder.max_tokens)
         return tokens
 
     @cached_property

@@ -6,9 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from jnovelty.data import named, splits, tables
-from jnovelty.data.rows import Rows, check_alike, fingerprints, labelled, learnable
+from jnovelty.data.rows import (
+    Rows,
+    are_texts,
+    check_alike,
+    fingerprints,
+    labelled,
+    learnable,
+    warn_of_lookalikes,
+)
 from jnovelty.data.source import Source
-from jnovelty.errors import InputError
+from jnovelty.errors import InputError, counted, warn
 from jnovelty.evaluation.workspace import digest
 from jnovelty.store import cache
 
@@ -51,13 +59,30 @@ def read(source: Source) -> DataSet:
         train, validation = _cut(train, 1 / 7)
     for rows in (validation, test):
         check_alike(rows, train)
+    if set(train.labels).isdisjoint(test.labels):
+        raise InputError(f"{test.source} has no label of {train.source}. Spell them alike")
+    warn_of_lookalikes([*train.labels, *test.labels])
+    seen = _groups(train)
+    if copies := int(np.isin(_groups(test), seen).sum()):
+        warn(
+            f"{test.source}: {counted(copies, 'row')} also in {train.source}, "
+            "which flatters the results"
+        )
+    validation = validation.without(np.isin(_groups(validation), seen), f"also in {train.source}")
     return DataSet(path.resolve().name, train, validation, test)
+
+
+def _groups(rows: Rows) -> splits.Groups:
+    """Equal for texts that differ only in case and spacing, which most encoders ignore."""
+    if not are_texts(rows.inputs):
+        return fingerprints(rows.inputs)
+    return fingerprints(" ".join(text.casefold().split()) for text in rows.inputs)
 
 
 def _cut(rows: Rows, share: float) -> tuple[Rows, Rows]:
     """The same for every seed, so that seeds differ in their classes alone."""
     labels = np.unique(rows.labels, return_inverse=True)[1]
-    held = splits.hold_out(labels, fingerprints(rows.inputs), share, seed=0)
+    held = splits.hold_out(labels, _groups(rows), share, seed=0)
     if not held.any():
         raise InputError(f"{rows.source} is too small to split. Give each class 5 texts or more")
     return rows.take(~held), rows.take(held)

@@ -34,11 +34,16 @@ class Models:
         self._inputs = np.concatenate([rows.inputs for rows in data.splits.values()])
         self._test = slice(len(self._inputs) - len(data.test.labels), None)
         self.encoder = train.encoder_for(data.train, config)
+        if self.encoder:
+            work.require({"encoder revision": self.encoder.revision}, "revision")
         self._frozen = Frozen(self.encoder, config) if self.encoder and config.tune_layers else None
 
     @cached_property
     def _tokens(self) -> Tokens:
-        return learning.tokens_of(self.encoder, self._inputs)
+        tokens = learning.tokens_of(self.encoder, self._inputs)
+        if self.encoder and not self._config.detectors.ngrams:
+            learning.warn_of_unread_text(self._data.name, tokens, self.encoder.max_tokens)
+        return tokens
 
     @cached_property
     def _row_of(self) -> dict[int, int]:
@@ -88,6 +93,8 @@ class Models:
     def grown(self, model: Trained, known: Sequence[str]) -> Trained:
         """With further classes, added as `instant` adds them."""
         rows = _of(self._data.train, sorted(set(known) - set(model.parts.classes)))
+        if not len(rows.labels):
+            return model
         with quiet():
             parts, _ = accommodate.learned(
                 model.parts, rows, "instant", encode=lambda _, m: self._filled(m, model.embeddings)
@@ -105,6 +112,7 @@ class Models:
         return {
             "score": scored.score,
             "nearest": np.array(parts.classes)[scored.nearest],
+            "blank": scored.blank,
             "calibration": fitted.calibration,
         }
 

@@ -57,8 +57,8 @@ def run(
 ) -> dict[str, Any]:
     """The results, in plain values."""
     keys = {
-        (data.name, ratio, seed, method): _key(data.digest, config, plan, ratio, seed, method)
-        for data in sets
+        (data.name, ratio, seed, method): _key(digest, config, plan, ratio, seed, method)
+        for data, digest in ((data, data.digest) for data in sets)
         for ratio, seed, method in product(plan.ratios, plan.seeds, plan.methods)
     }
     waiting = {key for key in keys.values() if not work.has(key)}
@@ -124,12 +124,15 @@ def _runs(
     known, scores = set(known_classes(data, ratio, seed)), answers["score"]
     truth = [label if label in known else None for label in data.test.labels]
     p_values = calibration.p_values(scores, answers["calibration"])
-    rules: dict[float | str, Any] = {rate: p_values <= rate for rate in plan.rates}
+    rules: dict[float | str, Any] = {
+        rate: p_values <= calibration.usable_rate(rate, len(answers["calibration"]))
+        for rate in plan.rates
+    }
     if detectors.find(method).published:
         rules[PUBLISHED] = scores > 0
     for rule, novel in rules.items():
         predictions = answers["nearest"].astype(object)
-        predictions[novel] = None
+        predictions[novel | answers["blank"]] = None
         figures = open_set_metrics(truth, predictions, scores)
         place = {"data": data.name, "ratio": ratio, "method": method, "rule": rule, "seed": seed}
         yield place | {name: figures[name] for name in FIGURES}
