@@ -15,11 +15,13 @@ import jnovelty
 from jnovelty.config import load_config
 from jnovelty.data.rows import Rows
 from jnovelty.data.writers import write_table
-from jnovelty.detectors import DETECTORS
 from jnovelty.encoders.encoder import embed, tokenize
 from jnovelty.encoders.pretrained import load_encoder
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
+# Those that fit in closed form. `jnovelty benchmark open-set` compares any.
+METHODS = ["kernel", "knn", "mahdist", "euclid", "maxprob", "compmean", "energy"]
+METHODS += ["euclid-embedding", "mahdist-embedding", "random"]
 TRAIN, TEST = banking77("train"), banking77("test")
 TEST_FILE = str(data_file("banking77/test.tsv"))
 OLD = known_classes(TRAIN, seed=0)
@@ -62,17 +64,17 @@ def loop() -> dict[str, Any]:
     figures = {"train": cli("train", "old.csv")[1], "open_set": evaluate(), "before": by_age()}
     model = jnovelty.load("jnovelty-model")
     figures["gibberish_flagged"] = {
-        name: model.detect(gibberish(), name).novel.mean() for name in DETECTORS
+        name: model.detect(gibberish(), name).novel.mean() for name in METHODS
     }
     return figures | {"accommodate": cli("accommodate", "new.csv")[1], "after": by_age()}
 
 
 def methods() -> dict[str, Any]:
-    """Every detector, as means over ten seeds. A seed draws the classes and the held-out rows."""
+    """The detectors, as means over ten seeds. A seed draws the classes and the held-out rows."""
     config = load_config()
     encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
     train, test = (embed(encoder, tokenize(encoder, rows.inputs).ids) for rows in (TRAIN, TEST))
-    runs: dict[str, list[list[float]]] = {name: [] for name in DETECTORS}
+    runs: dict[str, list[list[float]]] = {name: [] for name in METHODS}
     for seed in range(10):
         known = np.isin(TRAIN.labels, known_classes(TRAIN, seed))
         model = jnovelty.train(train[known], TRAIN.labels[known], seed=seed)
