@@ -206,6 +206,8 @@ def test_wrong_use(arguments, message):
 )
 def test_draws_and_checksums_are_textoirs(name, counts, first):
     folder = Path(os.environ["JNOVELTY_DATA"], name)
+    if not folder.is_dir():
+        pytest.skip(f"JNOVELTY_DATA has no {name}")
     found = data.read(Source(str(folder)))
     draws = [data.known_classes(found, ratio, seed=0) for ratio in (0.25, 0.5, 0.75)]
     assert [len(draw) for draw in draws] == counts
