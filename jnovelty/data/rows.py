@@ -177,6 +177,11 @@ def warn_of_lookalikes(labels: Iterable[str]) -> None:
             )
 
 
+def folded(text: str) -> str:
+    """Equal for texts that differ only in case and spacing, which most encoders ignore."""
+    return " ".join(text.casefold().split())
+
+
 def fingerprints(items: Iterable[str | Shaped[np.ndarray, " _"]]) -> UInt64[np.ndarray, " rows"]:
     """A hash of each text, vector or list of token ids, the same in every process."""
     contents = (item.encode() if isinstance(item, str) else item.tobytes() for item in items)

@@ -15,6 +15,7 @@ from jaxtyping import Int
 
 from jnovelty import progress
 from jnovelty.data.records import Record
+from jnovelty.data.rows import folded
 from jnovelty.data.tables import Chunk
 from jnovelty.errors import InputError, counted, warn
 
@@ -88,7 +89,7 @@ def split(source: str, chunks: Iterable[Chunk], setting: Setting) -> Split:
 
 def _hash(text: str, seed: int) -> int:
     """Equal for texts that differ only in case and spacing. It is also the text's random rank."""
-    plain = " ".join(text.casefold().split())
+    plain = folded(text)
     digest = hashlib.blake2b(plain.encode(), digest_size=8, salt=seed.to_bytes(8)).digest()
     return int.from_bytes(digest, signed=True)
 

@@ -44,8 +44,7 @@ def remember(rows: Rows, classes: Sequence[str], encoder: Encoder | None, config
         texts, embeddings = rows.inputs, np.zeros((count, encoder.shape.width), np.float32)
     else:
         texts, embeddings = np.full(count, "", object), rows.inputs
-    if encoder and not config.detectors.ngrams:
-        warn_of_unread_text(rows.source, tokens, encoder.max_tokens)
+    warn_of_unread_text(rows.source, tokens, encoder, config)
     index = {name: number for number, name in enumerate(classes)}
     memory = Memory(
         texts=texts,
@@ -74,7 +73,12 @@ def warn_of_single_examples(memory: Memory, classes: Sequence[str], first: int =
         warn(f"only one example of {listing(single)}: it is learned, but more would help")
 
 
-def warn_of_unread_text(source: str, tokens: Tokens, limit: int) -> None:
+def warn_of_unread_text(
+    source: str, tokens: Tokens, encoder: Encoder | None, config: Config
+) -> None:
+    if encoder is None or config.detectors.ngrams:  # n-grams read every text whole
+        return
+    limit = encoder.max_tokens
     if cut := int(tokens.truncated.sum()):
         warn(f"{source}: {counted(cut, 'text')} cut to {limit} tokens (max_tokens in the config)")
     if blank := int(tokens.blank.sum()):

@@ -46,8 +46,9 @@ class Unlabelled:
     @cached_property
     def tokens(self) -> Tokens:
         tokens = tokens_of(self._model.encoder, self.inputs)
-        if (encoder := self._model.encoder) and not self._model.config.detectors.ngrams:
-            warn_of_unread_text(f"the {self.name} part", tokens, encoder.max_tokens)
+        warn_of_unread_text(
+            f"the {self.name} part", tokens, self._model.encoder, self._model.config
+        )
         return tokens
 
     @cached_property

@@ -11,6 +11,7 @@ from jnovelty.data.rows import (
     are_texts,
     check_alike,
     fingerprints,
+    folded,
     labelled,
     learnable,
     warn_of_lookalikes,
@@ -73,10 +74,7 @@ def read(source: Source) -> DataSet:
 
 
 def _groups(rows: Rows) -> splits.Groups:
-    """Equal for texts that differ only in case and spacing, which most encoders ignore."""
-    if not are_texts(rows.inputs):
-        return fingerprints(rows.inputs)
-    return fingerprints(" ".join(text.casefold().split()) for text in rows.inputs)
+    return fingerprints(map(folded, rows.inputs) if are_texts(rows.inputs) else rows.inputs)
 
 
 def _cut(rows: Rows, share: float) -> tuple[Rows, Rows]:

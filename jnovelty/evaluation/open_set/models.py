@@ -41,8 +41,7 @@ class Models:
     @cached_property
     def _tokens(self) -> Tokens:
         tokens = learning.tokens_of(self.encoder, self._inputs)
-        if self.encoder and not self._config.detectors.ngrams:
-            learning.warn_of_unread_text(self._data.name, tokens, self.encoder.max_tokens)
+        learning.warn_of_unread_text(self._data.name, tokens, self.encoder, self._config)
         return tokens
 
     @cached_property
