@@ -69,7 +69,8 @@ def test_older_weight_names(checkpoint, copy):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model_type": "mpnet"}, "model_type is 'mpnet'"),
+        ({"model_type": "t5"}, "model_type is 't5'"),
+        ({"max_position_embeddings": 500}, r"position_embeddings.weight has shape \(512, 32\)"),
         ({"hidden_act": "relu"}, "hidden_act is 'relu'"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"num_hidden_layers": 3}, r"encoder.layer.2.attention.self.query.weight is missing"),

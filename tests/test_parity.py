@@ -1,4 +1,4 @@
-"""Our BERT against transformers' PyTorch BERT."""
+"""Our encoders against transformers' PyTorch ones."""
 
 import jax
 import numpy as np
@@ -17,7 +17,7 @@ TEXTS = [
     "Where is my Parcel?",
     "Grüße aus Köln, 你好 🙂",
     "no",
-    "I was charged twice for the lamp, and nobody answers the phone. " * 6,
+    "I was charged twice for the lamp, and nobody answers the phone. " * 10 + "Why?",
     "Can I still change the address on an order that left the warehouse yesterday?",
 ]
 
@@ -26,14 +26,22 @@ def reference(name):
     batch = transformers.AutoTokenizer.from_pretrained(name)(
         TEXTS, padding=True, return_tensors="pt"
     )
-    network = transformers.BertModel.from_pretrained(name, add_pooling_layer=False).eval()
+    network = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).eval()
     hidden = network(**batch).last_hidden_state
     pooled = torch.nn.functional.normalize((hidden * batch["attention_mask"][..., None]).sum(1))
     return network, batch, hidden, pooled
 
 
 @pytest.mark.parametrize(
-    "name", [TINY, MINILM, "google-bert/bert-base-uncased", "google-bert/bert-base-cased"]
+    "name",
+    [
+        TINY,
+        MINILM,
+        "google-bert/bert-base-uncased",
+        "google-bert/bert-base-cased",
+        "distilbert/distilroberta-base",
+        "sentence-transformers/all-mpnet-base-v2",
+    ],
 )
 def test_tokens_hidden_states_and_embeddings(name):
     encoder = from_hub(name)

@@ -1,4 +1,4 @@
-"""BERT's two kinds of block, as NNX modules and as pure functions of their weights.
+"""The two kinds of block of BERT, RoBERTa and MPNet, as NNX modules and as pure functions.
 
 A row of tokens may hold several texts. `segments` gives each token's text (-1 for padding), and
 a token attends only within its own.
@@ -10,12 +10,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 # Nested dicts of arrays. At the top: "embeddings", then "layer_0" and upwards.
 Weights: TypeAlias = dict[str, Any]
 Pooling: TypeAlias = Literal["mean", "cls"]
+
+DISTANCE_BUCKETS = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Architecture:
     layers: int
     heads: int
     epsilon: float
+    relative: bool = False  # MPNet: attention also has a bias for each distance
 
     @property
     def blocks(self) -> tuple[str, ...]:
@@ -70,6 +74,14 @@ class Embeddings(nnx.Module):
         return drop(self.norm(x), dropout, 0)
 
 
+def _distance_buckets(tokens: int) -> Int[np.ndarray, "queries keys"]:
+    """Half for each direction: exact up to 8 tokens apart, then two to each doubling."""
+    offsets, half = np.arange(tokens) - np.arange(tokens)[:, None], DISTANCE_BUCKETS // 2
+    distances = np.abs(offsets)
+    coarse = (2 + np.log2(np.maximum(distances, 1) ** 2)).astype(int)
+    return np.where(distances < 8, distances, np.minimum(coarse, half - 1)) + half * (offsets > 0)
+
+
 class Layer(nnx.Module):
     def __init__(self, shape: Architecture, *, rngs: nnx.Rngs) -> None:
         self.heads = shape.heads
@@ -79,6 +91,9 @@ class Layer(nnx.Module):
         self.up = nnx.Linear(shape.width, shape.inner, rngs=rngs)
         self.down = nnx.Linear(shape.inner, shape.width, rngs=rngs)
         self.output_norm = _norm(shape, rngs)
+        self.relative = shape.relative
+        if shape.relative:
+            self.distance_bias = nnx.Param(jnp.zeros((shape.heads, DISTANCE_BUCKETS)))
 
     def __call__(
         self, x: Float[Array, "rows tokens width"], layout: Layout, dropout: Dropout | None
@@ -99,6 +114,8 @@ class Layer(nnx.Module):
     ) -> Float[Array, "rows*tokens width"]:
         q, k, v = qkv.reshape(*segments.shape, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
         scores = jnp.einsum("rhqd,rhkd->rhqk", q * q.shape[-1] ** -0.5, k)
+        if self.relative:
+            scores += self.distance_bias[...][:, _distance_buckets(segments.shape[1])]
         together = segments[:, None, :, None] == segments[:, None, None, :]
         shares = jax.nn.softmax(scores + jnp.where(together, 0.0, -1e30))
         attended = jnp.einsum("rhqk,rhkd->rhqd", drop(shares, dropout, 0), v)

@@ -1,8 +1,10 @@
-"""Reading a Hugging Face BERT checkpoint, by hub name or from a folder."""
+"""Reading a Hugging Face checkpoint of BERT, RoBERTa or MPNet, by hub name or from a folder."""
 
 import json
 import os
+import re
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float
@@ -11,29 +13,54 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from jnovelty import progress
-from jnovelty.encoders.bert import Architecture, Pooling, Weights
+from jnovelty.encoders.bert import DISTANCE_BUCKETS, Architecture, Pooling, Weights
 from jnovelty.encoders.encoder import Encoder
 from jnovelty.errors import InputError
 
+Tensors: TypeAlias = dict[str, Float[np.ndarray, "..."]]
+
 _FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.txt", "special_tokens*"]
-_SUPPORTED = {
-    "model_type": "bert",
-    "hidden_act": "gelu",
-    "position_embedding_type": "absolute",
-    "is_decoder": False,
+# The first of each is what a config without the key means.
+_SUPPORTED: dict[str, tuple[Any, ...]] = {
+    "model_type": ("bert", "roberta", "xlm-roberta", "mpnet"),
+    "hidden_act": ("gelu",),
+    "position_embedding_type": ("absolute",),
+    "is_decoder": (False,),
+}
+# Other spellings of the names of BERT's tensors.
+_SPELLINGS = {
+    ".gamma": ".weight",
+    ".beta": ".bias",
+    ".attn.q.": ".self.query.",
+    ".attn.k.": ".self.key.",
+    ".attn.v.": ".self.value.",
+    ".attn.o.": ".output.dense.",
+    ".attention.LayerNorm.": ".attention.output.LayerNorm.",
 }
 
 
+class Checkpoint(NamedTuple):
+    encoder: Encoder
+    config: dict[str, Any]
+    tensors: Tensors  # under transformers' names, for a caller that wants a task head
+
+
 def load_encoder(source: str, max_tokens: int, pooling: Pooling) -> Encoder:
+    return load_checkpoint(source, max_tokens, pooling).encoder
+
+
+def load_checkpoint(source: str, max_tokens: int, pooling: Pooling) -> Checkpoint:
     local = Path(source).expanduser()
     folder = local if local.is_dir() else _download(source)
     try:
-        shape = _architecture(folder)
-        weights = convert(load_file(_existing(folder, "model.safetensors")), shape)
+        config = json.loads(_existing(folder, "config.json").read_bytes())
+        shape = _architecture(config)
+        tensors = load_file(_existing(folder, "model.safetensors"))
+        weights = convert(tensors, shape, _unused_positions(config))
         tokenizer = _tokenizer(folder, shape)
     except (ValueError, SafetensorError) as error:
         raise InputError(f"encoder {source}: {error}") from None
-    return Encoder(
+    encoder = Encoder(
         shape=shape,
         tokenizer_json=tokenizer.to_str(),
         max_tokens=min(max_tokens, shape.positions),
@@ -42,6 +69,7 @@ def load_encoder(source: str, max_tokens: int, pooling: Pooling) -> Encoder:
         pretrained=weights,
         tuned={},
     )
+    return Checkpoint(encoder, config, tensors)
 
 
 def _download(name: str) -> Path:
@@ -65,23 +93,28 @@ def _existing(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _architecture(folder: Path) -> Architecture:
-    config = json.loads(_existing(folder, "config.json").read_bytes())
+def _unused_positions(config: dict[str, Any]) -> int:
+    """All but BERT count positions from just past the padding token's id."""
+    return 0 if config.get("model_type", "bert") == "bert" else config.get("pad_token_id", 1) + 1
+
+
+def _architecture(config: dict[str, Any]) -> Architecture:
     for key, supported in _SUPPORTED.items():
-        if config.get(key, supported) != supported:
+        if config.get(key, supported[0]) not in supported:
             raise ValueError(
-                f"its {key} is {config[key]!r}, and only {supported!r} is supported. Choose a "
-                "BERT checkpoint, or embed the texts yourself and train on the vectors"
+                f"its {key} is {config[key]!r}, and must be {' or '.join(map(repr, supported))}. "
+                "Choose another checkpoint, or embed the texts yourself and train on the vectors"
             )
     try:
         return Architecture(
             vocabulary=config["vocab_size"],
-            positions=config["max_position_embeddings"],
+            positions=config["max_position_embeddings"] - _unused_positions(config),
             width=config["hidden_size"],
             inner=config["intermediate_size"],
             layers=config["num_hidden_layers"],
             heads=config["num_attention_heads"],
             epsilon=config.get("layer_norm_eps", 1e-12),
+            relative=config.get("model_type") == "mpnet",
         )
     except KeyError as error:
         raise ValueError(f"its config.json lacks {error}, so it is not a BERT checkpoint") from None
@@ -104,12 +137,15 @@ def _tokenizer(folder: Path, shape: Architecture) -> Tokenizer:
     return tokenizer
 
 
-def convert(tensors: dict[str, Float[np.ndarray, "..."]], shape: Architecture) -> Weights:
+def _bert_name(name: str) -> str:
+    for spelling, usual in _SPELLINGS.items():
+        name = name.replace(spelling, usual)
+    return re.sub(r"^(bert|roberta|mpnet)\.", "", name)
+
+
+def convert(tensors: Tensors, shape: Architecture, unused: int = 0) -> Weights:
     """Our weights from transformers' tensors. Poolers and task heads are left out."""
-    named = {
-        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): tensor
-        for name, tensor in tensors.items()
-    }
+    named = {_bert_name(name): tensor for name, tensor in tensors.items()}
     width, inner = shape.width, shape.inner
 
     def take(name: str, *expected: int) -> Float[np.ndarray, "..."]:
@@ -120,7 +156,7 @@ def convert(tensors: dict[str, Float[np.ndarray, "..."]], shape: Architecture) -
                 f"the weight {name} has shape {named[name].shape}, "
                 f"but config.json asks for {expected}"
             )
-        return named.pop(name).astype(np.float32, copy=False)
+        return named[name].astype(np.float32, copy=False)
 
     def linear(names: list[str], inputs: int, outputs: int) -> Weights:
         kernel = np.concatenate([take(f"{name}.weight", outputs, inputs) for name in names])
@@ -144,11 +180,14 @@ def convert(tensors: dict[str, Float[np.ndarray, "..."]], shape: Architecture) -
             "output_norm": norm(f"{name}.output.LayerNorm"),
         }
 
+    layers = [layer(f"encoder.layer.{index}") for index in range(shape.layers)]
+    if shape.relative:  # shared in the checkpoint, but here a block stands alone
+        bias = take("encoder.relative_attention_bias.weight", DISTANCE_BUCKETS, shape.heads)
+        layers = [each | {"distance_bias": bias.T.copy()} for each in layers]
     embeddings = {
         "words": {"embedding": table("word", shape.vocabulary)},
-        "positions": {"embedding": table("position", shape.positions)},
-        "token_type": table("token_type")[0],
+        "positions": {"embedding": table("position", unused + shape.positions)[unused:]},
+        "token_type": np.zeros(width, np.float32) if shape.relative else table("token_type")[0],
         "norm": norm("embeddings.LayerNorm"),
     }
-    layers = [layer(f"encoder.layer.{index}") for index in range(shape.layers)]
     return dict(zip(shape.blocks, [embeddings, *layers], strict=True))
