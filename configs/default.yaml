@@ -1,7 +1,8 @@
 # A frozen sentence encoder. Every other config starts from these values.
 encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
+network: transformer  # or cnn, which takes only the encoder's tokenizer and word vectors
 max_tokens: 256     # longer texts are cut, and marked as truncated
-pooling: mean       # mean or cls
+pooling: mean       # mean, cls or max
 tune_layers: 0      # top layers to fine-tune; "all" includes the word embeddings
 methods: [kernel]   # detectors saved with the model; the first is its default
 holdout: 0.1        # share of each class that no gradient sees
@@ -24,14 +25,22 @@ tuning:
   head_learning_rate: null  # null is 1 / the width
   weight_decay: 0.01
   dropout: 0.1
-  objective: plain          # or placeholder: PROSER's dummy classes and manifold mixup
+  objective: plain          # or sigmoid (DOC's), placeholder (PROSER's) or odist (an extra class)
   cache_mb: 2048            # memory for the outputs of the frozen layers
 
 detectors:
   kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance
   kernel_ridge: 0.3
+  kernel_token_share: 0.5  # the weight of shared tokens, beside 1 for the embeddings
   ngrams: false         # kernel also reads each text's n-grams, and takes the next two settings
   ngram_ridge: 0.1
   ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding
+
+# The texts of odist's extra class, made from the training texts.
+shifts:
+  kind: fill    # or delete or reorder
+  per_text: 6   # candidates, before the judge
+  filler: distilbert/distilroberta-base       # a RoBERTa masked language model, for fill
+  judge: cross-encoder/nli-MiniLM2-L6-H768    # a RoBERTa NLI model; null keeps every candidate

@@ -26,7 +26,8 @@ Count = Annotated[Whole, Field(ge=1)]
 Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(lt=1)]
-Objective: TypeAlias = Literal["plain", "placeholder"]
+Name = Annotated[str, Field(min_length=1)]
+Objective: TypeAlias = Literal["plain", "sigmoid", "placeholder", "odist"]
 TuneLayers: TypeAlias = Whole | Literal["all"]
 
 
@@ -56,6 +57,7 @@ class TuningConfig(Schedule):
 class DetectorConfig(_Section):
     kernel_gamma: Positive
     kernel_ridge: Positive
+    kernel_token_share: Amount
     ngrams: bool
     ngram_ridge: Positive
     ngram_embedding_share: Amount
@@ -63,10 +65,18 @@ class DetectorConfig(_Section):
     shrinkage: Annotated[Positive, Field(le=1)]
 
 
+class ShiftConfig(_Section):
+    kind: Literal["fill", "delete", "reorder"]
+    per_text: Annotated[Count, Field(le=100)]
+    filler: Name
+    judge: Name | None
+
+
 class Config(_Section):
-    encoder: Annotated[str, Field(min_length=1)]
+    encoder: Name
+    network: Literal["transformer", "cnn"]
     max_tokens: Annotated[Whole, Field(ge=3)]
-    pooling: Literal["mean", "cls"]
+    pooling: Literal["mean", "cls", "max"]
     tune_layers: TuneLayers
     methods: Annotated[tuple[str, ...], Field(min_length=1)]
     holdout: Share
@@ -74,11 +84,19 @@ class Config(_Section):
     head: HeadConfig
     tuning: TuningConfig
     detectors: DetectorConfig
+    shifts: ShiftConfig
+
+    @property
+    def detector_settings(self) -> dict[str, Any]:
+        """Those that can change a detector, and not the weights."""
+        return self.model_dump(include={"detectors", "shifts"})
 
     @property
     def training_settings(self) -> dict[str, Any]:
         """Those that can change the trained weights."""
         own = self.model_dump(exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}})
+        if self.tuning.objective != "odist":
+            del own["shifts"]
         return own | {"ngrams": self.detectors.ngrams}  # they decide which texts are duplicates
 
 

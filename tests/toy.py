@@ -20,6 +20,7 @@ FILLERS = ["the", "a", "my", "some"]
 QUICK = {
     "head": {"min_steps": 40, "epochs": 1, "batch_size": 32, "learning_rate": 0.05},
     "tuning": {"min_steps": 0, "epochs": 2, "batch_size": 16, "head_learning_rate": 0.05},
+    "shifts": {"kind": "delete", "judge": None},
 }
 
 

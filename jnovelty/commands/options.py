@@ -22,7 +22,7 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
 METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
-    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, l2ac or random"
+    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, odist, l2ac or random"
 )
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 
@@ -57,7 +57,7 @@ config = click.option(
     default="default",
     show_default=True,
     metavar="NAME|FILE",
-    help="A preset (authorship, default, paper) or a YAML file.",
+    help="A preset (default, accurate, authorship, cnn, paper) or a YAML file.",
 )
 encoder = click.option(
     "--encoder", metavar="ID|DIR", help="A BERT checkpoint, by hub name or folder."

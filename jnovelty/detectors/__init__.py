@@ -41,11 +41,15 @@ DETECTORS = {
     "openmax": openmax.OPENMAX,
     "cbssvm": cbssvm.CBSSVM,
     "adb": adb.ADB,
+    "odist": adb.ODIST,
     "l2ac": l2ac.L2AC,
     "random": logits.RANDOM,
 }
-# The forms that some take in a model whose config asks for n-grams.
+# The forms that some take in a model whose config asks for n-grams, or else for tokens.
 WITH_NGRAMS = {"kernel": sparse_kernel.SPARSE_KERNEL}
+WITH_TOKENS = {"kernel": kernel.TOKEN_KERNEL}
+# Those that also learn from shifted texts.
+WITH_SHIFTS = {"odist"}
 
 
 def find(method: str, features: Features | None = None) -> Detector:
@@ -54,7 +58,9 @@ def find(method: str, features: Features | None = None) -> Detector:
         raise InputError(f"unknown method {method!r}. Choose from: {', '.join(DETECTORS)}")
     if features is None:
         return DETECTORS[method]
-    detector = DETECTORS[method] if features.ngrams is None else WITH_NGRAMS[method]
+    if features.ngrams is not None:
+        return WITH_NGRAMS[method]
+    detector = DETECTORS[method] if features.tokens is None else WITH_TOKENS[method]
     for need in detector.needs:
         if getattr(features, need) is None:
             raise InputError(f"the method {method!r} needs {need}, and none were given")

@@ -1,12 +1,26 @@
-"""ADB (Zhang, Xu and Lin, 2021): a ball for each class. Novelty is how far outside the nearest."""
+"""ADB (Zhang, Xu and Lin, 2021): a ball for each class. Novelty is how far outside the nearest.
 
+ODIST (Shu et al., 2021) adds a class of shifted texts, and tests every ball.
+"""
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jnovelty.config import DetectorConfig
 from jnovelty.detectors import descent, network
-from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, closest
+from jnovelty.detectors.base import (
+    Detector,
+    Examples,
+    Features,
+    Scores,
+    State,
+    closest,
+    in_blocks,
+    squared_distances,
+)
 from jnovelty.training.head import standardised
 
 _HIDDEN = 768
@@ -20,6 +34,9 @@ def _loss(params: State, batch: network.Batch) -> Float[Array, ""]:
 
 def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
     pool, rng = descent.pool(examples), descent.generator(key)
+    if examples.shifted is not None and len(examples.shifted):  # their ball comes last
+        points = np.concatenate([pool.points, standardised(pool.state, examples.shifted)])
+        pool = pool._replace(points=points, sizes=np.append(pool.sizes, len(examples.shifted)))
     params = network.trained(_loss, pool, rng, _HIDDEN, _DROPOUT)
     centroids, radii = [], []
     for points in np.split(pool.points, pool.starts[1:]):
@@ -39,4 +56,19 @@ def _score(state: State, features: Features) -> Scores:
     return distances[:, 0] - state["radii"][which[:, 0]], state["classes"][which[:, 0]]
 
 
+@jax.jit
+def _all_balls(state: State, embeddings: Float[Array, "rows width"]) -> Scores:
+    z, centre = network.hidden(state, standardised(state, embeddings)), state["centroids"].mean(0)
+    distances = jnp.sqrt(squared_distances(z - centre, state["centroids"] - centre))
+    known, shifted = jnp.split(distances, [len(state["classes"])], axis=1)
+    outside = jnp.min(distances - state["radii"], axis=1)
+    lead = jnp.min(known, axis=1) - jnp.min(shifted, axis=1, initial=jnp.inf)
+    return jnp.maximum(outside, lead), state["classes"][jnp.argmin(known, axis=1)]
+
+
+def _score_all_balls(state: State, features: Features) -> Scores:
+    return in_blocks(_all_balls, state, features.embeddings)
+
+
 ADB = Detector(("embeddings",), _fit, _score, published=True)
+ODIST = Detector(("embeddings", "texts"), _fit, _score_all_balls, jitted=False, published=True)

@@ -28,6 +28,7 @@ class Features(NamedTuple):
     ids: UInt32[Any, " rows"]  # a hash of the content, to draw random numbers from
     ngrams: Any = None  # a sparse matrix, rows by hashed n-grams
     texts: Any = None  # a vector of strings, given only to a detector that needs them
+    tokens: Any = None  # a sparse matrix, rows by the encoder's vocabulary: 1 where a row has one
 
     def take(self, which: Any) -> "Features":
         return jax.tree.map(lambda field: field[which], self)
@@ -40,10 +41,11 @@ class Examples(NamedTuple):
     labels: Int[np.ndarray, " rows"]
     groups: UInt64[np.ndarray, " rows"]  # equal for duplicates
     classes: int
+    shifted: Float[np.ndarray, "others width"] | None = None  # embedded texts of no class
 
     def take(self, which: Any) -> "Examples":
-        return Examples(
-            self.features.take(which), self.labels[which], self.groups[which], self.classes
+        return self._replace(
+            features=self.features.take(which), labels=self.labels[which], groups=self.groups[which]
         )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Bool, Float, PRNGKeyArray, Shaped
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
@@ -16,6 +16,7 @@ from jnovelty.config import DetectorConfig
 from jnovelty.data import splits
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
 from jnovelty.detectors.descent import generator
+from jnovelty.detectors.terms import commonest, tfidf
 
 _SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
 _POSITIVE, _NEGATIVE = 16, 4  # Rocchio's weights
@@ -33,17 +34,6 @@ def _counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
     return sparse.csr_array(hashing.transform(texts))
 
 
-def _tfidf(
-    counts: sparse.csr_array, terms: Int[np.ndarray, " terms"], idf: Float[np.ndarray, " terms"]
-) -> sparse.csr_array:
-    """Terms that no centre has count in a row's length too, as the rarest do."""
-    known = counts[:, terms]
-    unseen = (counts.power(2).sum(axis=1) - known.power(2).sum(axis=1)) * idf.max(initial=1) ** 2
-    x = known @ sparse.diags_array(idf)
-    lengths = np.sqrt(x.power(2).sum(axis=1) + unseen + 1e-24)
-    return sparse.csr_array(sparse.diags_array(1 / lengths) @ x)
-
-
 def _centres(
     x: sparse.csr_array, labels: splits.Labels, classes: int
 ) -> Float[np.ndarray, "classes terms"]:
@@ -57,7 +47,7 @@ def _centres(
 def similarities(
     x: sparse.csr_array, centre: Float[np.ndarray, " terms"]
 ) -> Float[np.ndarray, "rows 5"]:
-    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows that `_tfidf` has scaled."""
+    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows that `tfidf` has scaled."""
 
     def summed(values: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " rows"]:
         return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape).sum(axis=1)
@@ -76,7 +66,7 @@ def _points(
     state: State, texts: Shaped[np.ndarray, " rows"]
 ) -> Iterator[Float[np.ndarray, "rows 10"]]:
     """For each class in turn, the texts' similarities to its centres."""
-    views = [_tfidf(_counts(texts, n), state[f"terms{n}"], state[f"idf{n}"]) for n in _SIZES]
+    views = [tfidf(_counts(texts, n), state[f"terms{n}"], state[f"idf{n}"]) for n in _SIZES]
     for centres in zip(*(state[f"centres{n}"] for n in _SIZES), strict=True):
         yield np.hstack(
             [similarities(x, c.astype(float)) for x, c in zip(views, centres, strict=True)]
@@ -93,10 +83,8 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State
     state: State = {}
     for size in _SIZES:
         counts = _counts(examples.features.texts[centring], size)
-        terms, texts = np.unique(counts.indices, return_counts=True)
-        kept = np.sort(np.argsort(-texts, kind="stable")[: _MOST_WEIGHTS // classes])
-        terms, idf = terms[kept], 1 + np.log((counts.shape[0] + 1) / (texts[kept] + 1))
-        centres = _centres(_tfidf(counts, terms, idf), labels[centring], classes)
+        terms, idf = commonest(counts, _MOST_WEIGHTS // classes)
+        centres = _centres(tfidf(counts, terms, idf), labels[centring], classes)
         state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
     machines = []
     with progress.bar("fitting", classes, "class") as bar:

@@ -7,14 +7,13 @@ from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import expit, logit
 
 from jnovelty.config import DetectorConfig
 from jnovelty.detectors import descent, network
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
-from jnovelty.training.head import standardised
+from jnovelty.training.head import one_vs_rest_losses, standardised
 
 _HIDDEN = 250
 _DROPOUT = 0.2
@@ -23,8 +22,7 @@ _ALPHA = 3
 
 def _loss(params: State, batch: network.Batch) -> Float[Array, ""]:
     logits = network.logits(params, network.hidden(params, batch.points) * batch.kept)
-    targets = jnp.arange(logits.shape[1]) == batch.labels[:, None]
-    return optax.sigmoid_binary_cross_entropy(logits, targets).sum(axis=1).mean()
+    return one_vs_rest_losses(logits, batch.labels).mean()
 
 
 def thresholds(

@@ -1,18 +1,21 @@
-"""One-vs-rest kernel ridge regression on the embeddings. Novelty is 1 - the best output.
+"""One-vs-rest kernel ridge regression. Novelty is 1 - the best output.
 
-Far from every example all outputs fall to 0, which a softmax cannot do.
+The kernel is a Gaussian of the embeddings, plus the cosine of the tokens' TF-IDF where there are
+tokens. Far from every example all outputs fall to 0, which a softmax cannot do.
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy import linalg, sparse
 
 from jnovelty.config import DetectorConfig
 from jnovelty.data import splits
+from jnovelty.detectors import terms
 from jnovelty.detectors.base import (
     Detector,
     Examples,
@@ -20,6 +23,7 @@ from jnovelty.detectors.base import (
     Scores,
     State,
     dot,
+    in_blocks,
     squared_distances,
 )
 
@@ -27,28 +31,45 @@ from jnovelty.detectors.base import (
 EXACT_ROWS = 12_000
 LANDMARKS = 4_096
 _CHUNK = 2_048
+_BAGS_AT_ONCE = 128
+_MOST_TOKEN_WEIGHTS = 20_000_000  # tokens by classes; the rarest tokens go first
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
 _BOOST = 0.3
 
 
-class _Problem(NamedTuple):
-    """One row for each group of duplicates, scaled so that the kernel is exp(-distance ** 2)."""
+class _Points(NamedTuple):
+    """Scaled so that the kernel is exp(-|dense - dense'| ** 2) + bag . bag'."""
 
-    points: Float[np.ndarray, "groups width"]
+    dense: Float[np.ndarray, "rows width"]
+    bags: sparse.csr_array  # rows by terms, of which there may be none
+
+    def take(self, which: Any) -> "_Points":
+        return _Points(self.dense[which], self.bags[which])
+
+
+class _Problem(NamedTuple):
+    """One row for each group of duplicates."""
+
+    points: _Points
     targets: sparse.csr_array  # groups by classes
     ridge: Float[np.ndarray, " groups"]
 
 
 # The outputs for each group had it been left out, a chunk at a time. Computed only if called.
 _LeftOut: TypeAlias = Callable[[], Iterator[Float[np.ndarray, "chunk classes"]]]
-_Solution: TypeAlias = tuple[Float[np.ndarray, "m width"], Float[np.ndarray, "m classes"], _LeftOut]
+_Solution: TypeAlias = tuple[_Points, Float[np.ndarray, "m classes"], _LeftOut]
 
 
-def _gram(x: Float[np.ndarray, "n d"], z: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "n m"]:
-    gram = (2 * x) @ z.T
-    gram -= np.sum(x**2, axis=1)[:, None]
-    gram -= np.sum(z**2, axis=1)
-    return np.exp(gram, out=gram)
+def _gram(x: _Points, z: _Points) -> Float[np.ndarray, "n m"]:
+    gram = (2 * x.dense) @ z.dense.T
+    gram -= np.sum(x.dense**2, axis=1)[:, None]
+    gram -= np.sum(z.dense**2, axis=1)
+    np.exp(gram, out=gram)
+    by_term = z.bags.T.tocsr()
+    for start in range(0, len(gram) if by_term.nnz else 0, _BAGS_AT_ONCE):
+        rows = slice(start, start + _BAGS_AT_ONCE)
+        gram[rows] += (x.bags[rows] @ by_term).toarray()
+    return gram
 
 
 def _exact(problem: _Problem) -> _Solution:
@@ -68,14 +89,14 @@ def _exact(problem: _Problem) -> _Solution:
 def _nystrom(problem: _Problem) -> _Solution:
     points, targets, ridge = problem
     # Classes take turns, so that small ones get landmarks. The groups are in random order already.
-    turn = splits.rank_in_class(targets.argmax(axis=1), np.arange(len(points), dtype=float))
-    landmarks = points[np.argsort(turn, kind="stable")[:LANDMARKS]]
-    chunks = [slice(start, start + _CHUNK) for start in range(0, len(points), _CHUNK)]
-    system = _gram(landmarks, landmarks) + 1e-6 * np.eye(len(landmarks))
-    moments = np.zeros((len(landmarks), targets.shape[1]))
+    turn = splits.rank_in_class(targets.argmax(axis=1), np.arange(len(ridge), dtype=float))
+    landmarks = points.take(np.argsort(turn, kind="stable")[:LANDMARKS])
+    chunks = [slice(start, start + _CHUNK) for start in range(0, len(ridge), _CHUNK)]
+    system = _gram(landmarks, landmarks) + 1e-6 * np.eye(len(landmarks.dense))
+    moments = np.zeros((len(system), targets.shape[1]))
     for chunk in chunks:
         root = ridge[chunk, None] ** -0.5
-        weighted = _gram(points[chunk], landmarks) * root
+        weighted = _gram(points.take(chunk), landmarks) * root
         system += weighted.T @ weighted
         moments += (weighted * root).T @ targets[chunk]
     factor = linalg.cholesky(system, lower=True, check_finite=False)
@@ -83,7 +104,7 @@ def _nystrom(problem: _Problem) -> _Solution:
 
     def left_out() -> Iterator[Float[np.ndarray, "chunk classes"]]:
         for chunk in chunks:
-            gram = _gram(points[chunk], landmarks)
+            gram = _gram(points.take(chunk), landmarks)
             solved = linalg.solve_triangular(factor, gram.T, lower=True, check_finite=False)
             leverage = (np.sum(solved**2, axis=0) / ridge[chunk])[:, None]
             yield (gram @ weights - leverage * targets[chunk].toarray()) / (1 - leverage)
@@ -94,7 +115,7 @@ def _nystrom(problem: _Problem) -> _Solution:
 def _solve(
     examples: Examples, config: DetectorConfig
 ) -> tuple[State, _LeftOut, Int[np.ndarray, " rows"]]:
-    group_of = np.unique(examples.groups, return_inverse=True)[1]
+    _, first, group_of = np.unique(examples.groups, return_index=True, return_inverse=True)
     sizes = splits.relative_sizes(examples.labels, examples.groups)
     # Rows of small classes weigh more. Copies merge into one row of their total weight.
     weight = np.bincount(group_of, 1 / sizes)
@@ -102,13 +123,23 @@ def _solve(
     merge = sparse.csr_array((share, (group_of, rows)))
     targets = sparse.csr_array((np.minimum(sizes, 1) ** -_BOOST, (rows, examples.labels)))
 
-    points = merge @ examples.features.embeddings
-    centre = points.mean(axis=0)
-    scale = np.sqrt(config.kernel_gamma / (points.var(axis=0).sum() or 1.0))
-    problem = _Problem((points - centre) * scale, merge @ targets, config.kernel_ridge / weight)
-    basis, weights, left_out = (_exact if len(points) <= EXACT_ROWS else _nystrom)(problem)
-    state = {"centre": centre, "scale": scale, "points": basis, "weights": weights}
-    return state, left_out, group_of
+    dense = merge @ examples.features.embeddings
+    centre = dense.mean(axis=0)
+    scale = np.sqrt(config.kernel_gamma / (dense.var(axis=0).sum() or 1.0))
+    state, bags = {"centre": centre, "scale": scale}, sparse.csr_array((len(dense), 0))
+    root = config.kernel_token_share**0.5
+    if examples.features.tokens is not None:
+        tokens = examples.features.tokens[first]  # duplicates have the same
+        state["terms"], state["idf"] = terms.commonest(
+            tokens, _MOST_TOKEN_WEIGHTS // examples.classes
+        )
+        bags = root * terms.tfidf(tokens, state["terms"], state["idf"])
+    points = _Points((dense - centre) * scale, bags)
+    problem = _Problem(points, merge @ targets, config.kernel_ridge / weight)
+    basis, weights, left_out = (_exact if len(dense) <= EXACT_ROWS else _nystrom)(problem)
+    if "terms" in state:  # that part of the kernel is linear, so its examples can be summed up
+        state["token_weights"] = root * (basis.bags.T @ weights)
+    return state | {"points": basis.dense, "weights": weights}, left_out, group_of
 
 
 def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
@@ -122,14 +153,31 @@ def _fit_left_out(examples: Examples, config: DetectorConfig) -> tuple[State, Sc
     return state, (novelty[group_of], nearest[group_of])
 
 
-def _score(state: State, features: Features) -> Scores:
-    distances = squared_distances(
-        (features.embeddings - state["centre"]) * state["scale"], state["points"]
-    )
-    # Factoring out the nearest point keeps the best class defined where the outputs underflow.
+def _gaussian(
+    state: State, embeddings: Float[Array, "rows width"]
+) -> tuple[Float[Array, "rows classes"], Float[Array, "rows 1"]]:
+    """Its outputs, as two factors. The first keeps the best class where the product underflows."""
+    distances = squared_distances((embeddings - state["centre"]) * state["scale"], state["points"])
     least = jnp.min(distances, axis=1, keepdims=True)
-    outputs = dot(jnp.exp(least - distances), state["weights"])
-    return 1 - jnp.max(outputs, axis=1) * jnp.exp(-least[:, 0]), jnp.argmax(outputs, axis=1)
+    return dot(jnp.exp(least - distances), state["weights"]), jnp.exp(-least)
+
+
+def _score(state: State, features: Features) -> Scores:
+    outputs, factor = _gaussian(state, features.embeddings)
+    return 1 - jnp.max(outputs * factor, axis=1), jnp.argmax(outputs, axis=1)
+
+
+_compiled_gaussian = jax.jit(_gaussian)
+
+
+def _score_with_tokens(state: State, features: Features) -> Scores:
+    outputs = np.multiply(*in_blocks(_compiled_gaussian, state, features.embeddings))
+    bags = terms.tfidf(features.tokens, np.asarray(state["terms"]), np.asarray(state["idf"]))
+    outputs += bags @ np.asarray(state["token_weights"])
+    return 1 - outputs.max(axis=1), outputs.argmax(axis=1)
 
 
 KERNEL = Detector(("embeddings",), _fit, _score, fit_left_out=_fit_left_out)
+TOKEN_KERNEL = Detector(
+    ("embeddings", "tokens"), _fit, _score_with_tokens, fit_left_out=_fit_left_out, jitted=False
+)

@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 from jnovelty import progress
 from jnovelty.config import DetectorConfig
 from jnovelty.data import splits
+from jnovelty.detectors import terms
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
 from jnovelty.encoders.ngrams import HASH_BITS, VIEWS
 from jnovelty.errors import warn
@@ -68,11 +69,10 @@ def _dual(
 
 def _vocabulary(ngrams: sparse.csr_array, most: int) -> State:
     """The n-grams that two texts or more have, and their inverse document frequencies."""
-    columns, texts = np.unique(ngrams.indices, return_counts=True)
-    kept = np.sort(np.argsort(-texts, kind="stable")[: min(most, int((texts > 1).sum()))])
+    columns, idf = terms.commonest(ngrams, most, fewest_texts=2)
     # The last entry stands for every other n-gram.
-    rarity = 1 + np.log((ngrams.shape[0] + 1) / (np.append(texts[kept], 1) + 1))
-    return {"vocabulary": columns[kept].astype(np.int32), "rarity": rarity.astype(np.float32)}
+    rarity = np.append(idf, terms.rarity(np.ones(1, int), ngrams.shape[0]))
+    return {"vocabulary": columns, "rarity": rarity.astype(np.float32)}
 
 
 def _weighted(state: State, ngrams: sparse.csr_array) -> sparse.csr_array:

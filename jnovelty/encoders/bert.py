@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 # Nested dicts of arrays. At the top: "embeddings", then "layer_0" and upwards.
 Weights: TypeAlias = dict[str, Any]
-Pooling: TypeAlias = Literal["mean", "cls"]
+Pooling: TypeAlias = Literal["mean", "cls", "max"]
 
 DISTANCE_BUCKETS = 32
 
@@ -35,6 +35,17 @@ class Architecture:
     @property
     def blocks(self) -> tuple[str, ...]:
         return ("embeddings", *(f"layer_{index}" for index in range(self.layers)))
+
+    def apply(
+        self,
+        weights: Weights,
+        x: Int[Array, "rows tokens"] | Float[Array, "rows tokens width"],
+        layout: "Layout",
+        dropout: "Dropout | None" = None,
+    ) -> Float[Array, "rows tokens width"]:
+        """One block, given its own weights: the embeddings on ids, or a layer on hidden states."""
+        graph, _ = _abstract(self, "words" in weights)
+        return nnx.merge(graph, weights)(x, layout, dropout)
 
 
 class Layout(NamedTuple):
@@ -128,18 +139,6 @@ def _abstract(shape: Architecture, embeddings: bool) -> tuple[nnx.GraphDef[Any],
     return nnx.split(nnx.eval_shape(lambda: module(shape, rngs=nnx.Rngs(0))))
 
 
-def apply_block(
-    shape: Architecture,
-    weights: Weights,
-    x: Int[Array, "rows tokens"] | Float[Array, "rows tokens width"],
-    layout: Layout,
-    dropout: Dropout | None = None,
-) -> Float[Array, "rows tokens width"]:
-    """One block, given its own weights: the embeddings on ids, or a layer on hidden states."""
-    graph, _ = _abstract(shape, "words" in weights)
-    return nnx.merge(graph, weights)(x, layout, dropout)
-
-
 def pool(
     hidden: Float[Array, "rows tokens width"], layout: Layout, texts: int, pooling: Pooling
 ) -> Float[Array, "texts width"]:
@@ -147,5 +146,20 @@ def pool(
     segments = layout.segments
     if pooling == "cls":
         segments = jnp.where(layout.positions == 0, segments, -1)
-    sums = jax.ops.segment_sum(hidden.reshape(segments.size, -1), segments.ravel(), texts)
-    return sums * jax.lax.rsqrt(jnp.maximum(jnp.sum(sums**2, axis=1, keepdims=True), 1e-12))
+    reduce = jax.ops.segment_max if pooling == "max" else jax.ops.segment_sum
+    pooled = reduce(hidden.reshape(segments.size, -1), segments.ravel(), texts)
+    return _unit(jnp.where(jnp.isneginf(pooled), 0, pooled))
+
+
+def pool_rows(
+    hidden: Float[Array, "rows tokens width"], layout: Layout, pooling: Pooling
+) -> Float[Array, "rows width"]:
+    """As `pool`, with one text a row. Its gradient needs no scatter."""
+    real = layout.segments[..., None] >= 0
+    if pooling == "max":
+        return _unit(jnp.max(hidden, axis=1, where=real, initial=-1e9))
+    return _unit(hidden[:, 0] if pooling == "cls" else jnp.sum(hidden, axis=1, where=real))
+
+
+def _unit(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+    return x * jax.lax.rsqrt(jnp.maximum(jnp.sum(x**2, axis=1, keepdims=True), 1e-12))

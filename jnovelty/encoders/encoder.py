@@ -8,22 +8,24 @@ from typing import NamedTuple, TypeAlias
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
+from scipy import sparse
 from tokenizers import Tokenizer
 
 from jnovelty import progress
 from jnovelty.config import TuneLayers
-from jnovelty.encoders import batching, bert
-from jnovelty.encoders.bert import Architecture, Layout, Pooling, Weights
+from jnovelty.encoders import batching, bert, cnn
+from jnovelty.encoders.bert import Layout, Pooling, Weights
 from jnovelty.errors import InputError
 
 # For each text, its token ids or the hidden states that some block gave for them.
 Sequences: TypeAlias = Sequence[Shaped[np.ndarray, "length ..."]]
+Shape: TypeAlias = bert.Architecture | cnn.Architecture
 
 # WordPiece gives up on words over 100 characters, so more than this cannot fill the token limit.
 _CHARACTERS_PER_TOKEN = 128
 _TOKENIZE_AT_ONCE = 1024
 
-_apply_block = jax.jit(bert.apply_block, static_argnums=0)
+_apply_block = jax.jit(lambda shape, *inputs: shape.apply(*inputs), static_argnums=0)
 _pool = jax.jit(bert.pool, static_argnums=(2, 3))
 
 
@@ -31,7 +33,7 @@ _pool = jax.jit(bert.pool, static_argnums=(2, 3))
 class Encoder:
     """`tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline."""
 
-    shape: Architecture
+    shape: Shape
     tokenizer_json: str
     max_tokens: int
     pooling: Pooling
@@ -71,9 +73,15 @@ def tokenize(encoder: Encoder, texts: Sequence[str] | Shaped[np.ndarray, " texts
     return Tokens(ids, np.array(truncated, bool), np.array(blank, bool))
 
 
-def split_blocks(
-    shape: Architecture, tune_layers: TuneLayers
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def token_sets(encoder: Encoder, texts: Shaped[np.ndarray, " texts"]) -> sparse.csr_array:
+    """Texts by vocabulary: 1 where a text has a token, the two at its ends aside."""
+    sets = [np.unique(ids[1:-1]) for ids in tokenize(encoder, texts).ids]
+    starts, columns = np.cumsum([0, *map(len, sets)]), np.concatenate([*sets, np.empty(0, int)])
+    shape = len(sets), encoder.shape.vocabulary
+    return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=shape)
+
+
+def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The names of the frozen blocks, and of the tuned ones above them."""
     if tune_layers == "all":
         return (), shape.blocks

@@ -1,6 +1,7 @@
 """Fitting and calibrating detectors on a model's memory."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import jax
 import numpy as np
@@ -9,10 +10,14 @@ from jaxtyping import Bool, Float, Int, Shaped
 from jnovelty import detectors
 from jnovelty.data import splits
 from jnovelty.detectors.base import Examples, Features
+from jnovelty.encoders.encoder import embed, token_sets
 from jnovelty.encoders.ngrams import ngrams
 from jnovelty.errors import listing, warn
+from jnovelty.loop.shifted import shifted_ids
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.training import head
+
+Shifted: TypeAlias = Float[np.ndarray, "others width"]
 
 
 def features(
@@ -22,30 +27,36 @@ def features(
     embeddings: Float[np.ndarray, "rows width"],
     groups: splits.Groups,
 ) -> Features:
-    """What `method` reads. N-grams are not stored, but found again where they are used."""
-    return Features(
-        embeddings,
-        head.logits(parts.head, embeddings),
-        groups.astype(np.uint32),
-        ngrams(texts) if _reads_ngrams(parts, method) else None,
-        texts if parts.encoder and "texts" in detectors.find(method).needs else None,
-    )
+    """What `method` reads. N-grams and tokens are not stored, but found again where used."""
+    found = Features(embeddings, head.logits(parts.head, embeddings), groups.astype(np.uint32))
+    if parts.encoder is None:
+        return found
+    if _reads_ngrams(parts, method):
+        return found._replace(ngrams=ngrams(texts))
+    if parts.config.detectors.kernel_token_share and method in detectors.WITH_TOKENS:
+        return found._replace(tokens=token_sets(parts.encoder, texts))
+    return found._replace(texts=texts) if "texts" in detectors.find(method).needs else found
 
 
 def _reads_ngrams(parts: Parts, method: str) -> bool:
     return parts.config.detectors.ngrams and method in detectors.WITH_NGRAMS
 
 
-def examples(parts: Parts, method: str) -> Examples:
+def examples(parts: Parts, method: str, shifted: Shifted | None = None) -> Examples:
     """The whole memory, as `method` reads it."""
     memory = parts.memory
     known = features(parts, method, memory.texts, memory.embeddings, memory.groups)
-    return Examples(known, memory.labels, memory.groups, len(parts.classes))
+    if shifted is None and parts.encoder and method in detectors.WITH_SHIFTS:
+        shifted = embed(parts.encoder, shifted_ids(parts, ~memory.held_out))
+    return Examples(known, memory.labels, memory.groups, len(parts.classes), shifted)
 
 
-def fit_detector(parts: Parts, method: str) -> Fitted:
-    """A state that `parts` has for the method is carried over, if the detector can do that."""
-    memory, config, given = parts.memory, parts.config, examples(parts, method)
+def fit_detector(parts: Parts, method: str, shifted: Shifted | None = None) -> Fitted:
+    """A state that `parts` has for the method is carried over, if the detector can do that.
+
+    A caller that has the embeddings of the shifted texts already can supply them.
+    """
+    memory, config, given = parts.memory, parts.config, examples(parts, method, shifted)
     known = given.features
     detector, rows = detectors.find(method, known), calibrating(parts, method)
     if detector.fit_left_out and _may_leave_out(parts, method):

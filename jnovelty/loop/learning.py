@@ -15,6 +15,7 @@ from jnovelty.data.rows import Inputs, Rows, are_texts, fingerprints
 from jnovelty.encoders.encoder import Encoder, Tokens, embed, tokenize
 from jnovelty.encoders.ngrams import plain
 from jnovelty.errors import counted, listing, warn
+from jnovelty.loop.shifted import shifted_ids
 from jnovelty.parts import Memory, Parts
 from jnovelty.training import fit, head, tuning
 
@@ -119,14 +120,15 @@ def fine_tuned(parts: Parts, rows: Bool[np.ndarray, " rows"], run: tuning.Run) -
     if encoder is None or not config.tune_layers:
         return parts
     frozen, chosen = run.frozen or tuning.Frozen(encoder, config), _distinct(memory, rows)
-    ids = tokenize(encoder, memory.texts[chosen]).ids
-    encoder, trained = tuning.tune(
-        encoder, frozen, parts.head, ids, memory.labels[chosen], config, run.checkpoints
-    )
+    all_ids, classes = tokenize(encoder, memory.texts).ids, len(parts.classes)
+    extra = shifted_ids(parts, rows) if config.tuning.objective == "odist" else []
+    ids = [all_ids[row] for row in chosen] + extra
+    labels = np.append(memory.labels[chosen], np.full(len(extra), classes, np.int32))
+    start = head.widened(parts.head, classes + bool(extra))
+    encoder, trained = tuning.tune(encoder, frozen, start, ids, labels, config, run.checkpoints)
     if run.encode_memory:
-        embeddings = frozen.embed(encoder, tokenize(encoder, memory.texts).ids)
-        memory = memory._replace(embeddings=embeddings)
-    return replace(parts, encoder=encoder, head=trained, memory=memory)
+        memory = memory._replace(embeddings=frozen.embed(encoder, all_ids))
+    return replace(parts, encoder=encoder, head=head.narrowed(trained, classes), memory=memory)
 
 
 def trained_afresh(parts: Parts, run: tuning.Run) -> Parts:

@@ -12,6 +12,7 @@ from jnovelty import detectors
 from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
+from jnovelty.encoders import cnn
 from jnovelty.encoders.encoder import Encoder, split_blocks
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.errors import InputError, listing
@@ -80,6 +81,11 @@ def encoder_for(rows: Rows, config: Config) -> Encoder | None:
     if not are_texts(rows.inputs):
         return None
     encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
+    if config.network == "cnn":
+        if not config.tune_layers:
+            raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
+        shape, weights = cnn.untrained(encoder.pretrained["embeddings"]["words"]["embedding"])
+        encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=config.max_tokens)
     split_blocks(encoder.shape, config.tune_layers)
     return encoder
 

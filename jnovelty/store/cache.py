@@ -1,19 +1,23 @@
-"""Detectors that were fitted on demand, kept in the user's cache and never in the model."""
+"""The user's cache: detectors that were fitted on demand, and generated texts."""
 
+import hashlib
+import json
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
 import platformdirs
 
 import jnovelty
-from jnovelty import files
+from jnovelty import files, progress
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import contents
 
 KEPT_DETECTORS = 32
+_TEXTS_AT_ONCE = 256
 
 
 def root() -> Path:
@@ -41,7 +45,40 @@ def cached(parts: Parts, method: str, fit: Callable[[Parts, str], Fitted]) -> Fi
     return fitted
 
 
+def _generated_file() -> Path:
+    return root() / "generated" / "texts.sqlite"
+
+
+def generated(
+    recipe: str, texts: Sequence[str], generate: Callable[[Sequence[str]], list[list[str]]]
+) -> list[list[str]]:
+    """What `generate` makes of each text. Batches are saved as they come, so a rerun goes on."""
+    keys = {text: hashlib.sha256(json.dumps([recipe, text]).encode()).digest() for text in texts}
+    found: dict[str, list[str]] = {}
+    with suppress(OSError, sqlite3.Error), closing(_connection()) as table:
+        for text, key in keys.items():
+            if row := table.execute("SELECT made FROM texts WHERE key = ?", [key]).fetchone():
+                found[text] = json.loads(row[0])
+    missing = [text for text in keys if text not in found]
+    with progress.bar("generating", len(missing), "text") as bar:
+        for start in range(0, len(missing), _TEXTS_AT_ONCE):
+            batch = missing[start : start + _TEXTS_AT_ONCE]
+            found.update(zip(batch, generate(batch), strict=True))
+            with suppress(OSError, sqlite3.Error), closing(_connection()) as table, table:
+                rows = [(keys[text], json.dumps(found[text])) for text in batch]
+                table.executemany("REPLACE INTO texts VALUES (?, ?)", rows)
+            bar.update(len(batch))
+    return [found[text] for text in texts]
+
+
+def _connection() -> sqlite3.Connection:
+    _generated_file().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    connection = sqlite3.connect(_generated_file())
+    connection.execute("CREATE TABLE IF NOT EXISTS texts (key BLOB PRIMARY KEY, made TEXT)")
+    return connection
+
+
 def purge(parts: Parts) -> None:
-    """Delete the detectors of every version of this model: they can hold its embeddings."""
-    for path in _folder().glob(f"{parts.history[0]['id']}-*.npz"):
+    """Delete what can hold a model's texts or embeddings. All models share the generated texts."""
+    for path in [*_folder().glob(f"{parts.history[0]['id']}-*.npz"), _generated_file()]:
         path.unlink(missing_ok=True)

@@ -16,13 +16,18 @@ import jnovelty
 from jnovelty import files
 from jnovelty.config import Config, load_config
 from jnovelty.detectors import DETECTORS
-from jnovelty.encoders.bert import Architecture, Weights
+from jnovelty.encoders import bert, cnn
+from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.encoder import Encoder
 from jnovelty.errors import InputError, ModelError
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.store import checksums
 
 FORMAT = 1
+
+_KINDS = {"bert": bert.Architecture, "cnn": cnn.Architecture}
+# What a saved config means by lacking a key, where that is not the key's default.
+_ABSENT = {"kernel_token_share": 0}
 
 
 class NewerFormatError(ModelError):
@@ -43,7 +48,9 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
         "weights": {name: _write_weights(tree, weights) for name, tree in trees.items() if tree},
         "encoder": encoder
         and {
-            "kind": "bert",
+            "kind": next(
+                kind for kind, shape in _KINDS.items() if isinstance(encoder.shape, shape)
+            ),
             "shape": asdict(encoder.shape),
             "max_tokens": encoder.max_tokens,
             "pooling": encoder.pooling,
@@ -94,8 +101,9 @@ def read(version: Path, weights: Path) -> Parts:
 def _known_config(manifest: dict[str, Any]) -> Config:
     """The manifest is whole, so a setting, method or encoder unknown here is a later release's."""
     with suppress(InputError):
-        config = load_config(manifest["config"])
-        known_encoder = not manifest["encoder"] or manifest["encoder"]["kind"] == "bert"
+        saved = manifest["config"]
+        config = load_config(saved | {"detectors": _ABSENT | saved["detectors"]})
+        known_encoder = not manifest["encoder"] or manifest["encoder"]["kind"] in _KINDS
         if known_encoder and set(config.methods) <= set(DETECTORS):
             return config
     raise NewerFormatError(
@@ -106,7 +114,7 @@ def _known_config(manifest: dict[str, Any]) -> Config:
 
 def _read_encoder(entry: dict[str, Any], version: Path, trees: dict[str, Weights]) -> Encoder:
     return Encoder(
-        shape=Architecture(**entry["shape"]),
+        shape=_KINDS[entry["kind"]](**entry["shape"]),
         tokenizer_json=(version / "tokenizer.json").read_text("utf-8"),
         max_tokens=entry["max_tokens"],
         pooling=entry["pooling"],

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+import optax
+from jaxtyping import Array, Float, Int
 
 from jnovelty.encoders.bert import Weights
 
@@ -46,6 +48,10 @@ def widened(head: Weights, classes: int) -> Weights:
     }
 
 
+def narrowed(head: Weights, classes: int) -> Weights:
+    return head | {"kernel": head["kernel"][:, :classes], "bias": head["bias"][:classes]}
+
+
 def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows width"]:
     return (embeddings - head["centre"]) * head["scale"]
 
@@ -53,3 +59,11 @@ def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[A
 def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows classes"]:
     """For NumPy or JAX arrays."""
     return standardised(head, embeddings) @ head["kernel"] + head["bias"]
+
+
+def one_vs_rest_losses(
+    logits: Float[Array, "rows classes"], labels: Int[Array, " rows"]
+) -> Float[Array, " rows"]:
+    """DOC's loss."""
+    targets = jnp.arange(logits.shape[1]) == labels[:, None]
+    return optax.sigmoid_binary_cross_entropy(logits, targets).sum(axis=1)

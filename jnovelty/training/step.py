@@ -13,7 +13,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from jnovelty.config import Objective
 from jnovelty.encoders import bert
-from jnovelty.encoders.bert import Architecture, Dropout, Layout, Pooling, Weights
+from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
+from jnovelty.encoders.encoder import Shape
 from jnovelty.training import head, placeholders
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
@@ -24,7 +25,7 @@ _RECOMPUTE_TOKENS = 256
 class Tuned(NamedTuple):
     """The part of an encoder that is trained."""
 
-    shape: Architecture
+    shape: Shape
     blocks: tuple[str, ...]
     pooling: Pooling
     dropout: float
@@ -73,9 +74,11 @@ def loss(
     x = batch.inputs
     if tuned:
         x = _through(params["encoder"], x, batch.lengths, key, tuned, slice(None))
-    losses = optax.softmax_cross_entropy_with_integer_labels(
-        head.logits(classifier, x), batch.labels
-    )
+    logits = head.logits(classifier, x)
+    if tuned and tuned.objective == "sigmoid":
+        losses = head.one_vs_rest_losses(logits, batch.labels)
+    else:
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
     return jnp.sum(losses * batch.shares)
 
 
@@ -118,12 +121,13 @@ def _through(
     real = positions < lengths[:, None]
     layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0))
     for index, name in list(enumerate(tuned.blocks))[blocks]:
-        block = partial(bert.apply_block, tuned.shape, dropout=dropout(index))
-        run = jax.checkpoint(block) if x.shape[1] >= _RECOMPUTE_TOKENS else block
+        block = partial(tuned.shape.apply, dropout=dropout(index))
+        deep = tuned.shape.layers > 1
+        run = jax.checkpoint(block) if deep and x.shape[1] >= _RECOMPUTE_TOKENS else block
         x = run(weights[name], x, layout)
     if blocks.stop is not None:
         return x
-    return bert.drop(bert.pool(x, layout, len(x), tuned.pooling), dropout(len(tuned.blocks)), 0)
+    return bert.drop(bert.pool_rows(x, layout, tuned.pooling), dropout(len(tuned.blocks)), 0)
 
 
 @lru_cache(maxsize=8)

@@ -77,13 +77,15 @@ class System:
             novelty, nearest = self._scores(self.start, method, self._detection)
             return {"novelty": novelty, "nearest": nearest}
 
-        found = self._work.cached(f"{identity(method)}-{digest(self._detector_settings)}", compute)
+        found = self._work.cached(
+            f"{identity(method)}-{digest(self._config.detector_settings)}", compute
+        )
         return found["novelty"], np.array(self.start.classes, object)[found["nearest"]]
 
     def key(self, strategy: str, feedback: Feedback) -> str:
         """Equal for equal work, as when two detectors earn the same feedback."""
         if strategy == "instant":
-            return f"instant-{digest(*feedback, self._detector_settings)}"
+            return f"instant-{digest(*feedback, self._config.detector_settings)}"
         return f"{strategy}-{digest(*feedback)}" if len(feedback.rows) else "unchanged"
 
     def is_done(self, strategy: str, feedback: Feedback) -> bool:
@@ -129,10 +131,6 @@ class System:
         run = Run(checkpoints, self._frozen, encode_memory=False)
         with quiet():  # they would repeat at every budget
             return accommodate.learned(self.start, rows, strategy, run, encode)[0]
-
-    @property
-    def _detector_settings(self) -> str:
-        return self._config.detectors.model_dump_json()
 
     def _scores(self, parts: Parts, method: str, part: Unlabelled) -> Scores:
         config, parts = self._config, replace(parts, config=self._config)

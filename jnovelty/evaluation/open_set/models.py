@@ -17,6 +17,7 @@ from jnovelty.errors import quiet
 from jnovelty.evaluation.open_set.data import DataSet
 from jnovelty.evaluation.workspace import Arrays, Workspace, digest
 from jnovelty.loop import accommodate, detect, fitting, learning, train
+from jnovelty.loop.shifted import shifted_ids
 from jnovelty.parts import Memory, Parts
 from jnovelty.progress import log
 from jnovelty.training.checkpoints import Checkpoints
@@ -26,6 +27,7 @@ from jnovelty.training.tuning import Frozen, Run
 class Trained(NamedTuple):
     parts: Parts  # its encoder only tokenizes
     embeddings: Float[np.ndarray, "texts width"]  # of all the splits, in their order
+    shifted: Float[np.ndarray, "others width"] | None = None  # those that only a tuned encoder gave
 
 
 class Models:
@@ -36,6 +38,7 @@ class Models:
         self.encoder = train.encoder_for(data.train, config)
         if self.encoder:
             work.require({"encoder revision": self.encoder.revision}, "revision")
+        self._reads_shifts = not detectors.WITH_SHIFTS.isdisjoint(config.methods)
         self._frozen = Frozen(self.encoder, config) if self.encoder and config.tune_layers else None
 
     @cached_property
@@ -64,13 +67,14 @@ class Models:
         if self._frozen is None:
             memory = self._filled(parts.memory, self._untuned)
             return Trained(learning.with_new_head(replace(parts, memory=memory)), self._untuned)
-        key = f"tuned-{digest(self._key, sorted(known), seed)}"
+        shifts = config.shifts.model_dump() if self._reads_shifts else None
+        key = f"tuned-{digest(self._key, sorted(known), seed, shifts)}"
         checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
         head = self._work.cached(key, lambda: self._tuned(parts, checkpoints))
         shutil.rmtree(checkpoints.folder, ignore_errors=True)
-        embeddings = head.pop("embeddings")
+        embeddings, shifted = head.pop("embeddings"), head.pop("shifted", None)
         memory = self._filled(parts.memory, embeddings)
-        return Trained(replace(parts, head=head, memory=memory), embeddings)
+        return Trained(replace(parts, head=head, memory=memory), embeddings, shifted)
 
     @cached_property
     def _untuned(self) -> Float[np.ndarray, "texts width"]:
@@ -87,7 +91,10 @@ class Models:
         parts = learning.trained_afresh(parts, Run(checkpoints, self._frozen, encode_memory=False))
         assert parts.encoder and self._frozen
         self._frozen.keep(self._tokens.ids)
-        return parts.head | {"embeddings": self._frozen.embed(parts.encoder, self._tokens.ids)}
+        ids = {"embeddings": self._tokens.ids}
+        if self._reads_shifts:
+            ids["shifted"] = shifted_ids(parts, ~parts.memory.held_out)
+        return parts.head | {name: self._frozen.embed(parts.encoder, ids[name]) for name in ids}
 
     def grown(self, model: Trained, known: Sequence[str]) -> Trained:
         """With further classes, added as `instant` adds them."""
@@ -104,7 +111,8 @@ class Models:
         """The method's scores of the test texts, and of the validation texts that calibrate it."""
         parts, tokens = model.parts, Tokens._make(field[self._test] for field in self._tokens)
         with quiet():
-            fitted = fitting.fit_detector(parts, method)
+            shifted = model.shifted if method in detectors.WITH_SHIFTS else None
+            fitted = fitting.fit_detector(parts, method, shifted)
         scored = detect.score_encoded(
             parts, method, fitted, self._data.test.inputs, tokens, model.embeddings[self._test]
         )

@@ -92,7 +92,7 @@ def run(
 
 def _key(data: str, config: Config, plan: Plan, ratio: float, seed: int, method: str) -> str:
     start = plan.ratios[0] if plan.growing else ratio
-    facts = data, config.detectors.model_dump(), start, ratio, seed
+    facts = data, config.detector_settings, start, ratio, seed
     return f"{own_detectors.identity(method)}-{workspace.digest(*facts)}"
 
 

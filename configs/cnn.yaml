@@ -1,0 +1,13 @@
+# DOC's text CNN, trained with its one-vs-rest loss. The encoder only gives the word vectors.
+network: cnn
+pooling: max
+tune_layers: all
+methods: [doc]
+
+tuning:
+  epochs: 5
+  min_steps: 300
+  batch_size: 64
+  learning_rate: 0.002
+  dropout: 0.2
+  objective: sigmoid
