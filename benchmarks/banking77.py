@@ -1,10 +1,11 @@
-"""The BANKING77 figures of docs/results.md: python benchmarks/banking77.py loop|methods|tuning"""
+"""The BANKING77 figures of docs/results.md: python benchmarks/banking77.py loop|discovery|tuning"""
 
 import json
 import os
 import string
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,10 @@ import numpy as np
 from common import banking77, cli, data_file, known_classes
 
 import jnovelty
-from jnovelty.config import load_config
 from jnovelty.data.rows import Rows
 from jnovelty.data.writers import write_table
-from jnovelty.encoders.encoder import embed, tokenize
-from jnovelty.encoders.pretrained import load_encoder
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
-# Those that fit in closed form. `jnovelty benchmark open-set` compares any.
-METHODS = ["kernel", "knn", "mahdist", "euclid", "maxprob", "compmean", "energy"]
-METHODS += ["euclid-embedding", "mahdist-embedding", "random"]
 TRAIN, TEST = banking77("train"), banking77("test")
 TEST_FILE = str(data_file("banking77/test.tsv"))
 OLD = known_classes(TRAIN, seed=0)
@@ -63,31 +58,36 @@ def loop() -> dict[str, Any]:
     """Default settings: train, detect, then add ten classes of ten texts."""
     figures = {"train": cli("train", "old.csv")[1], "open_set": evaluate(), "before": by_age()}
     model = jnovelty.load("jnovelty-model")
-    figures["gibberish_flagged"] = {
-        name: model.detect(gibberish(), name).novel.mean() for name in METHODS
-    }
+    figures["gibberish_flagged"] = {"kernel": model.detect(gibberish()).novel.mean()}
     return figures | {"accommodate": cli("accommodate", "new.csv")[1], "after": by_age()}
 
 
-def methods() -> dict[str, Any]:
-    """The detectors, as means over ten seeds. A seed draws the classes and the held-out rows."""
-    config = load_config()
-    encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
-    train, test = (embed(encoder, tokenize(encoder, rows.inputs).ids) for rows in (TRAIN, TEST))
-    runs: dict[str, list[list[float]]] = {name: [] for name in METHODS}
-    for seed in range(10):
-        known = np.isin(TRAIN.labels, known_classes(TRAIN, seed))
-        model = jnovelty.train(train[known], TRAIN.labels[known], seed=seed)
-        for name, found in runs.items():
-            low, high = (
-                model.evaluate(test, TEST.labels, name, false_alarm_rate=r) for r in (0.05, 0.1)
-            )
-            found.append(
-                [high["auroc"], high["macro_f1"], low["false_alarm_rate"], high["false_alarm_rate"]]
-            )
-    names = ("auroc", "macro_f1", "rate_at_5", "rate_at_10")
+def discovery() -> dict[str, Any]:
+    """Name each group by its ten most typical texts, against labelling as many flagged texts."""
+    model = jnovelty.train(*TRAIN.take(np.isin(TRAIN.labels, OLD))[:2])
+    parts = TRAIN.take(~np.isin(TRAIN.labels, OLD)), banking77("dev")
+    texts, labels = (np.concatenate([rows[field] for rows in parts]) for field in (0, 1))
+    found = model.discover(texts)
+    seen = [group.rows[:10] for group in found]
+    names = {at: Counter(labels[rows]).most_common(1)[0][0] for at, rows in enumerate(seen)}
+    count, flagged = sum(map(len, seen)), np.flatnonzero(found.flagged)
+
+    def learned(*feedback: np.ndarray) -> dict[str, float]:
+        grown = model.accommodate(*feedback)
+        answers = grown.detect(TEST.inputs)
+        return {
+            "labelled": len(feedback[1]),
+            "classes": len(grown.classes),
+            "closed_set_accuracy": np.mean(answers.nearest == TEST.labels),
+            "accepted_and_right": np.mean(answers.prediction == TEST.labels),
+        }
+
+    draws = [np.random.default_rng(seed).choice(flagged, count, False) for seed in range(3)]
+    runs = [learned(texts[rows], labels[rows]) for rows in draws]
     return {
-        name: dict(zip(names, np.mean(found, axis=0), strict=True)) for name, found in runs.items()
+        "pool": {"texts": len(texts), "flagged": len(flagged), "groups": len(found), "seen": count},
+        "named": learned(*found.feedback(names)),
+        "random": {name: np.mean([run[name] for run in runs]) for name in runs[0]},
     }
 
 
@@ -106,7 +106,7 @@ def tuning() -> dict[str, Any]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (loop, methods, tuning)}
+    parts = {part.__name__: part for part in (loop, discovery, tuning)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:

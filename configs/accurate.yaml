@@ -1,2 +1,6 @@
-# A larger frozen encoder: about eight times as slow as the default one, and a 438 MB download.
+# A larger frozen encoder: about six times as slow as the default one, and a 438 MB download.
 encoder: sentence-transformers/all-mpnet-base-v2
+
+detectors:
+  kernel_ridge: 0.2
+  kernel_token_share: 0.35

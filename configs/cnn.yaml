@@ -5,8 +5,8 @@ tune_layers: all
 methods: [doc]
 
 tuning:
-  epochs: 5
-  min_steps: 300
+  epochs: 3
+  min_steps: 120
   batch_size: 64
   learning_rate: 0.002
   dropout: 0.2

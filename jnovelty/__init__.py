@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jnovelty.estimator import NoveltyClassifier
     from jnovelty.evaluation.metrics import auroc, open_set_metrics
     from jnovelty.loop.detect import Detections
+    from jnovelty.loop.discover import Discovery, Group
     from jnovelty.model import Model, load, train
     from jnovelty.standalone import fit_detector, score_detector
 
@@ -28,6 +29,8 @@ __all__ = [
     "AccuracyDropError",
     "Detections",
     "Detector",
+    "Discovery",
+    "Group",
     "InputError",
     "JnoveltyError",
     "JnoveltyWarning",
@@ -47,6 +50,8 @@ __all__ = [
 _HOMES = {
     "Detections": "loop.detect",
     "Detector": "detectors.base",
+    "Discovery": "loop.discover",
+    "Group": "loop.discover",
     "Model": "model",
     "NoveltyClassifier": "estimator",
     "auroc": "evaluation.metrics",

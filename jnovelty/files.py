@@ -44,6 +44,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8")
+
+
 def sync(path: Path) -> None:
     with path.open("r+b") as file:
         os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""The Python interface to the loop: train, detect, accommodate, forget."""
+"""The Python interface to the loop: train, detect, discover, accommodate, forget."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -9,9 +9,10 @@ from jnovelty.config import ConfigSource, TuneLayers
 from jnovelty.data.rows import as_inputs, as_rows, as_strings
 from jnovelty.errors import InputError
 from jnovelty.evaluation.evaluate import evaluate
-from jnovelty.loop import accommodate, describe, detect, fitting
+from jnovelty.loop import accommodate, describe, detect, discover, fitting
 from jnovelty.loop import train as training
 from jnovelty.loop.detect import Detections, Rule
+from jnovelty.loop.discover import Discovery
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import folder
 
@@ -64,6 +65,23 @@ class Model:
         rule = Rule(false_alarm_rate, budget, published_rule)
         return detect.detect(self._parts, *self._detector(method), inputs, rule, explain)
 
+    def discover(
+        self,
+        texts: Texts,
+        method: str = "graph",
+        *,
+        all_texts: bool = False,
+        clusters: int | None = None,
+        false_alarm_rate: float | None = None,
+    ) -> Discovery:
+        """Group the texts that the model flags, or `all_texts`, into candidate new classes.
+
+        `method` is graph, pcn or kmeans. The first two find the number of groups themselves, unless
+        `clusters` gives it.
+        """
+        request = discover.Request(method, clusters, all_texts, false_alarm_rate)
+        return discover.discover(self._parts, as_inputs(texts), request)[0]
+
     def evaluate(
         self,
         texts: Texts,
@@ -76,7 +94,7 @@ class Model:
         """Open-set figures on labelled texts. A label that the model does not know is novel."""
         rows = as_rows(texts, labels, "the test data")
         rule = Rule(false_alarm_rate, published=published_rule)
-        return evaluate(self._parts, *self._detector(method), rows, rule)
+        return evaluate(self._parts, *self._detector(method), rows, rule).figures
 
     def accommodate(
         self,

@@ -6,7 +6,9 @@ from helpers import MINILM, blocks, from_hub
 from jnovelty.config import load_config
 
 
-@pytest.mark.parametrize("code", blocks("python.md", "python"), ids=["loop", "arrays", "estimator"])
+@pytest.mark.parametrize(
+    "code", blocks("python.md", "python"), ids=["loop", "discovery", "arrays", "estimator"]
+)
 def test_python_examples_hold(code):
     assert "assert " in code
     if "jnovelty.train(" in code:

@@ -16,6 +16,8 @@ import jnovelty
 from jnovelty.commands.accommodate import accommodate, forget
 from jnovelty.commands.demo import demo
 from jnovelty.commands.detect import detect
+from jnovelty.commands.discover import discover
+from jnovelty.commands.discovery import discovery
 from jnovelty.commands.download import download
 from jnovelty.commands.evaluate import evaluate
 from jnovelty.commands.info import info, rollback
@@ -59,7 +61,7 @@ class _Commands(click.Group):
                 raise click.ClickException(printable(f"{place}{error.strerror or error}")) from None
 
 
-@click.group(commands=[novelty_task, open_set])
+@click.group(commands=[novelty_task, open_set, discovery])
 def benchmark() -> None:
     """Compare methods under a published protocol."""
 
@@ -69,6 +71,7 @@ def benchmark() -> None:
     commands=[
         train,
         detect,
+        discover,
         accommodate,
         evaluate,
         forget,

@@ -12,8 +12,27 @@ from jnovelty.data.source import Source
 from jnovelty.errors import counted, listing
 
 
+def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for pair in given:
+        cluster, _, label = (part.strip() for part in pair.partition("="))
+        if not (cluster.isdecimal() and label) or not label.isprintable():
+            raise click.BadParameter(f"write a cluster and its label as 3=refund, not {pair!r}")
+        if names.setdefault(int(cluster), label) != label:
+            raise click.BadParameter(f"cluster {cluster} has two names. Give it one")
+    return names
+
+
 @click.command()
 @options.model
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    callback=_names,
+    metavar="CLUSTER=LABEL",
+    help="Label a cluster in the file of `discover --output`. Repeat it for more.",
+)
 @click.option(
     "--strategy",
     type=click.Choice(options.STRATEGIES),
@@ -40,6 +59,7 @@ from jnovelty.errors import counted, listing
 def accommodate(
     source: Source,
     path: Path,
+    names: dict[int, str],
     strategy: str,
     tune_layers: Any,
     max_drop: float | None,
@@ -52,17 +72,20 @@ def accommodate(
     corrections where the model already has the text.
     """
     from jnovelty import detectors
-    from jnovelty.data import tables
+    from jnovelty.data import groups, tables
     from jnovelty.loop import accommodate as changes
     from jnovelty.store import folder
 
+    if names and not source.path:
+        raise click.UsageError("--name needs the file of `discover --output` as FEEDBACK.")
     folder.read_pointer(path)
     if save_as:
         folder.check_destination(save_as, overwrite=False)
     # Held from reading to writing, so that a second writer builds on this one's result.
     with nullcontext() if save_as else folder.writing(path):
         old, _ = folder.load(path)
-        feedback = tables.rows_of(options.read(source, "feedback", old))
+        table = options.read(source, "feedback", old)
+        feedback = groups.named(table, names) if names else tables.rows_of(table)
         new = changes.accommodate(old, feedback, strategy, tune_layers, max_drop)
         version = (
             folder.save(save_as, new, overwrite=False) if save_as else folder.commit(path, new)

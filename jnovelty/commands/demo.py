@@ -1,10 +1,13 @@
 """`jnovelty demo`."""
 
+from collections import Counter
+
 import click
 
 from jnovelty.commands import options
 from jnovelty.commands.accommodate import show_accommodation
 from jnovelty.commands.detect import show_detections
+from jnovelty.commands.discover import show_groups, summary
 from jnovelty.commands.terminal import show
 
 
@@ -55,14 +58,25 @@ def demo(encoder: str | None) -> None:
         )
 
     step(
-        f"3. Someone labels {len(feedback.labels)} other messages of the new intents, "
-        "and the model learns them.",
-        "accommodate",
+        f"3. {len(feedback.labels)} more such messages come in, and the flagged ones are grouped.",
+        "discover --report review.html",
     )
-    model = model.accommodate(feedback.inputs, feedback.labels)
+    found = model.discover(feedback.inputs)
+    show_groups(found)
+    show(summary(found, everything=False))
+    if not found:
+        return
+
+    # The sample's labels stand in for the person.
+    names = {g.cluster: Counter(feedback.labels[g.rows[:3]]).most_common(1)[0][0] for g in found}
+    step(
+        "4. Someone reads three typical messages of each group and names it. The model learns.",
+        "accommodate feedback.jsonl",
+    )
+    model = model.accommodate(*found.feedback(names))
     show_accommodation(model.info()["history"][-1])
 
-    step("4. The same new messages again.", "detect")
+    step("5. The same new messages again.", "detect")
     show_detections(shown, model.detect(shown))
     right = model.detect(incoming.inputs).prediction == incoming.labels
     show(

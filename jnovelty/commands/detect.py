@@ -10,15 +10,13 @@ from typing import TYPE_CHECKING
 import click
 
 from jnovelty.commands import options
-from jnovelty.commands.terminal import figure, say, show_table
+from jnovelty.commands.terminal import figure, say, shortened, show_table
 from jnovelty.data.source import Source
 from jnovelty.errors import counted
 
 if TYPE_CHECKING:
     from jnovelty.data.tables import Chunk
     from jnovelty.loop.detect import Detections
-
-_SHOWN_CHARACTERS = 200
 
 
 @click.command()
@@ -33,12 +31,7 @@ _SHOWN_CHARACTERS = 200
 )
 @options.published
 @click.option("--explain", is_flag=True, help="Add each text's nearest training texts.")
-@click.option(
-    "--output",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="Write a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.",
-)
+@options.output
 @options.table("[DATA|-]")
 def detect(
     source: Source,
@@ -63,22 +56,14 @@ def detect(
 
     if texts and source.path:
         raise click.UsageError("Give DATA or --text, not both.")
-    if output:
-        writers.check_output(output)
-        if output.suffix.lower() == ".xlsx" and output.resolve() == Path(source.path).resolve():
-            raise click.UsageError(
-                "Write to another workbook: this one would lose its other sheets."
-            )
+    options.check_output(output, source)
     parts, _ = folder.load(path)
     if texts:
         given = enumerate(({source.text_column: text} for text in texts), 1)
         table = tables.table_of(source._replace(path="--text"), records.Opened(None, given, {}))
     else:
         table = options.read(source, "incoming", parts, labelled=False)
-    if output:
-        writers.check_output(
-            output, table.rows, (record for chunk in table.chunks for record in chunk.records)
-        )
+    options.check_output(output, source, table)
 
     method, fitted = options.detector(parts, method)
     rule, flagged = Rule(rate, budget, published), 0
@@ -108,13 +93,8 @@ def show_detections(texts: Iterable[object], found: Detections) -> None:
     for index, text in enumerate(texts):
         mark = " (truncated)" if found.truncated[index] else ""
         prediction = ("(novel) near " if found.novel[index] else "") + found.nearest[index]
-        rows.append([_short(text) + mark, prediction, found.score[index], found.p_value[index]])
+        rows.append([shortened(text) + mark, prediction, found.score[index], found.p_value[index]])
         for near in found.neighbours[index] if found.neighbours else ():
-            line = f"  ~ {_short(near['text'] or '')} ({figure(near['distance'])} away)"
+            line = f"  ~ {shortened(near['text'] or '')} ({figure(near['distance'])} away)"
             rows.append([line, near["label"], "", ""])
     show_table(["text", "prediction", "score", "p_value"], rows, elastic=0)
-
-
-def _short(value: object) -> str:
-    text = str(value)
-    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."

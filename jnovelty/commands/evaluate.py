@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from jnovelty.commands import options
-from jnovelty.commands.terminal import show, show_json, show_table
+from jnovelty.commands.terminal import say, show, show_json, show_table
 from jnovelty.data.source import Source
 from jnovelty.errors import counted
 
@@ -15,6 +15,7 @@ from jnovelty.errors import counted
 @options.method
 @options.rate
 @options.published
+@options.report("Write a page with the scores, the trade-off curve and the worst classes.")
 @options.as_json
 @options.table("[DATA]")
 def evaluate(
@@ -23,12 +24,14 @@ def evaluate(
     method: str | None,
     rate: float | None,
     published: bool,
+    report: Path | None,
     as_json: bool,
 ) -> None:
     """Measure a model on labelled texts.
 
     A row whose label the model does not know counts as novel, the positive class.
     """
+    from jnovelty import files
     from jnovelty.data import tables
     from jnovelty.evaluation import evaluate as evaluation
     from jnovelty.loop.detect import Rule
@@ -37,7 +40,13 @@ def evaluate(
     parts, _ = folder.load(path)
     rows = tables.rows_of(options.read(source, "incoming", parts))
     rule = Rule(rate, published=published)
-    figures = evaluation.evaluate(parts, *options.detector(parts, method), rows, rule)
+    result = evaluation.evaluate(parts, *options.detector(parts, method), rows, rule)
+    figures = result.figures
+    if report:
+        from jnovelty.reports.evaluation import page
+
+        files.write_text(report, page(Path(rows.source).name, result))
+        say(f"Wrote {report}.")
     if as_json:
         show_json(figures)
         return

@@ -27,14 +27,7 @@ from jnovelty.data.source import Source
     metavar="R",
     help="The share of the classes that are trained on. Repeat it for more.",
 )
-@click.option(
-    "--seed",
-    "seeds",
-    multiple=True,
-    type=click.IntRange(0, 2**32 - 1),
-    metavar="N",
-    help="Draws the known classes. Repeat it for more.  [default: 0 to 9]",
-)
+@options.seeds(10)
 @click.option(
     "--false-alarm-rate",
     "rates",
@@ -59,7 +52,7 @@ def open_set(
     tune_layers: Any,
     methods: tuple[str, ...],
     ratios: tuple[float, ...],
-    seeds: tuple[int, ...],
+    seeds: list[int],
     rates: tuple[float, ...],
     growing: bool,
     as_json: bool,
@@ -82,7 +75,7 @@ def open_set(
             settings = configure(each.train, config, encoder, tune_layers, methods or None, 0)
         plan = protocol.Plan(
             ratios=sorted(set(ratios)),
-            seeds=sorted(set(seeds or range(10))),
+            seeds=seeds,
             methods=list(dict.fromkeys(settings.methods)),
             rates=sorted(set(rates or [DEFAULT_RATE])),
             growing=growing,

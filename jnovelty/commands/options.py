@@ -24,6 +24,7 @@ METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
     "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, odist, l2ac or random"
 )
+DISCOVERY_METHODS = "graph, pcn or kmeans"
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 
 model = click.option(
@@ -60,7 +61,9 @@ config = click.option(
     help="A preset (default, accurate, authorship, cnn, paper) or a YAML file.",
 )
 encoder = click.option(
-    "--encoder", metavar="ID|DIR", help="A BERT checkpoint, by hub name or folder."
+    "--encoder",
+    metavar="ID|DIR",
+    help="A BERT, RoBERTa or MPNet checkpoint, by hub name or folder.",
 )
 
 
@@ -78,6 +81,53 @@ tune_layers = click.option(
     callback=_layers,
     help="Fine-tune the encoder's top N layers, or all of it.",
 )
+
+
+output = click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write a .csv, .tsv, .jsonl, .json, .parquet or .xlsx file.",
+)
+
+
+def check_output(path: Path | None, source: Source, table: Table | None = None) -> None:
+    """What can be refused before the work: by the name alone, and once the table is read."""
+    from jnovelty.data import writers
+
+    if path is None:
+        return
+    if table:
+        records = (record for chunk in table.chunks for record in chunk.records)
+        writers.check_output(path, table.rows, records)
+    writers.check_output(path)
+    if path.suffix.lower() == ".xlsx" and path.resolve() == Path(source.path).resolve():
+        raise click.UsageError("Write to another workbook: this one would lose its other sheets.")
+
+
+def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise click.BadParameter("end its name in .html")
+    if path and not path.parent.is_dir():
+        raise click.BadParameter(f"there is no folder {path.parent}")
+    return path
+
+
+def report(purpose: str) -> Decorator:
+    kind = click.Path(dir_okay=False, path_type=Path)
+    return click.option("--report", type=kind, callback=_page, metavar="FILE.html", help=purpose)
+
+
+def seeds(count: int) -> Decorator:
+    return click.option(
+        "--seed",
+        "seeds",
+        multiple=True,
+        type=click.IntRange(0, 2**32 - 1),
+        callback=lambda ctx, param, given: sorted(set(given or range(count))),
+        metavar="N",
+        help=f"Draws the known classes. Repeat it for more.  [default: 0 to {count - 1}]",
+    )
 
 
 def results(default: str) -> Decorator:

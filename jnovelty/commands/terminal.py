@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+_SHOWN_CHARACTERS = 200
 # Control characters, and those that reverse the direction of what follows.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -15,6 +16,11 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 def printable(text: str) -> str:
     spaced = re.sub("[\t\r\n]+", " ", text)
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), spaced)
+
+
+def shortened(value: object) -> str:
+    text = str(value)
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
 
 
 def say(message: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Shaped
 
 from jnovelty.data import binary_formats, text_formats
 from jnovelty.data.records import Opened, Record
@@ -84,6 +85,18 @@ def table_of(source: Source, opened: Opened, labelled: bool = False) -> Table:
 
     chunks = Spool(tallied())
     return Table(source, list(columns), opened.types, rows, chunks)
+
+
+def inputs_of(table: Table) -> Inputs:
+    return np.concatenate([chunk.inputs for chunk in table.chunks] or [np.empty(0, object)])
+
+
+def column_of(table: Table, name: str, advice: str) -> Shaped[np.ndarray, " rows"]:
+    """Any column, as strings."""
+    if not _matches(table.columns, name):
+        raise InputError(f"{table.source.name} has no column {name!r}. {advice}")
+    rows = (row for chunk in table.chunks for row in zip(chunk.numbers, chunk.records, strict=True))
+    return np.array([_cell(table.source, *row, name) for row in rows], object)
 
 
 def rows_of(table: Table) -> Rows:

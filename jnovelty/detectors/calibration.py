@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
 from jnovelty.errors import InputError, counted, warn
@@ -52,6 +52,26 @@ def usable_rate(asked: float | None, rows: int) -> float:
         return 0.0
     warn(f"{problem}. Using a rate of {1 / (rows + 1):.3g}")
     return 1 / (rows + 1)
+
+
+def false_alarm_chances(
+    p: Float[np.ndarray, " rows"],
+    nearest: Int[np.ndarray, " rows"],
+    flagged: Bool[np.ndarray, " rows"],
+) -> Float[np.ndarray, " rows"]:
+    """Of the other rows that are as novel and near the same class, the share that is expected.
+
+    The accepted rows tell how many known texts a class has. With none, nothing is expected.
+    """
+    if flagged.all() or np.isnan(p).any():
+        return np.zeros(len(p))
+    accepted = np.bincount(nearest, ~flagged)[nearest]
+    known = accepted / (1 - min(p[flagged].max(initial=0), 0.5))
+    keys = np.sort(2 * nearest + p)
+    others = (
+        np.searchsorted(keys, 2 * nearest + p, "right") - np.searchsorted(keys, 2 * nearest) - 1
+    )
+    return np.minimum(known * p / np.maximum(others, 0.5), 1)
 
 
 def within_budget(scores: Float[np.ndarray, " rows"], budget: int) -> Bool[np.ndarray, " rows"]:

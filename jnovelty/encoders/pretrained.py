@@ -22,7 +22,7 @@ Tensors: TypeAlias = dict[str, Float[np.ndarray, "..."]]
 _FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.txt", "special_tokens*"]
 # The first of each is what a config without the key means.
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
-    "model_type": ("bert", "roberta", "xlm-roberta", "mpnet"),
+    "model_type": ("bert", "roberta", "mpnet"),
     "hidden_act": ("gelu",),
     "position_embedding_type": ("absolute",),
     "is_decoder": (False,),
@@ -57,7 +57,7 @@ def load_checkpoint(source: str, max_tokens: int, pooling: Pooling) -> Checkpoin
         shape = _architecture(config)
         tensors = load_file(_existing(folder, "model.safetensors"))
         weights = convert(tensors, shape, _unused_positions(config))
-        tokenizer = _tokenizer(folder, shape)
+        tokenizer = _tokenizer(folder, shape, _family(config) == "bert")
     except (ValueError, SafetensorError) as error:
         raise InputError(f"encoder {source}: {error}") from None
     encoder = Encoder(
@@ -93,9 +93,13 @@ def _existing(folder: Path, name: str) -> Path:
     return folder / name
 
 
+def _family(config: dict[str, Any]) -> str:
+    return config.get("model_type", "bert")
+
+
 def _unused_positions(config: dict[str, Any]) -> int:
     """All but BERT count positions from just past the padding token's id."""
-    return 0 if config.get("model_type", "bert") == "bert" else config.get("pad_token_id", 1) + 1
+    return 0 if _family(config) == "bert" else config.get("pad_token_id", 1) + 1
 
 
 def _architecture(config: dict[str, Any]) -> Architecture:
@@ -114,17 +118,17 @@ def _architecture(config: dict[str, Any]) -> Architecture:
             layers=config["num_hidden_layers"],
             heads=config["num_attention_heads"],
             epsilon=config.get("layer_norm_eps", 1e-12),
-            relative=config.get("model_type") == "mpnet",
+            relative=_family(config) == "mpnet",
         )
     except KeyError as error:
         raise ValueError(f"its config.json lacks {error}, so it is not a BERT checkpoint") from None
 
 
-def _tokenizer(folder: Path, shape: Architecture) -> Tokenizer:
+def _tokenizer(folder: Path, shape: Architecture, is_bert: bool) -> Tokenizer:
     if (folder / "tokenizer.json").is_file():
         tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
     else:
-        _existing(folder, "vocab.txt")
+        _existing(folder, "vocab.txt" if is_bert else "tokenizer.json")
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found"
         from transformers import BertTokenizer  # takes seconds, so only older checkpoints pay
 

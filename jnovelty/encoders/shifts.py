@@ -20,7 +20,7 @@ Words: TypeAlias = list[str]
 MOST_WORDS = 40
 _CHUNK_WORDS = 3
 _SPARE_TOKENS = 15  # some of the likeliest tokens are punctuation, or words that the text has
-_FUNCTION_WORDS = re.compile(
+FUNCTION_WORDS = re.compile(
     "a|about|am|an|and|are|as|at|be|been|but|by|can|could|did|do|does|for|from|had|has|have|how|i|"
     "if|in|into|is|it|me|my|of|on|or|please|should|so|that|the|there|this|to|was|we|were|what|when|"
     "where|which|who|why|will|with|would|you|your"
@@ -35,7 +35,7 @@ def chunks(words: Words) -> list[slice]:
     """Runs of up to three content words. Function words and punctuation end a run."""
     found: list[slice] = []
     for at, word in enumerate(words):
-        if not _plain(word) or _FUNCTION_WORDS.fullmatch(_plain(word)):
+        if not _plain(word) or FUNCTION_WORDS.fullmatch(_plain(word)):
             continue
         joins = found and found[-1].stop == at and words[at - 1][-1] not in punctuation
         if joins and at - found[-1].start < _CHUNK_WORDS:

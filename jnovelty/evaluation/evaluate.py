@@ -1,18 +1,26 @@
 """A model measured on labelled rows. A label that it does not know counts as novel."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool, Shaped
 
 from jnovelty.data.rows import Rows, labelled, warn_of_lookalikes
 from jnovelty.errors import counted, warn
 from jnovelty.evaluation.metrics import open_set_metrics, share
-from jnovelty.loop.detect import Rule, check_kind, detect
+from jnovelty.loop.detect import Detections, Rule, check_kind, detect
 from jnovelty.loop.learning import groups_of, tokens_of
 from jnovelty.parts import Fitted, Parts
 
 
-def evaluate(parts: Parts, method: str, fitted: Fitted, rows: Rows, rule: Rule) -> dict[str, Any]:
+class Evaluation(NamedTuple):
+    figures: dict[str, Any]
+    found: Detections
+    labels: Shaped[np.ndarray, " rows"]
+    known: Bool[np.ndarray, " rows"]
+
+
+def evaluate(parts: Parts, method: str, fitted: Fitted, rows: Rows, rule: Rule) -> Evaluation:
     check_kind(parts, rows.inputs, rows.source)
     rows = labelled(rows)
     warn_of_lookalikes([*parts.classes, *rows.labels])
@@ -32,7 +40,7 @@ def evaluate(parts: Parts, method: str, fitted: Fitted, rows: Rows, rule: Rule) 
     truth = [label if label in index else None for label in rows.labels]
     figures = open_set_metrics(truth, found.prediction, found.score)
     per_class = figures.pop("per_class")
-    return {
+    figures = {
         "method": method,
         "rows": len(ids),
         "novel_rows": int((~known).sum()),
@@ -42,3 +50,4 @@ def evaluate(parts: Parts, method: str, fitted: Fitted, rows: Rows, rule: Rule) 
         "closed_set_accuracy": share((found.nearest == rows.labels)[known]),
         "per_class": per_class,
     }
+    return Evaluation(figures, found, rows.labels, known)

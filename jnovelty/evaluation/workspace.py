@@ -109,6 +109,5 @@ def opened(output: Path, config: Config, data: dict[str, str]) -> Iterator[Works
 def publish(output: Path, results: dict[str, Any], texts: dict[str, str]) -> None:
     texts = {"results.json": json.dumps(results) + "\n"} | texts
     for name, text in texts.items():
-        with files.replacing(output / name) as draft:
-            draft.write_text(text, "utf-8")
+        files.write_text(output / name, text)
     log.info("wrote %s to %s", ", ".join(texts), output)

@@ -42,6 +42,12 @@ class Detections:
         return len(self.score)
 
 
+class Encoded(NamedTuple):
+    inputs: Inputs
+    tokens: Tokens
+    embeddings: Float[np.ndarray, "rows width"]
+
+
 class Scored(NamedTuple):
     """What is known of each input before a rule is applied."""
 
@@ -64,25 +70,28 @@ def check_kind(parts: Parts, inputs: Inputs, source: str) -> None:
         )
 
 
-def score(parts: Parts, method: str, fitted: Fitted, inputs: Inputs, explain: bool) -> Scored:
+def encode(parts: Parts, inputs: Inputs) -> Encoded:
     tokens, width = tokens_of(parts.encoder, inputs), parts.memory.embeddings.shape[1]
     embeddings = embed(parts.encoder, tokens.ids) if parts.encoder else inputs.reshape(-1, width)
-    scored = score_encoded(parts, method, fitted, inputs, tokens, embeddings)
-    return scored._replace(neighbours=_neighbours(parts, embeddings)) if explain else scored
+    return Encoded(inputs, tokens, embeddings)
 
 
-def score_encoded(
-    parts: Parts,
-    method: str,
-    fitted: Fitted,
-    inputs: Inputs,
-    tokens: Tokens,
-    embeddings: Float[np.ndarray, "rows width"],
-) -> Scored:
-    groups, blank = groups_of(parts.config, inputs, tokens), tokens.blank
+def unreadable(inputs: Inputs, tokens: Tokens, by_ngrams: bool) -> Bool[np.ndarray, " rows"]:
+    """N-grams read any script."""
+    return np.array([not text.strip() for text in inputs], bool) if by_ngrams else tokens.blank
+
+
+def score(parts: Parts, method: str, fitted: Fitted, inputs: Inputs, explain: bool) -> Scored:
+    given = encode(parts, inputs)
+    scored = score_encoded(parts, method, fitted, given)
+    return scored._replace(neighbours=_neighbours(parts, given.embeddings)) if explain else scored
+
+
+def score_encoded(parts: Parts, method: str, fitted: Fitted, given: Encoded) -> Scored:
+    inputs, tokens, embeddings = given
+    groups = groups_of(parts.config, inputs, tokens)
     features = fitting.features(parts, method, inputs, embeddings, groups)
-    if features.ngrams is not None:  # they read any script
-        blank = np.array([not text.strip() for text in inputs], bool)
+    blank = unreadable(inputs, tokens, features.ngrams is not None)
     novelty, nearest = detectors.score(method, fitted.state, features)
     novelty = novelty.astype(float)
     if fitted.calibration.size:

@@ -1,6 +1,7 @@
-"""Detection over a table of any length, a chunk at a time."""
+"""Detection over a table of any length, a chunk at a time, and results as its rows."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from jnovelty.data.writers import Columns, free_names
 from jnovelty.detectors import calibration
 from jnovelty.loop import detect as detection
 from jnovelty.loop.detect import Detections, Rule, Scored
+from jnovelty.loop.discover import Discovery
 from jnovelty.parts import Fitted, Parts
 
 _FIELDS = {
@@ -71,18 +73,36 @@ def as_records(
 ) -> tuple[Columns, Iterator[Record]]:
     """The input's own columns, then the fields of the detections."""
     fields: dict[str, str | None] = {**_FIELDS, "neighbours": None} if explain else {**_FIELDS}
-    names = free_names(table.columns, fields)
 
-    def records() -> Iterator[Record]:
+    def rows() -> Iterator[tuple[Any, ...]]:
         for chunk, found in results:
-            columns = [getattr(found, field).tolist() for field in _FIELDS] + (
-                [found.neighbours] if explain else []
+            columns = [getattr(found, field).tolist() for field in _FIELDS]
+            yield from zip(
+                chunk.records, *columns, *([found.neighbours] if explain else []), strict=True
             )
-            for record, *values in zip(chunk.records, *columns, strict=True):
-                own = {names[column]: value for column, value in record.items()}
-                yield own | {
-                    field: None if is_missing(value) else value
-                    for field, value in zip(fields, values, strict=True)
-                }
 
-    return {names[column]: table.types.get(column) for column in table.columns} | fields, records()
+    return _extended(table, fields, rows())
+
+
+def groups_as_records(table: Table, found: Discovery) -> tuple[Columns, Iterator[Record]]:
+    """The input's own columns, then each row's group and an empty label."""
+    fields = {"cluster": "int64", "keywords": "string", "label": "string"}
+    # The last entry is for -1.
+    cells = [*((group.cluster, ", ".join(group.keywords)) for group in found), (None, None)]
+    records = (record for chunk in table.chunks for record in chunk.records)
+    pairs = zip(records, found.cluster, strict=True)
+    return _extended(table, fields, ((record, *cells[at], None) for record, at in pairs))
+
+
+def _extended(
+    table: Table, fields: Columns, rows: Iterable[tuple[Any, ...]]
+) -> tuple[Columns, Iterator[Record]]:
+    """Each row is an input record, and then the values of the fields."""
+    names = free_names(table.columns, fields)
+    records = (
+        {names[column]: value for column, value in record.items()}
+        | {name: None if is_missing(v) else v for name, v in zip(fields, values, strict=True)}
+        for record, *values in rows
+    )
+    own = {names[column]: table.types.get(column) for column in table.columns}
+    return {**own, **fields}, records

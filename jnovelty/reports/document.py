@@ -44,6 +44,13 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{100 * value:.2f}"
 
 
+def mean_and(figure: dict[str, Any], spread: str, scale: float = 100) -> str:
+    if figure["mean"] is None:
+        return "n/a"
+    mean = f"{scale * figure['mean']:.1f}"
+    return mean if figure[spread] is None else f"{mean} ± {scale * figure[spread]:.1f}"
+
+
 def panels(titles: Sequence[str], x: str, y: str) -> tuple[Figure, list[Axes]]:
     """Side by side, on one scale."""
     figure = Figure((max(6.5, 3.5 * len(titles)), 3.6), layout="constrained")

@@ -5,7 +5,7 @@ from typing import Any
 
 from jnovelty.errors import counted
 from jnovelty.reports import document
-from jnovelty.reports.document import Table
+from jnovelty.reports.document import Table, mean_and
 
 _FIGURES = {
     "accuracy": "accuracy",
@@ -21,16 +21,9 @@ def _rule(rule: float | str) -> str:
     return rule if isinstance(rule, str) else f"{100 * rule:g}%"
 
 
-def _cell(figure: dict[str, Any], spread: str) -> str:
-    if figure["mean"] is None:
-        return "n/a"
-    mean = f"{100 * figure['mean']:.1f}"
-    return mean if figure[spread] is None else f"{mean} ± {100 * figure[spread]:.1f}"
-
-
 def tables(results: dict[str, Any]) -> Iterator[Table]:
     def row(entry: dict[str, Any], spread: str) -> list[str]:
-        figures = [_cell(entry[name], spread) for name in _FIGURES]
+        figures = [mean_and(entry[name], spread) for name in _FIGURES]
         return [entry["method"], _rule(entry["rule"]), *figures]
 
     header, seeds = ["method", "rule", *_FIGURES.values()], counted(len(results["seeds"]), "seed")

@@ -1,7 +1,9 @@
 """A data set's three splits, and the draw of its known classes."""
 
+from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +19,7 @@ from jnovelty.data.rows import (
     warn_of_lookalikes,
 )
 from jnovelty.data.source import Source
-from jnovelty.errors import InputError, counted, warn
+from jnovelty.errors import InputError, counted, listing, warn
 from jnovelty.evaluation.workspace import digest
 from jnovelty.store import cache
 
@@ -35,6 +37,22 @@ class DataSet(NamedTuple):
     @property
     def digest(self) -> str:
         return digest(*(field for rows in self.splits.values() for field in rows[:2]))
+
+    def described(self, ratios: Sequence[float], seeds: Sequence[int]) -> dict[str, Any]:
+        return {
+            "digest": self.digest,
+            "rows": {name: len(rows.labels) for name, rows in self.splits.items()},
+            "known": [
+                {"ratio": ratio, "seed": seed, "classes": known_classes(self, ratio, seed)}
+                for ratio, seed in product(ratios, seeds)
+            ],
+        }
+
+
+def check_names(sets: Sequence[DataSet]) -> None:
+    names = [data.name for data in sets]
+    if len(set(names)) < len(names):
+        raise InputError(f"the data sets must have different names, not {listing(names)}")
 
 
 def read(source: Source) -> DataSet:

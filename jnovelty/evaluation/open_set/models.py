@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jnovelty import detectors
 from jnovelty.config import Config
@@ -34,7 +34,7 @@ class Models:
     def __init__(self, data: DataSet, config: Config, work: Workspace) -> None:
         self._data, self._config, self._work, self._key = data, config, work, data.digest
         self._inputs = np.concatenate([rows.inputs for rows in data.splits.values()])
-        self._test = slice(len(self._inputs) - len(data.test.labels), None)
+        self._test = np.arange(len(self._inputs))[-len(data.test.labels) :]
         self.encoder = train.encoder_for(data.train, config)
         if self.encoder:
             work.require({"encoder revision": self.encoder.revision}, "revision")
@@ -107,15 +107,19 @@ class Models:
             )
         return model._replace(parts=parts)
 
+    def encoded(self, model: Trained, rows: Int[np.ndarray, " some"]) -> detect.Encoded:
+        """Some rows, counted through all the splits."""
+        ids, truncated, blank = self._tokens
+        tokens = Tokens([ids[row] for row in rows], truncated[rows], blank[rows])
+        return detect.Encoded(self._inputs[rows], tokens, model.embeddings[rows])
+
     def answers(self, model: Trained, method: str) -> Arrays:
         """The method's scores of the test texts, and of the validation texts that calibrate it."""
-        parts, tokens = model.parts, Tokens._make(field[self._test] for field in self._tokens)
+        parts = model.parts
         with quiet():
             shifted = model.shifted if method in detectors.WITH_SHIFTS else None
             fitted = fitting.fit_detector(parts, method, shifted)
-        scored = detect.score_encoded(
-            parts, method, fitted, self._data.test.inputs, tokens, model.embeddings[self._test]
-        )
+        scored = detect.score_encoded(parts, method, fitted, self.encoded(model, self._test))
         return {
             "score": scored.score,
             "nearest": np.array(parts.classes)[scored.nearest],

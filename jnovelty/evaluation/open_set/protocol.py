@@ -1,7 +1,6 @@
 """Every data set, known ratio, seed and method, and the means over the seeds."""
 
 import time
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from functools import cache, partial
@@ -9,15 +8,14 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from jnovelty import detectors
 from jnovelty.config import Config
 from jnovelty.detectors import calibration
-from jnovelty.errors import InputError, listing
+from jnovelty.errors import InputError
 from jnovelty.evaluation import own_detectors, workspace
-from jnovelty.evaluation.metrics import open_set_metrics
-from jnovelty.evaluation.open_set.data import DataSet, known_classes
+from jnovelty.evaluation.metrics import open_set_metrics, spread
+from jnovelty.evaluation.open_set.data import DataSet, check_names, known_classes
 from jnovelty.evaluation.open_set.models import Models, Trained
 from jnovelty.evaluation.workspace import Arrays
 from jnovelty.progress import log
@@ -36,9 +34,7 @@ class Plan(NamedTuple):
 
 def check(sets: Sequence[DataSet], plan: Plan) -> None:
     """Whatever would otherwise stop a long run halfway."""
-    names = [data.name for data in sets]
-    if len(set(names)) < len(names):
-        raise InputError(f"the data sets must have different names, not {listing(names)}")
+    check_names(sets)
     for rate in plan.rates:
         calibration.check_rule(rate, None)
     for data, ratio, seed in product(sets, plan.ratios, plan.seeds):
@@ -84,8 +80,9 @@ def run(
         "config": config.model_dump(mode="json", exclude={"seed", "holdout"}),
         "encoder_revision": revision,
         "versions": workspace.versions(),
-        "data": {data.name: _described(data, plan) for data in sets},
-        **summaries(runs),
+        "data": {data.name: data.described(plan.ratios, plan.seeds) for data in sets},
+        "cells": spread(runs, ("data", "ratio", "method", "rule"), FIGURES),
+        "overall": spread(runs, ("method", "rule"), FIGURES),
         "runs": runs,
     }
 
@@ -136,44 +133,3 @@ def _runs(
         figures = open_set_metrics(truth, predictions, scores)
         place = {"data": data.name, "ratio": ratio, "method": method, "rule": rule, "seed": seed}
         yield place | {name: figures[name] for name in FIGURES}
-
-
-def _described(data: DataSet, plan: Plan) -> dict[str, Any]:
-    return {
-        "digest": data.digest,
-        "rows": {name: len(rows.labels) for name, rows in data.splits.items()},
-        "known": [
-            {"ratio": ratio, "seed": seed, "classes": known_classes(data, ratio, seed)}
-            for ratio, seed in product(plan.ratios, plan.seeds)
-        ],
-    }
-
-
-def summaries(runs: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    """Over the seeds: of each cell, and of each seed's mean over the cells."""
-
-    def over(*fields: str) -> list[dict[str, Any]]:
-        groups: dict[Any, dict[int, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
-        for one in runs:
-            groups[tuple(one[field] for field in fields)][one["seed"]].append(one)
-        return [
-            dict(zip(fields, place, strict=True))
-            | {
-                name: _spread([[r[name] for r in own] for own in seeds.values()])
-                for name in FIGURES
-            }
-            for place, seeds in groups.items()
-        ]
-
-    return {"cells": over("data", "ratio", "method", "rule"), "overall": over("method", "rule")}
-
-
-def _spread(seeds: Sequence[Sequence[float | None]]) -> dict[str, float | None]:
-    """`interval` is half the width of the mean's 95% interval. Undefined figures are left out."""
-    defined = [[value for value in own if value is not None] for own in seeds]
-    means = [np.mean(own) for own in defined if own]
-    if len(means) < 2:
-        return {"mean": float(means[0]) if means else None, "sd": None, "interval": None}
-    deviation = float(np.std(means, ddof=1))
-    interval = float(stats.t.ppf(0.975, len(means) - 1) * deviation / len(means) ** 0.5)
-    return {"mean": float(np.mean(means)), "sd": deviation, "interval": interval}

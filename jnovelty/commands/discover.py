@@ -1,0 +1,107 @@
+"""`jnovelty discover`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from jnovelty.commands import options
+from jnovelty.commands.terminal import say, shortened, show_table
+from jnovelty.data.source import Source
+from jnovelty.errors import InputError, counted
+
+if TYPE_CHECKING:
+    from jnovelty.loop.discover import Discovery
+
+
+@click.command()
+@options.model
+@click.option("--all", "everything", is_flag=True, help="Group every text, flagged or not.")
+@options.rate
+@click.option(
+    "--method",
+    default="graph",
+    show_default=True,
+    metavar="NAME",
+    help=f"How to group: {options.DISCOVERY_METHODS}.",
+)
+@click.option(
+    "--clusters", type=int, metavar="N", help="Make N groups, and leave no flagged text out."
+)
+@options.output
+@options.report("Write a page on which to name the groups.")
+@options.table("[DATA|-]")
+def discover(
+    source: Source,
+    path: Path,
+    everything: bool,
+    rate: float | None,
+    method: str,
+    clusters: int | None,
+    output: Path | None,
+    report: Path | None,
+) -> None:
+    """Group the texts that the model flags into candidate new classes.
+
+    Name them on the page of --report. Or give the file of --output to accommodate, with --name
+    or with its label column filled in. With neither, a pipe gets JSON Lines.
+    """
+    from jnovelty import files
+    from jnovelty.data import tables, writers
+    from jnovelty.data.rows import check_size
+    from jnovelty.loop import discover as discovery
+    from jnovelty.loop import stream
+    from jnovelty.store import folder
+
+    options.check_output(output, source)
+    parts, _ = folder.load(path)
+    request = discovery.Request(method, clusters, everything, rate)
+    discovery.check(parts, request)
+    if report and not parts.encoder:
+        raise InputError("the model was trained on vectors, so a page would have no texts to show")
+    table = options.read(source, "incoming", parts, labelled=False)
+    check_size(table.source.name, table.rows, 0)
+    options.check_output(output, source, table)
+    inputs = tables.inputs_of(table)
+    found, vectors = discovery.discover(parts, inputs, request, table.source.name)
+
+    if output:
+        writers.write_table(output, *stream.groups_as_records(table, found))
+    if report:
+        from jnovelty.reports import review
+
+        page = review.page(Path(table.source.name).name, parts.classes, inputs, found, vectors)
+        files.write_text(report, page)
+    if not (output or report or sys.stdout.isatty()):
+        writers.json_lines(sys.stdout.buffer, *stream.groups_as_records(table, found))
+        sys.stdout.buffer.flush()
+    elif found:
+        show_groups(found)
+    say(summary(found, everything))
+    if output:
+        naming = f" To name group 0: jnovelty accommodate {output} --name 0=LABEL" if found else ""
+        say(f"Wrote {output}.{naming}")
+    if report:
+        say(f"Wrote {report}." + " Open it in a browser to name the groups." * bool(found))
+    if found and not (output or report) and sys.stdout.isatty():
+        say("To name the groups, add --report review.html or --output groups.csv.")
+
+
+def summary(found: Discovery, everything: bool) -> str:
+    flagged, rows = int(found.flagged.sum()), counted(len(found.flagged), "text")
+    pool = rows if everything else f"the {flagged:,} flagged of {rows}"
+    if not found:
+        return f"Nothing new: no group stands out among {pool}."
+    left = flagged - int((found.cluster >= 0).sum())
+    return f"Found {counted(len(found), 'group')} among {pool}; {left:,} in no group."
+
+
+def show_groups(found: Discovery) -> None:
+    rows = [
+        [g.cluster, g.size, g.name, g.nearest, shortened(g.typical[0]) if g.typical else ""]
+        for g in found
+    ]
+    show_table(["cluster", "texts", "name", "nearest class", "typical text"], rows, elastic=4)

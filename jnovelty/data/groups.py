@@ -1,0 +1,23 @@
+"""The file that `discover` writes, read back as feedback."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jnovelty.data import tables
+from jnovelty.data.rows import Rows
+from jnovelty.errors import InputError, listing
+
+
+def named(table: tables.Table, names: Mapping[int, str]) -> Rows:
+    """The rows of the named clusters, and those with a label of their own, which comes first."""
+    rows = tables.rows_of(table)
+    cells = tables.column_of(table, "cluster", "--name needs the file of `discover --output`")
+    # A spreadsheet or pandas may have saved 3 as 3.0.
+    clusters = [cell.strip().removesuffix(".0") for cell in cells]
+    given = {str(cluster): name for cluster, name in names.items()}
+    if missing := sorted(int(cluster) for cluster in given.keys() - set(clusters)):
+        raise InputError(f"{rows.source} has no cluster {listing(missing)}. Check the numbers")
+    pairs = zip(rows.labels, clusters, strict=True)
+    labels = np.array([own if own.strip() else given.get(at, "") for own, at in pairs], object)
+    return rows._replace(labels=labels).take(labels != "")

@@ -1,0 +1,200 @@
+"""From flagged texts to ranked groups that a person can name."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
+from scipy import sparse
+
+from jnovelty import discovery
+from jnovelty.data import splits
+from jnovelty.data.rows import Inputs, are_texts, check_size, spell
+from jnovelty.detectors import calibration
+from jnovelty.discovery import base, keywords
+from jnovelty.discovery.base import Clusters, Known, Points, Vectors
+from jnovelty.encoders.encoder import token_sets
+from jnovelty.encoders.ngrams import ngrams
+from jnovelty.errors import InputError
+from jnovelty.loop import detect
+from jnovelty.loop.detect import Encoded
+from jnovelty.loop.learning import groups_of
+from jnovelty.parts import Parts
+
+SMALLEST = 3  # texts in a group
+TYPICAL, BORDERLINE = 10, 5
+_LESSON_ROWS = 15  # of each known class at least, if it has them
+_FALSE_ALARMS = 0.4  # a group is dropped if a greater share of it is likely to be false alarms
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Texts that may be a new class."""
+
+    cluster: int
+    """Its number and rank, from 0."""
+    name: str
+    """A suggestion."""
+    keywords: tuple[str, ...]
+    rows: Int[np.ndarray, " members"]
+    """Its places among the inputs, the most typical first."""
+    typical: tuple[str, ...]
+    borderline: tuple[str, ...]
+    tightness: float
+    """The mean cosine of two of its texts."""
+    nearest: str
+    """The known class that is nearest to most of its texts."""
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    """A sequence of groups, the biggest and tightest first. It is empty if nothing is new."""
+
+    groups: tuple[Group, ...]
+    cluster: Int[np.ndarray, " rows"]
+    """Each input's group, or -1."""
+    flagged: Bool[np.ndarray, " rows"]
+    """The inputs that took part."""
+    _inputs: Inputs = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self.groups)
+
+    def __getitem__(self, cluster: int) -> Group:
+        return self.groups[cluster]
+
+    def feedback(self, names: Mapping[int, object]) -> tuple[Inputs, Shaped[np.ndarray, " _"]]:
+        """The texts and labels of the named groups, for `Model.accommodate`."""
+        for cluster in names:
+            if cluster not in range(len(self)):
+                raise InputError(f"there is no group {cluster!r} among these {len(self):,}")
+        rows = np.flatnonzero(np.isin(self.cluster, list(names)))
+        return self._inputs[rows], np.array([spell(names[c]) for c in self.cluster[rows]], object)
+
+
+class Request(NamedTuple):
+    method: str = "graph"
+    clusters: int | None = None
+    everything: bool = False  # and not only the flagged texts
+    rate: float | None = None
+
+
+def check(parts: Parts, request: Request) -> None:
+    discovery.check(request.method, request.clusters, len(parts.classes))
+    if request.everything and request.rate is not None:
+        raise InputError("all texts are to be grouped, so no false-alarm rate applies")
+
+
+def discover(
+    parts: Parts, inputs: Inputs, request: Request, source: str = "the input"
+) -> tuple[Discovery, Vectors]:
+    """The groups, and the flagged texts in the space in which they were compared."""
+    check(parts, request)
+    check_size(source, len(inputs), 0)
+    detect.check_kind(parts, inputs, source)
+    method = parts.config.methods[0]
+    fitted = parts.detectors[method]
+    rule = None if request.everything else detect.settled(detect.Rule(request.rate), method, fitted)
+    given = detect.encode(parts, inputs)
+    scored = detect.score_encoded(parts, method, fitted, given)
+    detect.warn_of_unread_text(parts, int(scored.truncated.sum()), int(scored.blank.sum()))
+    flagged = detect.flags(rule, fitted, scored) if rule else np.ones(len(inputs), bool)
+    p_values = calibration.p_values(scored.score, fitted.calibration)
+    doubts = calibration.false_alarm_chances(p_values, scored.nearest, flagged)
+    clusters, x = grouped(parts, given, flagged, doubts, request)
+    return _described(parts, given, flagged, clusters, x, scored.nearest), x
+
+
+def grouped(
+    parts: Parts,
+    given: Encoded,
+    flagged: Bool[np.ndarray, " rows"],
+    doubts: Float[np.ndarray, " rows"],
+    request: Request,
+) -> tuple[Clusters, Vectors]:
+    """Each input's group, and the flagged inputs as unit vectors.
+
+    `doubts` are the chances that they are false alarms.
+    """
+    clusters, rng = np.full(len(flagged), -1), np.random.default_rng(parts.config.seed)
+    x = np.zeros_like(given.embeddings)
+    blank = detect.unreadable(given.inputs, given.tokens, parts.config.detectors.ngrams)
+    if not (rows := np.flatnonzero(flagged & ~blank)).size:
+        return clusters, x[flagged]
+    # Copies count once, and are sorted by their hash, so the order of the inputs cannot matter.
+    copies = groups_of(parts.config, given.inputs, given.tokens)[rows]
+    _, first, copy_of = np.unique(copies, return_index=True, return_inverse=True)
+    pool = _points(parts, given.inputs[rows[first]], given.embeddings[rows[first]])
+    known = _known(parts, len(first), rng)
+    found = discovery.cluster(request.method, pool, known, request.clusters, rng)
+    clusters[rows], x[rows] = found[copy_of], base.directions(pool.vectors, known)[0][copy_of]
+    if request.clusters is None:
+        small = np.bincount(clusters[clusters >= 0]) < SMALLEST
+        dropped = small | (base.group_means(doubts, clusters) > _FALSE_ALARMS)
+        clusters = base.without(clusters, dropped)
+    return clusters, x[flagged]
+
+
+def _points(parts: Parts, inputs: Inputs, embeddings: Float[np.ndarray, "rows width"]) -> Points:
+    if parts.encoder is None:
+        return Points(embeddings, sparse.csr_array((len(inputs), 0)))
+    has = ngrams(inputs) if parts.config.detectors.ngrams else token_sets(parts.encoder, inputs)
+    return Points(embeddings, has)
+
+
+def _known(parts: Parts, pool_rows: int, rng: np.random.Generator) -> Known:
+    """About as many known rows as the pool has, so that their neighbours lie as close."""
+    memory = parts.memory.take(splits.distinct(parts.memory.labels, parts.memory.groups))
+    chosen = rng.permutation(len(parts.classes))[: base.SAMPLE // _LESSON_ROWS]
+    quota = max(_LESSON_ROWS, min(pool_rows, base.SAMPLE) / len(chosen))
+    turns = splits.rank_in_class(memory.labels, rng.random(len(memory.labels)))
+    memory = memory.take((turns < quota) & np.isin(memory.labels, chosen))
+    return Known(_points(parts, memory.texts, memory.embeddings), base.renumbered(memory.labels))
+
+
+def _described(
+    parts: Parts,
+    given: Encoded,
+    flagged: Bool[np.ndarray, " rows"],
+    clusters: Clusters,
+    x: Vectors,
+    nearest: Int[np.ndarray, " rows"],
+) -> Discovery:
+    close = np.zeros(len(clusters))
+    close[flagged] = np.nan_to_num(base.closeness(x, clusters[flagged]))
+    tightness, sizes = base.group_means(close, clusters), np.bincount(clusters[clusters >= 0])
+    order = np.argsort(-sizes * tightness, kind="stable")
+    clusters, tightness = np.append(np.argsort(order), -1)[clusters], tightness[order]
+    by_group = np.lexsort((-close, clusters))[np.sum(clusters < 0) :]
+    members = np.split(by_group, np.cumsum(sizes[order]))[:-1]
+
+    texts = given.inputs if are_texts(given.inputs) else None
+    words: list[list[str]] = [[] for _ in members]
+    if texts is not None and members:
+        contrast = parts.memory.texts[:: -(-len(parts.memory.texts) // base.SAMPLE)]
+        owners = np.append(clusters[flagged], np.full(len(contrast), -1))
+        words = keywords.keywords([*texts[flagged], *contrast], owners)
+    shown = [() if texts is None else tuple(dict.fromkeys(texts[rows])) for rows in members]
+    typical = [own[:TYPICAL] for own in shown]
+    groups = (
+        Group(
+            cluster=at,
+            name=name,
+            keywords=tuple(words[at]),
+            rows=members[at],
+            typical=typical[at],
+            borderline=shown[at][TYPICAL:][-BORDERLINE:],
+            tightness=float(tightness[at]),
+            nearest=parts.classes[np.bincount(nearest[members[at]]).argmax()],
+        )
+        for at, name in enumerate(keywords.names(words, typical, parts.classes))
+    )
+    return Discovery(tuple(groups), clusters, flagged, given.inputs)

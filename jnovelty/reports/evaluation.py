@@ -1,0 +1,120 @@
+"""`evaluate --report`: a model's figures, scores and worst classes on one page."""
+
+from typing import Any
+
+import numpy as np
+
+from jnovelty.evaluation.evaluate import Evaluation
+from jnovelty.reports import document
+from jnovelty.reports.document import COLOURS, Plot, Table, percent
+
+_WORST = 15
+_BINS = 40
+_RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_FIGURES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "known_f1": "known F1",
+    "novel_f1": "novel F1",
+    "auroc": "AUROC",
+    "false_alarm_rate": "false alarms",
+    "novel_recall": "novel texts caught",
+    "closed_set_accuracy": "closed-set accuracy",
+}
+
+
+def _histograms(result: Evaluation) -> Plot:
+    figure, (axes,) = document.panels([""], "novelty score", "share of the texts, %")
+    score, novel = result.found.score, result.found.novel
+    edges = np.histogram_bin_edges(score, _BINS).tolist()
+    for name, rows, colour in (("known", result.known, 0), ("novel", ~result.known, 1)):
+        if count := int(rows.sum()):
+            weights, label = np.full(count, 100 / count), f"{name} ({count:,})"
+            axes.hist(
+                score[rows], edges, weights=weights, alpha=0.6, color=COLOURS[colour], label=label
+            )
+    if novel.any():
+        axes.axvline(
+            score[novel].min(), color="black", linestyle="--", label="lowest flagged score"
+        )
+    document.legend(figure)
+    return Plot("Scores", "The less the two overlap, the better a threshold can do.", figure)
+
+
+def _curve(result: Evaluation) -> Plot:
+    from sklearn.metrics import roc_curve  # takes a second to import
+
+    figure, (axes,) = document.panels([""], "false alarms, %", "novel texts caught, %")
+    alarms, caught, _ = roc_curve(~result.known, result.found.score)
+    axes.plot(100 * alarms, 100 * caught, color=COLOURS[0], label="every threshold")
+    axes.plot([0, 100], [0, 100], color="#999999", linestyle=":", label="chance")
+    here = [100 * result.figures[name] for name in ("false_alarm_rate", "novel_recall")]
+    axes.plot(*here, "o", color=COLOURS[3], label="this one")
+    document.legend(figure)
+    return Plot("False alarms against novel texts caught", "AUROC is the area under it.", figure)
+
+
+def _rates(result: Evaluation) -> Table:
+    def shares(rate: float) -> list[str]:
+        novel = result.found.p_value <= rate
+        return [percent(novel[rows].mean()) for rows in (result.known, ~result.known)]
+
+    rows = [[f"{rate:g}", *shares(rate)] for rate in _RATES]
+    header = ["--false-alarm-rate", "false alarms, %", "novel texts caught, %"]
+    return Table("At other rates", header, rows)
+
+
+def _commonest(names: Any) -> str:
+    if not len(names):
+        return ""
+    distinct, counts = np.unique(names, return_counts=True)
+    return f"{distinct[counts.argmax()]} ({counts.max():,})"
+
+
+def _worst_known(result: Evaluation) -> Table:
+    found, labels = result.found, result.labels
+    measured = {name: own for name, own in result.figures["per_class"].items() if own["rows"]}
+    rows = [
+        [
+            name,
+            f"{own['rows']:,}",
+            *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarms")),
+            _commonest(found.nearest[(labels == name) & (found.nearest != name)]),
+        ]
+        for name, own in sorted(measured.items(), key=lambda item: item[1]["f1"])[:_WORST]
+    ]
+    header = ["class", "texts", "F1", "precision", "recall", "false alarms", "most mistaken for"]
+    return Table("Known classes with the lowest F1, in percent", header, rows)
+
+
+def _worst_novel(result: Evaluation) -> Table:
+    found, novel = result.found, ~result.known
+    names, which, sizes = np.unique(result.labels[novel], return_inverse=True, return_counts=True)
+    caught = np.bincount(which, found.novel[novel]) / sizes
+    rows = [
+        [
+            names[at],
+            f"{sizes[at]:,}",
+            percent(caught[at]),
+            _commonest(found.nearest[(result.labels == names[at]) & ~found.novel]),
+        ]
+        for at in np.argsort(caught, kind="stable")[:_WORST]
+    ]
+    header = ["label", "texts", "caught, %", "most accepted as"]
+    return Table("Novel labels that are caught least", header, rows)
+
+
+def page(title: str, result: Evaluation) -> str:
+    figures, known = result.figures, result.known
+    both = known.any() and not known.all()
+    values = [[percent(figures[name]) for name in _FIGURES]]
+    tables = [_worst_known(result)] if known.any() else []
+    return document.page(
+        "evaluation.html",
+        name=title,
+        figures=figures,
+        summary=Table("In percent", list(_FIGURES.values()), values),
+        plots=[_histograms(result), *([_curve(result)] if both else [])],
+        rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
+        worst=tables + ([] if known.all() else [_worst_novel(result)]),
+    )

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+from helpers import refused, reported, spy, write_csv
+
+from jnovelty.evaluation import discovery
+from jnovelty.loop import discover
+
+
+def test_figures_of_a_worked_example():
+    labels = np.array(list("a" * 20 + "b" * 4 + "c" * 4 + "k" * 2))
+    clusters = np.array([0] * 15 + [1] * 5 + [2] * 4 + [-1] * 6)
+    found = discovery.figures(labels, clusters, labels != "k")
+    assert (found["classes"], found["clusters"]) == (3, 3)
+    assert found["accuracy"] == pytest.approx(23 / 30)  # the stragglers are matched to c
+    assert (found["largest"], found["small_found"], found["stragglers"]) == (0.75, 0.5, 0.2)
+    # Of 435 pairs, 203 share a label, 136 a cluster, and 128 both.
+    chance = 203 * 136 / 435
+    assert found["ari"] == pytest.approx((128 - chance) / ((203 + 136) / 2 - chance))
+
+
+def test_the_long_tail():
+    labels = np.repeat(list("abcdk"), 400)
+    rows = discovery.long_tail(labels, labels != "k", labels == "k", seed=0)
+    sizes = np.unique(labels[rows], return_counts=True)[1]
+    assert sorted(sizes[:4]) == [5, 20, 77, 300]
+    assert sizes[4] / len(set(rows)) == pytest.approx(0.2, abs=0.002)
+
+
+def test_the_command_and_its_reuse(files, monkeypatch):
+    Path("data").mkdir()
+    write_csv("data/train.csv", *toy.texts(toy.TOPICS, 60))
+    texts, labels = toy.texts(toy.TOPICS, 20, seed=1)
+    write_csv("data/test.csv", [*texts, "the a my"], [*labels, "oos"])
+    command = ["benchmark", "discovery", "data", "--config", "quick.yaml", "--seed", 0]
+    results = reported(*command)
+    runs = {(one["pool"], one["method"]): one for one in results["runs"]}
+    assert len(runs) == 6
+    for method in ("graph", "kmeans"):
+        assert runs["novel", method]["clusters"] == runs["novel", method]["classes"] == 3
+        assert runs["novel", method]["ari"] > 0.9
+    assert "| long-tail | graph |" in Path("discovery-results/tables.md").read_text("utf-8")
+    calls = spy(monkeypatch, discover, "grouped")
+    assert (
+        reported(*command)
+        == results
+        == json.loads(Path("discovery-results/results.json").read_text())
+    )
+    assert not calls
+    assert "no novel test text" in refused(*command, "--known-ratio", 0.99)
+    assert "needs 4 known classes" in refused(*command, "--method", "pcn")
