@@ -68,6 +68,17 @@ def discovery() -> dict[str, Any]:
     parts = TRAIN.take(~np.isin(TRAIN.labels, OLD)), banking77("dev")
     texts, labels = (np.concatenate([rows[field] for rows in parts]) for field in (0, 1))
     found = model.discover(texts)
+    finer = model.discover(texts, clusters=round(1.5 * len(found)))
+    figures = {
+        "default": named(model, found, texts, labels),
+        "finer": named(model, finer, texts, labels),
+    }
+    return {f"{run}, {name}": own for run, parts in figures.items() for name, own in parts.items()}
+
+
+def named(
+    model: jnovelty.Model, found: jnovelty.Discovery, texts: np.ndarray, labels: np.ndarray
+) -> dict[str, Any]:
     seen = [group.rows[:10] for group in found]
     names = {at: Counter(labels[rows]).most_common(1)[0][0] for at, rows in enumerate(seen)}
     count, flagged = sum(map(len, seen)), np.flatnonzero(found.flagged)

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import adjusted_rand_score
 
 import jnovelty
 from jnovelty.config import load_config
@@ -156,6 +157,12 @@ def test_the_loop_on_the_command_line(styled, authors):
     assert reported("evaluate", "test.csv")["closed_set_accuracy"] > 0.95
     run("forget", "loud")
     assert {row["nearest"] for row in detected("test.csv")} == HABITS.keys() - {"loud"}
+
+
+def test_new_authors_are_told_apart_by_their_habits(authors):
+    texts, labels = written(["wide", "listed"], 30, seed=1)
+    found = authors.discover(texts, all_texts=True, clusters=2)
+    assert adjusted_rand_score(labels, found.cluster) > 0.9
 
 
 def test_the_preset_needs_texts():

@@ -46,7 +46,9 @@ def test_it_learns_saves_and_accommodates(network):
     assert (grown.detect(toy.texts(["tree"], 20, seed=1)[0]).nearest == "tree").all()
 
 
-def test_it_cannot_stay_untrained(files, checkpoint):
+def test_it_cannot_stay_untrained(files, checkpoint, network):
+    with pytest.raises(jnovelty.InputError, match="a CNN starts untrained"):
+        network.accommodate(*toy.texts(["tree"], 5), "retrain", tune_layers=0)
     message = refused(
         "train", "old.csv", "--config", "cnn", "--encoder", checkpoint, "--tune-layers", 0
     )

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import tracemalloc
 from pathlib import Path
 
@@ -65,6 +66,12 @@ def test_noise_and_false_alarms_are_nothing_new(vector_model):
     assert found.flagged.all()
     assert len(found) == 0
     assert (found.cluster == -1).all()
+
+
+def test_a_clear_new_class_is_found_in_a_flood_of_known_texts(vector_model):
+    known, new = toy.blobs(range(4), 15_000, seed=1)[0], toy.blobs([4], 30, seed=2)[0]
+    (group,) = vector_model.discover(np.concatenate([new, known]))
+    assert set(group.rows) >= set(range(28))
 
 
 @pytest.mark.parametrize("method", ["graph", "kmeans"])
@@ -192,6 +199,15 @@ def test_a_filled_in_file_is_feedback(groups):
     assert "no row has a label" in refused("accommodate", "groups.csv")
     save([row | {"label": row["input_label"] * (row["cluster"] == "1")} for row in groups])
     assert set(reported("accommodate", "groups.csv")["added"]) < set(toy.NEW)
+    assert "cluster 1 has a label" in run("accommodate", "groups.csv", "--name", "1=x").stderr
+
+
+def test_the_printed_next_command_works(model, pool):
+    model.save("my model")
+    Path("pool.csv").write_text("\n".join(["the body", *pool[0]]))
+    given = "pool.csv", "--model", "my model", "--text-column", "the body", "--output", "a b.csv"
+    command = run("discover", *given).stderr.partition("group 0: jnovelty")[2]
+    assert reported(*shlex.split(command))["added"] == ["LABEL"]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +217,7 @@ def test_a_filled_in_file_is_feedback(groups):
         ("accommodate groups.csv --name refund", "as 3=refund"),
         ("accommodate groups.csv --name 0=", "as 3=refund"),
         ("accommodate groups.csv --name 0=a --name 0=b", "two names"),
+        ("accommodate groups.csv --name 0=a --label-column input_label", "Leave --label-column"),
         ("accommodate new.csv --name 0=a", "no column 'cluster'"),
         ("discover", "not trained on the sample"),
         ("discover pool.csv --method mahdist", "graph, pcn, kmeans"),

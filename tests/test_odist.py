@@ -1,6 +1,7 @@
 """ODIST: its shifted texts, their cache, its extra class and its rule."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -75,7 +76,8 @@ def test_the_judge_keeps_the_fillings_that_contradict(models, monkeypatch):
     assert set() < set(kept[0]) < set(candidates[0])
     pairs = [("The door is open.", f"The door is {state}.") for state in ("shut", "not closed")]
     assert language.contradict(models[1], pairs).tolist() == [True, False]
-    assert shifted(["is it"]) == [[]]
+    assert shifted(["is it", "lost card"], judge=None) == [[], []]
+    assert "ing" not in language.fillings(models[0], [("Thanks for top", " up")], 50)[0]
 
 
 @pytest.mark.parametrize("role", ["filler", "judge"])
@@ -103,6 +105,17 @@ def test_a_damaged_cache_only_costs_time():
     cache.generated("upper", ["a"], generate)
     next(Path(os.environ["JNOVELTY_CACHE"]).rglob("*.sqlite")).write_bytes(b"junk" * 1000)
     assert cache.generated("upper", ["a", "b", "a"], generate) == [["A"], ["B"], ["A"]]
+    assert cache.generated("upper", ["b"], None) == [["B"]]
+
+
+def test_a_changed_model_folder_is_not_served_from_the_cache(model, monkeypatch):
+    parts, calls = model._parts, spy(monkeypatch, shifts, "_deleted")
+    local = parts.config.shifts.model_copy(update={"filler": "."})
+    parts = replace(parts, config=parts.config.model_copy(update={"shifts": local}))
+    for version in "112":
+        Path("config.json").write_text(version)
+        shifted_ids(parts, np.arange(len(parts.memory.texts)) == 0)
+    assert len(calls) == 2
 
 
 def test_purging_removes_generated_texts(saved):
@@ -132,7 +145,7 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
 
 def test_with_no_shift_it_warns_and_still_works(config):
     words = [(word, name) for name in toy.OLD for word in toy.TOPICS[name].split()]
-    with pytest.warns(jnovelty.JnoveltyWarning, match="no shifted text"):
+    with pytest.warns(jnovelty.JnoveltyWarning, match="only 0 shifted texts"):
         model = jnovelty.train(*zip(*words, strict=True), config=config, methods=["odist"])
     assert np.isfinite(model.detect(["oak", "apple"], budget=1).score).all()
 

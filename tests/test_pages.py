@@ -114,6 +114,18 @@ def test_with_the_mouse_a_typed_name_is_kept_and_tabs_agree(groups, visit):
     assert feedback(other) == labelled(groups[0], "__proto__")
 
 
+def test_copies_are_removed_together_and_undo_takes_a_typed_name_first(saved, visit):
+    write_csv("pool.csv", ["oak elm"] * 3 + ["elm ash"], "aaaa")
+    run("discover", "pool.csv", "--all", "--clusters", 1, "--report", "review.html")
+    page = visit("review.html")
+    expect(page.locator(".text")).to_have_count(2)
+    page.locator(".text", has_text="\u00d73").locator("button").click()
+    page.locator("#name").fill("typo")
+    page.locator("#undo").click()
+    name(page, "tree")
+    assert feedback(page) == [("elm ash", "tree")]
+
+
 def test_work_does_not_carry_over_to_other_groups(groups, visit):
     press(visit("review.html"), "x")
     run("discover", "pool.csv", "--all", "--clusters", 2, "--report", "review.html")
@@ -139,7 +151,7 @@ def test_markup_stays_text(files, visit):
 
 
 def test_ten_thousand_texts_make_a_small_page(saved, visit):
-    write_csv("pool.csv", *(field * 100 for field in toy.texts(["tree", "bird"], 50)))
+    write_csv("pool.csv", *(field * 20 for field in toy.texts(["tree", "bird"], 250)))
     run("discover", "pool.csv", "--all", "--report", "review.html")
     page = visit("review.html")
     assert page.locator("*").count() < 300

@@ -78,6 +78,10 @@ def accommodate(
 
     if names and not source.path:
         raise click.UsageError("--name needs the file of `discover --output` as FEEDBACK.")
+    if names and source.label_column != "label":  # an older column would overrule every name
+        raise click.UsageError(
+            "--name goes with the label column that `discover` wrote. Leave --label-column out."
+        )
     folder.read_pointer(path)
     if save_as:
         folder.check_destination(save_as, overwrite=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     help=f"How to group: {options.DISCOVERY_METHODS}.",
 )
 @click.option(
-    "--clusters", type=int, metavar="N", help="Make N groups, and leave no flagged text out."
+    "--clusters", type=int, metavar="N", help="Make N groups at most, of every flagged text."
 )
 @options.output
 @options.report("Write a page on which to name the groups.")
@@ -73,8 +74,8 @@ def discover(
     if report:
         from jnovelty.reports import review
 
-        page = review.page(Path(table.source.name).name, parts.classes, inputs, found, vectors)
-        files.write_text(report, page)
+        title, learn = Path(table.source.name).name, _accommodate("feedback.jsonl", path)
+        files.write_text(report, review.page(title, learn, parts.classes, inputs, found, vectors))
     if not (output or report or sys.stdout.isatty()):
         writers.json_lines(sys.stdout.buffer, *stream.groups_as_records(table, found))
         sys.stdout.buffer.flush()
@@ -82,12 +83,20 @@ def discover(
         show_groups(found)
     say(summary(found, everything))
     if output:
-        naming = f" To name group 0: jnovelty accommodate {output} --name 0=LABEL" if found else ""
+        learn = _accommodate(str(output), path, source.text_column)
+        naming = f" To name group 0: {learn} --name 0=LABEL" if found and parts.encoder else ""
         say(f"Wrote {output}.{naming}")
     if report:
         say(f"Wrote {report}." + " Open it in a browser to name the groups." * bool(found))
     if found and not (output or report) and sys.stdout.isatty():
         say("To name the groups, add --report review.html or --output groups.csv.")
+
+
+def _accommodate(feedback: str, model: Path, text_column: str = "text") -> str:
+    """The next command, to be pasted."""
+    words = ["jnovelty", "accommodate", feedback]
+    words += ["--model", str(model)] * (model != Path(options.DEFAULT_MODEL))
+    return shlex.join(words + ["--text-column", text_column] * (text_column != "text"))
 
 
 def summary(found: Discovery, everything: bool) -> str:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
+DEFAULT_MODEL = "jnovelty-model"
 DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
 METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
@@ -31,7 +32,7 @@ model = click.option(
     "--model",
     "path",
     type=click.Path(path_type=Path),
-    default="jnovelty-model",
+    default=DEFAULT_MODEL,
     metavar="DIR",
     show_default=True,
     help="The model's folder.",

@@ -6,7 +6,7 @@ import numpy as np
 
 from jnovelty.data import tables
 from jnovelty.data.rows import Rows
-from jnovelty.errors import InputError, listing
+from jnovelty.errors import InputError, listing, warn
 
 
 def named(table: tables.Table, names: Mapping[int, str]) -> Rows:
@@ -18,6 +18,8 @@ def named(table: tables.Table, names: Mapping[int, str]) -> Rows:
     given = {str(cluster): name for cluster, name in names.items()}
     if missing := sorted(int(cluster) for cluster in given.keys() - set(clusters)):
         raise InputError(f"{rows.source} has no cluster {listing(missing)}. Check the numbers")
-    pairs = zip(rows.labels, clusters, strict=True)
+    pairs = list(zip(rows.labels, clusters, strict=True))
+    if idle := sorted(map(int, given.keys() - {at for own, at in pairs if not own.strip()})):
+        warn(f"{rows.source}: every row of cluster {listing(idle)} has a label, which it keeps")
     labels = np.array([own if own.strip() else given.get(at, "") for own, at in pairs], object)
     return rows._replace(labels=labels).take(labels != "")

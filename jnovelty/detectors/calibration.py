@@ -55,7 +55,8 @@ def usable_rate(asked: float | None, rows: int) -> float:
 
 
 def false_alarm_chances(
-    p: Float[np.ndarray, " rows"],
+    scores: Float[np.ndarray, " rows"],
+    calibration: Float[np.ndarray, " known"],
     nearest: Int[np.ndarray, " rows"],
     flagged: Bool[np.ndarray, " rows"],
 ) -> Float[np.ndarray, " rows"]:
@@ -63,8 +64,13 @@ def false_alarm_chances(
 
     The accepted rows tell how many known texts a class has. With none, nothing is expected.
     """
-    if flagged.all() or np.isnan(p).any():
-        return np.zeros(len(p))
+    if flagged.all() or not calibration.size:
+        return np.zeros(len(scores))
+    # A p-value cannot fall below 1 / (n + 1), which in a large input would explain any group.
+    # Past the calibration scores it falls on as fast as it does among their top tenth.
+    top = np.sort(calibration)[-max(2, len(calibration) // 10) :]
+    beyond = np.maximum(scores - top[-1], 0) / (np.mean(top - top[0]) or np.inf)
+    p = p_values(scores, calibration) * np.exp(-beyond)
     accepted = np.bincount(nearest, ~flagged)[nearest]
     known = accepted / (1 - min(p[flagged].max(initial=0), 0.5))
     keys = np.sort(2 * nearest + p)

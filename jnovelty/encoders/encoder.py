@@ -81,16 +81,19 @@ def token_sets(encoder: Encoder, texts: Shaped[np.ndarray, " texts"]) -> sparse.
     return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=shape)
 
 
-def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of the frozen blocks, and of the tuned ones above them."""
-    if tune_layers == "all":
-        return (), shape.blocks
-    if tune_layers > shape.layers:
+def check_tuning(shape: Shape, tune_layers: TuneLayers) -> None:
+    if isinstance(shape, cnn.Architecture) and not tune_layers:
+        raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
+    if tune_layers != "all" and tune_layers > shape.layers:
         raise InputError(
             f"cannot tune {tune_layers} layers of an encoder that has {shape.layers}. "
             "Give fewer, or 'all'"
         )
-    cut = len(shape.blocks) - tune_layers
+
+
+def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names of the frozen blocks, and of the tuned ones above them."""
+    cut = 0 if tune_layers == "all" else len(shape.blocks) - tune_layers
     return shape.blocks[:cut], shape.blocks[cut:]
 
 

@@ -77,10 +77,12 @@ def gap_logits(
 def fillings(filler: Checkpoint, gaps: Sequence[tuple[str, str]], count: int) -> list[list[str]]:
     """For each gap, the words among its likeliest tokens, the best first."""
     found = []
-    for logits in gap_logits(filler, gaps):
+    for (before, _), logits in zip(gaps, gap_logits(filler, gaps), strict=True):
         best = np.argpartition(-logits, min(count, len(logits) - 1))[:count]
         ranked = best[np.argsort(-logits[best], kind="stable"), None].tolist()
-        words = map(str.strip, filler.encoder.tokenizer.decode_batch(ranked))
+        tokens = filler.encoder.tokenizer.decode_batch(ranked)
+        # A token with no space before it would only be the end of the previous word.
+        words = (token.strip() for token in tokens if token.startswith(" ") or not before)
         found.append([word for word in words if word.isalpha()])
     return found
 

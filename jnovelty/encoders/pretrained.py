@@ -1,5 +1,6 @@
 """Reading a Hugging Face checkpoint of BERT, RoBERTa or MPNet, by hub name or from a folder."""
 
+import hashlib
 import json
 import os
 import re
@@ -70,6 +71,16 @@ def load_checkpoint(source: str, max_tokens: int, pooling: Pooling) -> Checkpoin
         tuned={},
     )
     return Checkpoint(encoder, config, tensors)
+
+
+def file_digests(source: str) -> list[str]:
+    """Of a checkpoint in a folder, which has no revision to tell that it changed."""
+    digests = []
+    for path in sorted(Path(source).expanduser().glob("*")):
+        if path.suffix in (".json", ".safetensors", ".txt"):
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digests
 
 
 def _download(name: str) -> Path:

@@ -51,7 +51,7 @@ def _generator(words: Words) -> np.random.Generator:
 
 
 def _some_chunks(words: Words, count: int) -> list[slice]:
-    found = chunks(words)
+    found = [chunk for chunk in chunks(words) if words[chunk] != words]  # something must stay
     return [found[at] for at in _generator(words).permutation(len(found))[:count]]
 
 

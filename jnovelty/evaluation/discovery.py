@@ -106,16 +106,11 @@ def _runs(
     @cache
     def flags() -> tuple[Bool[np.ndarray, " test"], Float[np.ndarray, " test"]]:
         found = models.answers(model(), model().parts.config.methods[0])
-        p_values, nearest, blank = (
-            field[of_a_class[in_test]]
-            for field in (
-                calibration.p_values(found["score"], found["calibration"]),
-                np.unique(found["nearest"], return_inverse=True)[1],
-                found["blank"],
-            )
-        )
-        flagged = (p_values <= calibration.usable_rate(None, len(found["calibration"]))) | blank
-        return flagged, calibration.false_alarm_chances(p_values, nearest, flagged)
+        known, rows = found["calibration"], of_a_class[in_test]
+        scores, nearest = found["score"][rows], np.unique(found["nearest"], return_inverse=True)[1]
+        flagged = calibration.p_values(scores, known) <= calibration.usable_rate(None, len(known))
+        flagged |= found["blank"][rows]
+        return flagged, calibration.false_alarm_chances(scores, known, nearest[rows], flagged)
 
     def grouped(pool: str, method: str) -> Arrays:
         log.info("%s, seed %d: grouping the %s texts with %s", data.name, seed, pool, method)

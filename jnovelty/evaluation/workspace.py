@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 import jnovelty
 from jnovelty import files
 from jnovelty.config import Config
+from jnovelty.encoders.pretrained import file_digests
 from jnovelty.errors import InputError, listing
 from jnovelty.progress import log
 
@@ -75,16 +76,6 @@ class Workspace:
             )
 
 
-def _encoder_files(name: str) -> list[str]:
-    """Of an encoder in a folder, which has no revision to tell that it changed."""
-    hashes = []
-    for path in sorted(Path(name).expanduser().glob("*")):
-        if path.suffix in (".json", ".safetensors", ".txt"):
-            with path.open("rb") as file:
-                hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return hashes
-
-
 @contextmanager
 def opened(output: Path, config: Config, data: dict[str, str]) -> Iterator[Workspace]:
     """The workspace in `output`, for one process. All its work rests on this config and data."""
@@ -93,7 +84,7 @@ def opened(output: Path, config: Config, data: dict[str, str]) -> Iterator[Works
     if output.exists() and not basis.exists() and set(output.iterdir()) - {work}:
         raise InputError(f"{output} holds other files. Name a new folder with --output")
     facts = config.training_settings | data | {"jnovelty version": jnovelty.__version__}
-    facts["encoder files"] = _encoder_files(config.encoder)
+    facts["encoder files"] = file_digests(config.encoder)
     try:
         lock = FileLock(work / "lock").acquire(blocking=False)
     except Timeout:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Int
 from jnovelty.config import STRATEGIES, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, check_size, learnable, warn_of_lookalikes
-from jnovelty.encoders.encoder import Encoder, split_blocks
+from jnovelty.encoders.encoder import Encoder, check_tuning
 from jnovelty.errors import AccuracyDropError, InputError, counted, listing, warn
 from jnovelty.loop import fitting, learning
 from jnovelty.loop.detect import check_kind
@@ -93,11 +93,13 @@ def _configured(
         raise InputError(
             "the instant strategy tunes no layers. Choose sampled, finetune or retrain"
         )
+    if strategy == "instant":
+        return parts
     if parts.encoder:
-        split_blocks(parts.encoder.shape, config.tune_layers)
+        check_tuning(parts.encoder.shape, config.tune_layers)
     elif tune_layers:
         raise InputError("the model was trained on vectors, so it has no encoder layers to tune")
-    return parts if strategy == "instant" else replace(parts, config=config)
+    return replace(parts, config=config)
 
 
 def _merge(memory: Memory, given: Memory) -> tuple[Bool[np.ndarray, " rows"], Memory]:

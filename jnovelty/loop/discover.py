@@ -12,7 +12,7 @@ from jnovelty import discovery
 from jnovelty.data import splits
 from jnovelty.data.rows import Inputs, are_texts, check_size, spell
 from jnovelty.detectors import calibration
-from jnovelty.discovery import base, keywords
+from jnovelty.discovery import base, keywords, latent
 from jnovelty.discovery.base import Clusters, Known, Points, Vectors
 from jnovelty.encoders.encoder import token_sets
 from jnovelty.encoders.ngrams import ngrams
@@ -107,8 +107,9 @@ def discover(
     scored = detect.score_encoded(parts, method, fitted, given)
     detect.warn_of_unread_text(parts, int(scored.truncated.sum()), int(scored.blank.sum()))
     flagged = detect.flags(rule, fitted, scored) if rule else np.ones(len(inputs), bool)
-    p_values = calibration.p_values(scored.score, fitted.calibration)
-    doubts = calibration.false_alarm_chances(p_values, scored.nearest, flagged)
+    doubts = calibration.false_alarm_chances(
+        scored.score, fitted.calibration, scored.nearest, flagged
+    )
     clusters, x = grouped(parts, given, flagged, doubts, request)
     return _described(parts, given, flagged, clusters, x, scored.nearest), x
 
@@ -125,22 +126,25 @@ def grouped(
     `doubts` are the chances that they are false alarms.
     """
     clusters, rng = np.full(len(flagged), -1), np.random.default_rng(parts.config.seed)
-    x = np.zeros_like(given.embeddings)
     blank = detect.unreadable(given.inputs, given.tokens, parts.config.detectors.ngrams)
     if not (rows := np.flatnonzero(flagged & ~blank)).size:
-        return clusters, x[flagged]
+        return clusters, np.zeros((flagged.sum(), 2), np.float32)
     # Copies count once, and are sorted by their hash, so the order of the inputs cannot matter.
     copies = groups_of(parts.config, given.inputs, given.tokens)[rows]
     _, first, copy_of = np.unique(copies, return_index=True, return_inverse=True)
     pool = _points(parts, given.inputs[rows[first]], given.embeddings[rows[first]])
     known = _known(parts, len(first), rng)
+    if parts.config.detectors.ngrams:
+        pool, known = latent.of_ngrams(pool, known, rng)
     found = discovery.cluster(request.method, pool, known, request.clusters, rng)
-    clusters[rows], x[rows] = found[copy_of], base.directions(pool.vectors, known)[0][copy_of]
+    x = np.zeros((flagged.sum(), pool.vectors.shape[1]), np.float32)
+    clusters[rows] = found[copy_of]
+    x[~blank[flagged]] = base.directions(pool.vectors, known)[0][copy_of]
     if request.clusters is None:
         small = np.bincount(clusters[clusters >= 0]) < SMALLEST
         dropped = small | (base.group_means(doubts, clusters) > _FALSE_ALARMS)
         clusters = base.without(clusters, dropped)
-    return clusters, x[flagged]
+    return clusters, x
 
 
 def _points(parts: Parts, inputs: Inputs, embeddings: Float[np.ndarray, "rows width"]) -> Points:

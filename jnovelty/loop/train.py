@@ -13,7 +13,7 @@ from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
 from jnovelty.encoders import cnn
-from jnovelty.encoders.encoder import Encoder, split_blocks
+from jnovelty.encoders.encoder import Encoder, check_tuning
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.errors import InputError, listing
 from jnovelty.loop import fitting, learning
@@ -82,11 +82,9 @@ def encoder_for(rows: Rows, config: Config) -> Encoder | None:
         return None
     encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
     if config.network == "cnn":
-        if not config.tune_layers:
-            raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
         shape, weights = cnn.untrained(encoder.pretrained["embeddings"]["words"]["embedding"])
         encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=config.max_tokens)
-    split_blocks(encoder.shape, config.tune_layers)
+    check_tuning(encoder.shape, config.tune_layers)
     return encoder
 
 

@@ -16,7 +16,12 @@ _MAP_UNITS = 2_000
 
 
 def page(
-    title: str, classes: Sequence[str], texts: Inputs, found: Discovery, vectors: Vectors
+    title: str,
+    next_command: str,
+    classes: Sequence[str],
+    texts: Inputs,
+    found: Discovery,
+    vectors: Vectors,
 ) -> str:
     """It holds the flagged texts alone, for which `vectors` has a row each."""
     place = np.cumsum(found.flagged) - 1
@@ -28,6 +33,7 @@ def page(
     data = {
         # Work is saved under this, so that it can never land on other groups.
         "key": hashlib.sha256(json.dumps([shown, rows]).encode()).hexdigest()[:24],
+        "next": next_command,
         "texts": shown,
         "points": np.round(points * _MAP_UNITS).astype(int).tolist(),
         "classes": classes,

@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -55,7 +55,7 @@ def generated(
     """What `generate` makes of each text. Batches are saved as they come, so a rerun goes on."""
     keys = {text: hashlib.sha256(json.dumps([recipe, text]).encode()).digest() for text in texts}
     found: dict[str, list[str]] = {}
-    with suppress(OSError, sqlite3.Error), closing(_connection()) as table:
+    with _tolerant(), closing(_connection()) as table:
         for text, key in keys.items():
             if row := table.execute("SELECT made FROM texts WHERE key = ?", [key]).fetchone():
                 found[text] = json.loads(row[0])
@@ -64,11 +64,23 @@ def generated(
         for start in range(0, len(missing), _TEXTS_AT_ONCE):
             batch = missing[start : start + _TEXTS_AT_ONCE]
             found.update(zip(batch, generate(batch), strict=True))
-            with suppress(OSError, sqlite3.Error), closing(_connection()) as table, table:
+            with _tolerant(), closing(_connection()) as table, table:
                 rows = [(keys[text], json.dumps(found[text])) for text in batch]
                 table.executemany("REPLACE INTO texts VALUES (?, ?)", rows)
             bar.update(len(batch))
     return [found[text] for text in texts]
+
+
+@contextmanager
+def _tolerant() -> Iterator[None]:
+    """A locked or read-only file is left alone, and a damaged one is started afresh."""
+    with suppress(OSError):
+        try:
+            yield
+        except sqlite3.OperationalError:
+            pass
+        except sqlite3.DatabaseError:
+            _generated_file().unlink()
 
 
 def _connection() -> sqlite3.Connection:

@@ -5,6 +5,11 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const STORAGE_KEY = `jnovelty-review-${data.key}`;
 const JUNK = false;
 
+// The copies of a text are shown once, and removed together.
+const rowsByText = new Map(data.texts.map((text) => [text, []]));
+data.texts.forEach((text, row) => rowsByText.get(text).push(row));
+const copiesOf = (row) => rowsByText.get(data.texts[row]);
+
 let changes = [];
 let decisions, removed;
 let storageWorks = true;
@@ -14,8 +19,7 @@ function replay() {
   removed = new Set();
   for (const change of changes) {
     if (change.row === undefined) decisions[change.group] = change.decision;
-    else if (change.removed) removed.add(change.row);
-    else removed.delete(change.row);
+    else for (const row of copiesOf(change.row)) removed[change.removed ? "add" : "delete"](row);
   }
 }
 

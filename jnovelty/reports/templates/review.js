@@ -4,7 +4,8 @@ const STRAGGLERS = data.groups.length; // they come last in the list
 const PAGE = 100;
 const $ = (id) => document.getElementById(id);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const rowsOf = (group) => data.groups[group]?.rows ?? data.stragglers;
+const rowsOf = (group) =>
+  (data.groups[group]?.rows ?? data.stragglers).filter((row) => copiesOf(row)[0] === row);
 
 let chosen = 0;
 let shown = data.typical;
@@ -56,6 +57,8 @@ function drawList() {
 function textLine(row) {
   const text = element("div", { dir: "auto" }, data.texts[row]);
   const line = element("div", { className: removed.has(row) ? "text removed" : "text" }, text);
+  const copies = copiesOf(row).length;
+  if (copies > 1) line.append(element("span", { className: "size" }, `×${copies.toLocaleString("en")}`));
   const onclick = () => {
     record({ group: chosen, row, removed: !removed.has(row) });
     $(`row-${row}`).focus();
@@ -158,9 +161,11 @@ function name() {
 }
 
 function undo() {
+  takeTyped();
   const last = changes.at(-1);
   if (!last) return;
   commit(changes.slice(0, -1));
+  $("name").value = "";
   $("notice").textContent = `Undid a change to group ${last.group}.`;
   show(last.group);
 }
@@ -174,7 +179,7 @@ function save() {
   }
   const file = new Blob(rows.map((row) => `${JSON.stringify(row)}\n`));
   element("a", { href: URL.createObjectURL(file), download: "feedback.jsonl" }).click();
-  $("notice").textContent = `Saved ${counted(rows.length, "text")}. Next: jnovelty accommodate feedback.jsonl`;
+  $("notice").textContent = `Saved ${counted(rows.length, "text")}. Next, with that file: ${data.next}`;
 }
 
 function step(by) {
@@ -209,7 +214,7 @@ function actionFor(event) {
     return key === "s" ? save : key === "z" && !typing && !event.shiftKey ? undo : null;
   }
   if (typing) return key === "escape" ? KEYS.get(key) : null;
-  if (key === "enter") return event.target.closest("nav") || event.target === document.body ? name : null;
+  if (key === "enter") return event.target.closest("nav, .text") || event.target === document.body ? name : null;
   return KEYS.get(key);
 }
 
@@ -232,7 +237,8 @@ canvas.onmousemove = (event) => {
 };
 canvas.onmouseleave = () => ($("tip").hidden = true);
 addEventListener("pagehide", takeTyped);
-addEventListener("storage", () => (restore(), draw())); // the page is open in another tab too
+// The page is open in another tab too.
+addEventListener("storage", (event) => event.key === STORAGE_KEY && (restore(), draw()));
 new ResizeObserver(() => (placeSpots(), drawMap(chosen))).observe(canvas);
 
 restore();
