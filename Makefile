@@ -17,8 +17,9 @@ lint: .venv/.dev
 # Adds PyTorch, with which `make test` also compares the encoder with transformers' BERT.
 oracle: .venv/.oracle
 
+# Options go in BENCH, as in: make bench BENCH=--quick
 bench: .venv/.bench
-	$(BIN)/python benchmarks/encoder.py
+	$(BIN)/python benchmarks/speed.py $(BENCH)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "jnovelty needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import banking77, cli, data_file, known_classes
+from common import cli, data_file, known_classes, table
 
 import jnovelty
 from jnovelty.data.rows import Rows
 from jnovelty.data.writers import write_table
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
-TRAIN, TEST = banking77("train"), banking77("test")
+TRAIN, TEST = table("banking77/train.tsv"), table("banking77/test.tsv")
 TEST_FILE = str(data_file("banking77/test.tsv"))
-OLD = known_classes(TRAIN, seed=0)
+OLD = known_classes(TRAIN.labels, seed=0)
 NEW = sorted(set(TRAIN.labels) - set(OLD))[:10]
 
 
@@ -65,7 +65,7 @@ def loop() -> dict[str, Any]:
 def discovery() -> dict[str, Any]:
     """Name each group by its ten most typical texts, against labelling as many flagged texts."""
     model = jnovelty.train(*TRAIN.take(np.isin(TRAIN.labels, OLD))[:2])
-    parts = TRAIN.take(~np.isin(TRAIN.labels, OLD)), banking77("dev")
+    parts = TRAIN.take(~np.isin(TRAIN.labels, OLD)), table("banking77/dev.tsv")
     texts, labels = (np.concatenate([rows[field] for rows in parts]) for field in (0, 1))
     found = model.discover(texts)
     finer = model.discover(texts, clusters=round(1.5 * len(found)))

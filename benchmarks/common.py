@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,22 @@ def cli(*arguments: str) -> tuple[str, dict[str, float]]:
     return output, {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
 
 
-def banking77(split: str) -> Rows:
-    return tables.rows_of(
-        tables.read_table(Source(str(data_file(f"banking77/{split}.tsv"))), labelled=True)
-    )
+def python(*arguments: str) -> Callable[[], None]:
+    """A whole process, as a contender."""
+
+    def run() -> None:
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+
+    return run
 
 
-def known_classes(rows: Rows, seed: int) -> list[str]:
-    """Half of the classes, drawn as ADB and TEXTOIR draw them."""
-    names = sorted(set(rows.labels))
-    return np.random.RandomState(seed).choice(names, round(len(names) / 2), replace=False).tolist()
+def table(name: str) -> Rows:
+    return tables.rows_of(tables.read_table(Source(str(data_file(name))), labelled=True))
+
+
+def known_classes(labels: Iterable[str], seed: int, share: float = 0.5) -> list[str]:
+    """Drawn as ADB and TEXTOIR draw them."""
+    names = sorted(set(labels))
+    return np.random.RandomState(seed).choice(names, round(len(names) * share), False).tolist()

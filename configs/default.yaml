@@ -3,6 +3,7 @@ encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
 network: transformer  # or cnn, which takes only the encoder's tokenizer and word vectors
 max_tokens: 256     # longer texts are cut, and marked as truncated
 pooling: mean       # mean, cls or max
+precision: auto     # of the encoder: float32, bfloat16, or auto for that where it is native
 tune_layers: 0      # top layers to fine-tune; "all" includes the word embeddings
 methods: [kernel]   # detectors saved with the model; the first is its default
 holdout: 0.1        # share of each class that no gradient sees
@@ -27,6 +28,8 @@ tuning:
   dropout: 0.1
   objective: plain          # or sigmoid (DOC's), placeholder (PROSER's) or odist (an extra class)
   cache_mb: 2048            # memory for the outputs of the frozen layers
+  pass_tokens: 4096         # on a device at once; a larger batch is accumulated over several passes
+  recompute: false          # run each layer again in the backward pass: less memory, more time
 
 detectors:
   kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance

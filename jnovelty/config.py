@@ -28,6 +28,7 @@ Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(lt=1)]
 Name = Annotated[str, Field(min_length=1)]
 Objective: TypeAlias = Literal["plain", "sigmoid", "placeholder", "odist"]
+Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 TuneLayers: TypeAlias = Whole | Literal["all"]
 
 
@@ -52,6 +53,8 @@ class TuningConfig(Schedule):
     dropout: Share
     objective: Objective
     cache_mb: Whole
+    pass_tokens: Count
+    recompute: bool
 
 
 class DetectorConfig(_Section):
@@ -77,6 +80,7 @@ class Config(_Section):
     network: Literal["transformer", "cnn"]
     max_tokens: Annotated[Whole, Field(ge=3)]
     pooling: Literal["mean", "cls", "max"]
+    precision: Precision
     tune_layers: TuneLayers
     methods: Annotated[tuple[str, ...], Field(min_length=1)]
     holdout: Share
@@ -94,7 +98,8 @@ class Config(_Section):
     @property
     def training_settings(self) -> dict[str, Any]:
         """Those that can change the trained weights."""
-        own = self.model_dump(exclude={"methods": True, "detectors": True, "tuning": {"cache_mb"}})
+        memory = {"cache_mb", "recompute"}
+        own = self.model_dump(exclude={"methods": True, "detectors": True, "tuning": memory})
         if self.tuning.objective != "odist":
             del own["shifts"]
         return own | {"ngrams": self.detectors.ngrams}  # they decide which texts are duplicates

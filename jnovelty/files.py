@@ -57,7 +57,6 @@ def sync(path: Path) -> None:
 def save_tree(path: Path, tree: dict[str, Any]) -> None:
     """Nested dicts of arrays into a new folder, which Orbax renames into place when whole."""
     import jax
-    import orbax.checkpoint as ocp
 
     # Asked first, since a write that fails inside Orbax's threads prints their tracebacks.
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,10 +67,21 @@ def save_tree(path: Path, tree: dict[str, Any]) -> None:
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_not_orbax_noise)
     try:
-        # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
-        ocp.PyTreeCheckpointer(use_ocdbt=False).save(path.resolve(), jax.device_get(tree))
+        _checkpointer().save(path.resolve(), jax.device_get(tree))
     except ValueError as error:  # how its storage layer reports a failed write
         raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
+
+
+def _checkpointer() -> Any:
+    import jax
+    import orbax.checkpoint as ocp
+
+    # Alone, or it would wait for the other hosts of a job to save too.
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
+    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _not_orbax_noise(record: logging.LogRecord) -> bool:
@@ -81,9 +91,7 @@ def _not_orbax_noise(record: logging.LogRecord) -> bool:
 
 
 def load_tree(path: Path) -> dict[str, Any]:
-    import orbax.checkpoint as ocp
-
     try:
-        return ocp.PyTreeCheckpointer().restore(path.resolve())
+        return _checkpointer().restore(path.resolve())
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array
         raise ModelError(f"{path} is damaged ({str(error).partition(' [')[0]})") from None

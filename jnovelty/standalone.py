@@ -37,7 +37,8 @@ def fit_detector(
     config = load_config({"detectors": options or {}}, seed=seed)
     if config.detectors.ngrams:
         raise InputError("n-grams need texts: give them to `train`")
-    features, groups = _features(method, embeddings, logits)
+    features = _features(method, embeddings, logits)
+    groups = fingerprints(_read(method, features))
     ids = np.asarray(labels)
     if ids.shape != groups.shape or not ids.size or ids.dtype.kind not in "iu":
         raise InputError(f"labels must be one class number for each of the {len(groups):,} rows")
@@ -46,7 +47,7 @@ def fit_detector(
         raise InputError("labels must count from 0 without gaps: see np.unique's return_inverse")
     examples = Examples(features, ids.astype(np.int32), groups, len(classes))
     state = detectors.fit(method, examples, config.detectors, config.seed)
-    return FittedDetector(method, _width(method, features), state)
+    return FittedDetector(method, _read(method, features).shape[1], state)
 
 
 def score_detector(
@@ -57,23 +58,24 @@ def score_detector(
 ) -> tuple[Float[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
     """Each row's novelty, where higher is more novel, and its best known class."""
     method, fitted_width, state = detector
-    features, _ = _features(method, embeddings, logits)
-    if (width := _width(method, features)) != fitted_width:
+    features = _features(method, embeddings, logits)
+    if (width := _read(method, features).shape[1]) != fitted_width:
         raise InputError(f"the detector was fitted on {fitted_width} columns, not on {width}")
     return detectors.score(method, state, features)
 
 
-def _features(
-    method: str, embeddings: ArrayLike | None, logits: ArrayLike | None
-) -> tuple[Features, Int[np.ndarray, " rows"]]:
+def _features(method: str, embeddings: ArrayLike | None, logits: ArrayLike | None) -> Features:
     given = {"embeddings": embeddings, "logits": logits}
     arrays: dict[str, Any] = {k: None if v is None else as_vectors(v, k) for k, v in given.items()}
-    detector = detectors.find(method, Features(**arrays, ids=None))
+    features = Features(**arrays, ids=())
+    detector = detectors.find(method, features)
     if len({len(array) for array in arrays.values() if array is not None}) > 1:
         raise InputError("embeddings and logits must have the same number of rows")
-    groups = fingerprints(arrays[detector.needs[0]])
-    return Features(**arrays, ids=groups.astype(np.uint32)), groups
+    rows = _read(method, features)
+    # Hashing every row takes longer than most scores.
+    ids = fingerprints(rows) if "ids" in detector.needs else np.zeros(len(rows))
+    return features._replace(ids=ids.astype(np.uint32))
 
 
-def _width(method: str, features: Features) -> int:
-    return getattr(features, detectors.find(method).needs[0]).shape[1]
+def _read(method: str, features: Features) -> Float[np.ndarray, "rows columns"]:
+    return getattr(features, detectors.find(method).needs[0])

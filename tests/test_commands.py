@@ -221,7 +221,7 @@ def test_help_lists_every_detector_and_needs_no_jax():
 def test_imports_point_one_way():
     order = ["__main__", "commands", "reports", "estimator", "model", "standalone", "evaluation"]
     order += ["loop", "store", "parts", "discovery", "detectors", "training", "encoders", "data"]
-    order += ["config", "files", "progress", "errors"]
+    order += ["hosts", "devices", "config", "files", "progress", "errors"]
     package = Path(jnovelty.__file__).parent
     for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
         home = path.relative_to(package).parts[0].removesuffix(".py")

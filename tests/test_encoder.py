@@ -22,11 +22,11 @@ def copy(checkpoint, tmp_path):
 
 @given(st.lists(st.integers(2, 512), max_size=300))
 def test_packing_places_every_text_once_in_few_shapes(lengths):
-    plans = list(batching.pack(lengths))
+    plans = list(batching.pack(lengths, 2048))
     assert sorted(index for plan in plans for index in plan.members) == list(range(len(lengths)))
     for plan in plans:
-        assert plan.width in (16, 32, 64, 128, 256, 512)
-        assert len(plan.rows) in (1, batching.BATCH_TOKENS // plan.width)
+        assert plan.width in (12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+        assert len(plan.rows) in (1, round(2048 / plan.width))
         assert all(sum(lengths[index] for index in row) <= plan.width for row in plan.rows)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from helpers import MINILM, TINY, from_hub
 
+from jnovelty.devices import Compute
 from jnovelty.encoders import batching
 from jnovelty.encoders.encoder import embed, hidden_states, tokenize
 from jnovelty.encoders.pretrained import convert
@@ -22,9 +23,9 @@ TEXTS = [
 ]
 
 
-def reference(name):
+def reference(name, texts=TEXTS):
     batch = transformers.AutoTokenizer.from_pretrained(name)(
-        TEXTS, padding=True, return_tensors="pt"
+        texts, padding=True, return_tensors="pt"
     )
     network = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False).eval()
     hidden = network(**batch).last_hidden_state
@@ -44,10 +45,10 @@ def reference(name):
     ],
 )
 def test_tokens_hidden_states_and_embeddings(name):
-    encoder = from_hub(name)
+    encoder, texts = from_hub(name), TEXTS + [TEXTS[3] * 2] * name.startswith("sentence")
     with torch.no_grad():
-        _, batch, hidden, pooled = reference(name)
-    ids = tokenize(encoder, TEXTS).ids
+        _, batch, hidden, pooled = reference(name, texts)
+    ids = tokenize(encoder, texts).ids
     for row, states in enumerate(hidden_states(encoder, ids, encoder.shape.blocks)):
         real = batch["attention_mask"][row].bool()
         assert ids[row].tolist() == batch["input_ids"][row][real].tolist()
@@ -55,9 +56,8 @@ def test_tokens_hidden_states_and_embeddings(name):
     np.testing.assert_allclose(embed(encoder, ids), pooled, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("recompute_from", [16, 512])
-def test_gradients_of_a_padded_batch(recompute_from, monkeypatch):
-    monkeypatch.setattr(step, "_RECOMPUTE_TOKENS", recompute_from)
+@pytest.mark.parametrize(("recompute", "fused"), [(False, None), (True, "xla")])
+def test_gradients_of_a_padded_batch(recompute, fused):
     encoder, labels = from_hub(TINY), np.array([0, 1, 2, 1, 0])
     classifier = head.for_tuning(128, 3)
     classifier["kernel"] = np.random.default_rng(0).normal(0, 0.1, (128, 3)).astype(np.float32)
@@ -69,12 +69,12 @@ def test_gradients_of_a_padded_batch(recompute_from, monkeypatch):
 
     ids = tokenize(encoder, TEXTS).ids
     batch = step.Batch(
-        batching.one_a_row(ids), np.array([len(i) for i in ids]), labels, np.full(5, 0.2)
+        batching.one_a_row(ids, 192), np.array([len(i) for i in ids]), labels, np.full(5, 0.2)
     )
     tuned = step.Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
+    tuned = tuned._replace(recompute=recompute, compute=Compute(fused=fused))
     params = step.start(classifier, encoder.pretrained).params
     gradient = jax.jit(jax.value_and_grad(step.loss), static_argnums=4)
-    jax.clear_caches()
     value, found = gradient(params, classifier, batch, jax.random.key(0), tuned)
 
     assert value == pytest.approx(loss.item(), abs=1e-5)

@@ -45,7 +45,7 @@ def reference(model):
 @pytest.mark.parametrize("exact_rows", [1000, 0])
 def test_scores_and_left_out_scores(exact_rows, config, reference, monkeypatch):
     monkeypatch.setattr(kernel, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
-    monkeypatch.setattr(kernel, "_BAGS_AT_ONCE", 50)
+    monkeypatch.setattr(kernel, "_GRAM_ROWS", 50)
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=config)
     texts, rows = model._parts.memory.texts, np.arange(120)
     probes = [*toy.texts(toy.TOPICS, 3, seed=1)[0], "apple oak elm", "gold"]

@@ -2,6 +2,7 @@ import json
 import signal
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import toy
@@ -10,7 +11,9 @@ from helpers import parameters, python, refused, run, start
 
 import jnovelty
 from jnovelty.config import load_config, presets
+from jnovelty.encoders import bert
 from jnovelty.encoders.encoder import embed, tokenize
+from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.training import fit, tuning
 
 ON_DEVICES = """
@@ -19,8 +22,11 @@ config = json.loads(sys.argv[1])
 assert jax.device_count() == int(sys.argv[2])
 frozen = jnovelty.train(*toy.texts(toy.OLD, 15), config=config)
 tuned = jnovelty.train(*toy.texts(toy.OLD, 15), config=config, tune_layers="all")
-models = frozen, tuned, tuned.accommodate(*toy.texts(["tree"], 5), "sampled")
-np.save(sys.argv[2], np.concatenate([helpers.parameters(model) for model in models]))
+if sys.argv[2] == "1":
+    tuned.save("start")
+models = frozen, tuned, jnovelty.load("start").accommodate(*toy.texts(["tree"], 5), "sampled")
+scores = frozen.detect(toy.texts(toy.TOPICS, 200)[0]).score  # enough batches for every device
+np.save(sys.argv[2], np.concatenate([*map(helpers.parameters, models), scores]))
 """
 
 
@@ -36,6 +42,28 @@ def test_four_devices_give_the_parameters_of_one(config):
             "-c", ON_DEVICES, settings, devices, JAX_NUM_CPU_DEVICES=devices, PYTHONHASHSEED=devices
         )
     np.testing.assert_allclose(np.load("1.npy"), np.load("4.npy"), atol=1e-5, rtol=0)
+
+
+def test_passes_and_a_table_of_the_used_words_change_nothing(config, monkeypatch):
+    def trained(**changes):
+        settings = with_tuning(config, dropout=0, weight_decay=0, **changes)
+        return parameters(
+            jnovelty.train(*toy.texts(toy.OLD, 15), config=settings, tune_layers="all")
+        )
+
+    in_passes = trained(pass_tokens=40)
+    everything = np.arange(len(load_encoder(config["encoder"], 9, "mean").tokenizer.get_vocab()))
+    monkeypatch.setattr(tuning, "only_used_words", lambda ids, weights: (everything, ids, weights))
+    np.testing.assert_allclose(in_passes, trained(), atol=1e-5, rtol=0)
+
+
+def test_dropout_keeps_the_mean_and_draws_independent_masks():
+    dropout = bert.Dropout(0.25, jax.random.bits(jax.random.key(0), (3,)))
+    first, second = (np.array(bert.drop(np.ones((512, 384)), dropout, site)) for site in (0, 1))
+    assert np.unique(first) == pytest.approx([0, 4 / 3])
+    assert first.mean() == pytest.approx(1, abs=0.005)
+    for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1)):
+        assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.01
 
 
 def test_an_epoch_has_every_row_once_or_every_class_alike():

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from jnovelty.commands import options
+from jnovelty.commands import cluster, options
 from jnovelty.commands.terminal import say, show
 from jnovelty.data.source import FORMATS, Source, extension
 from jnovelty.errors import ModelError, counted
@@ -36,6 +36,7 @@ from jnovelty.errors import ModelError, counted
     "--resume", is_flag=True, help="Go on from the last checkpoint of a run that was stopped."
 )
 @click.option("--overwrite", is_flag=True, help="Replace the model in the folder.")
+@cluster.distributed
 @options.table("[DATA]")
 def train(
     source: Source,
@@ -54,6 +55,7 @@ def train(
     DATA is a table with a text and a label column, or an .npz of embeddings and labels. Without
     it, the bundled sample is used.
     """
+    from jnovelty import hosts
     from jnovelty.data import tables
     from jnovelty.loop import fitting
     from jnovelty.loop import train as training
@@ -61,9 +63,10 @@ def train(
     from jnovelty.training.checkpoints import Checkpoints
 
     checkpoints = path / folder.CHECKPOINTS
-    if resume and not overwrite and folder.holds_model(path):
-        raise ModelError(f"{path} holds a finished model. To replace it, add --overwrite")
-    folder.check_destination(path, overwrite)
+    if hosts.is_leader():
+        if resume and not overwrite and folder.holds_model(path):
+            raise ModelError(f"{path} holds a finished model. To replace it, add --overwrite")
+        folder.check_destination(path, overwrite)
     rows = tables.rows_of(options.read(source, "training", None))
     settings = training.configure(rows, config, encoder, tune_layers, methods or None, seed)
     held_out = None
@@ -72,9 +75,12 @@ def train(
         table = tables.read_table(source._replace(path=validation, format=kind), labelled=True)
         held_out = tables.rows_of(table)
 
+    saver = Checkpoints(checkpoints, resume)
+    if not hosts.is_leader():
+        training.train(rows, settings, held_out, saver)
+        return
     with folder.writing(path):
         folder.check_destination(path, overwrite)  # another writer may have got there first
-        saver = Checkpoints(checkpoints, resume)
         if resume and not saver.existing():
             say("There is no checkpoint, so training starts from the beginning.")
         say(f"Training on {counted(len(rows.labels), 'row')} of {rows.source}.")

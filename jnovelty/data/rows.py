@@ -100,10 +100,9 @@ def as_vectors(values: Any, name: str, first: int = 0) -> Float[np.ndarray, "row
         raise InputError(f"{name} must be one column of texts, or a matrix of numbers") from None
     if vectors.ndim != 2 or vectors.shape[1] == 0:
         raise InputError(f"{name} must have shape (rows, width), not {vectors.shape}")
-    if (bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))).size:
-        raise InputError(
-            f"{name}[{first + bad[0]}] holds NaN or infinity. Repair or remove that row"
-        )
+    if not (finite := np.isfinite(vectors)).all():
+        row = first + finite.all(axis=1).argmin()
+        raise InputError(f"{name}[{row}] holds NaN or infinity. Repair or remove that row")
     return vectors
 
 

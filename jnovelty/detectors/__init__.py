@@ -77,7 +77,7 @@ def score(method: str, state: State, features: Features) -> Scores:
         return np.empty(0, np.float32), np.empty(0, np.int32)
     detector = find(method, features)
     novelty, nearest = (
-        in_blocks(_compiled(detector), state, features)
+        in_blocks(_compiled(detector), state, features, detector.block)
         if detector.jitted
         else detector.score(state, features)
     )

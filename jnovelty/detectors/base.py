@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32, UInt64
 
+from jnovelty import devices
 from jnovelty.config import DetectorConfig
 
 # Flat, so that it is saved without pickle.
@@ -16,7 +17,7 @@ State: TypeAlias = dict[str, Any]
 # Each row's novelty (higher is more novel) and its best known class.
 Scores: TypeAlias = tuple[Float[Any, " rows"], Int[Any, " rows"]]
 
-# Rows scored at a time: two compiled shapes, and no rows-by-examples array.
+# Rows scored at a time: few compiled shapes, and no rows-by-examples array.
 _FEW, _MANY = 8, 256
 
 
@@ -63,6 +64,7 @@ class Detector:
     adjust: Callable[[State, Float[np.ndarray, " held_out"]], State] | None = None
     jitted: bool = True  # False for a `score` that runs on the host
     published: bool = False  # whether its authors' rule exists, and is to reject scores above 0
+    block: int = _MANY  # the most rows that a jitted `score` is given at once
     # The state for other examples of the same encoder, where that takes no training.
     update: Callable[[State, Examples], State] | None = None
 
@@ -97,14 +99,18 @@ def whitener(
     return axes / np.sqrt(variances)
 
 
-def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any) -> Any:
+def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any, most: int = _MANY) -> Any:
     """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
     count = len(jax.tree.leaves(rows)[0])
-    size = _FEW if count <= _FEW else _MANY
-    state, results = jax.device_put(state), []
-    for start in range(0, count, size):
-        block = np.minimum(np.arange(start, start + size), count - 1)
-        results.append(
-            jax.device_get(function(state, jax.tree.map(lambda x, at=block: x[at], rows)))
-        )
+    size = _FEW if count <= _FEW else min(most, _MANY) if count < most else most
+    states = {device: jax.device_put(state, device) for device in jax.local_devices()}
+
+    def work(device: Any, start: int) -> Any:
+        whole = start + size <= count
+        at = slice(start, start + size) if whole else np.minimum(start + np.arange(size), count - 1)
+        with jax.default_device(device):
+            found = function(states[device], jax.tree.map(lambda x: x[at], rows))
+        return jax.tree.map(np.asarray, found)
+
+    results = devices.spread(work, range(0, count, size))
     return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *results)

@@ -31,7 +31,7 @@ from jnovelty.detectors.base import (
 EXACT_ROWS = 12_000
 LANDMARKS = 4_096
 _CHUNK = 2_048
-_BAGS_AT_ONCE = 128
+_GRAM_ROWS = 512  # at a time
 _MOST_TOKEN_WEIGHTS = 20_000_000  # tokens by classes; the rarest tokens go first
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
 _BOOST = 0.3
@@ -60,22 +60,26 @@ _LeftOut: TypeAlias = Callable[[], Iterator[Float[np.ndarray, "chunk classes"]]]
 _Solution: TypeAlias = tuple[_Points, Float[np.ndarray, "m classes"], _LeftOut]
 
 
-def _gram(x: _Points, z: _Points) -> Float[np.ndarray, "n m"]:
-    gram = (2 * x.dense) @ z.dense.T
-    gram -= np.sum(x.dense**2, axis=1)[:, None]
-    gram -= np.sum(z.dense**2, axis=1)
-    np.exp(gram, out=gram)
+def _gram(x: _Points, z: _Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
+    """With `upper`, x is z, and what lies below the diagonal may be left 0."""
+    gram, squares = np.zeros((len(x.dense), len(z.dense))), np.sum(z.dense**2, axis=1)
     by_term = z.bags.T.tocsr()
-    for start in range(0, len(gram) if by_term.nnz else 0, _BAGS_AT_ONCE):
-        rows = slice(start, start + _BAGS_AT_ONCE)
-        gram[rows] += (x.bags[rows] @ by_term).toarray()
+    for start in range(0, len(gram), _GRAM_ROWS):
+        own, first = x.take(slice(start, start + _GRAM_ROWS)), start * upper
+        block = (2 * own.dense) @ z.dense[first:].T
+        block -= np.sum(own.dense**2, axis=1)[:, None]
+        block -= squares[first:]
+        np.exp(block, out=block)
+        if by_term.nnz:
+            block += (own.bags @ (by_term[:, first:] if first else by_term)).toarray()
+        gram[start : start + _GRAM_ROWS, first:] = block
     return gram
 
 
 def _exact(problem: _Problem) -> _Solution:
-    targets, system = problem.targets.toarray(), _gram(problem.points, problem.points)
+    targets, system = problem.targets.toarray(), _gram(problem.points, problem.points, upper=True)
     system[np.diag_indices_from(system)] += problem.ridge
-    # The transpose is the same matrix in Fortran order, which LAPACK can overwrite.
+    # The transpose is in Fortran order, which LAPACK can overwrite.
     factor = linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
     weights = linalg.cho_solve((factor, True), targets, check_finite=False)
 

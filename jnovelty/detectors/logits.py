@@ -3,10 +3,12 @@
 All but `energy` and `random` are those of the NoveltyTask paper (Varshney et al., 2023).
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy.special import softmax
 
 from jnovelty.config import DetectorConfig
@@ -20,11 +22,19 @@ def _fit_nothing(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) 
     return {}
 
 
+def _best(logits: Float[Array, "rows classes"]) -> Int[Array, " rows"]:
+    """The argmax, as two plain reductions: XLA's own is not vectorised on a CPU."""
+    classes = jnp.arange(logits.shape[1], dtype=logits.dtype)
+    is_top = logits == logits.max(axis=1, keepdims=True)
+    return jnp.where(is_top, classes, classes[-1]).min(axis=1).astype(jnp.int32)
+
+
 def _score_maxprob(state: State, features: Features) -> Scores:
-    best = jnp.argmax(features.logits, axis=1)
-    others = jnp.arange(features.logits.shape[1]) != best[:, None]
+    logits, best = features.logits, _best(features.logits)
+    others = jnp.where(jnp.arange(logits.shape[1]) == best[:, None], -jnp.inf, logits)
     # Summing the others keeps the digits that 1 - max would round away.
-    return jnp.sum(jax.nn.softmax(features.logits), axis=1, where=others), best
+    rest = jnp.exp(others - logits.max(axis=1, keepdims=True)).sum(axis=1)
+    return rest / (1 + rest), best
 
 
 def _score_compmean(state: State, features: Features) -> Scores:
@@ -33,7 +43,7 @@ def _score_compmean(state: State, features: Features) -> Scores:
 
 
 def _score_energy(state: State, features: Features) -> Scores:
-    return -jax.nn.logsumexp(features.logits, axis=1), jnp.argmax(features.logits, axis=1)
+    return -jax.nn.logsumexp(features.logits, axis=1), _best(features.logits)
 
 
 def _balanced(
@@ -65,7 +75,7 @@ def _score_distance(state: State, features: Features) -> Scores:
     if "whitener" in state:
         offsets = dot(offsets, state["whitener"])
     # Negated, against the paper's wording: the rows far from the mean are the confident ones.
-    return -jnp.linalg.norm(offsets, axis=1), jnp.argmax(features.logits, axis=1)
+    return -jnp.linalg.norm(offsets, axis=1), _best(features.logits)
 
 
 def _fit_random(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
@@ -75,12 +85,15 @@ def _fit_random(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -
 def _score_random(state: State, features: Features) -> Scores:
     key = jax.random.wrap_key_data(state["key"], impl="threefry2x32")
     draws = jax.vmap(lambda id_: jax.random.uniform(jax.random.fold_in(key, id_)))(features.ids)
-    return draws, jnp.argmax(features.logits, axis=1)
+    return draws, _best(features.logits)
 
 
-MAXPROB = Detector(("logits",), _fit_nothing, _score_maxprob)
-COMPMEAN = Detector(("logits",), _fit_nothing, _score_compmean)
-ENERGY = Detector(("logits",), _fit_nothing, _score_energy)
-EUCLID = Detector(("logits",), _fit_euclid, _score_distance)
-MAHDIST = Detector(("logits",), _fit_mahdist, _score_distance)
-RANDOM = Detector(("logits",), _fit_random, _score_random)
+# These do so little for a row that the calls would be the cost.
+_of_logits = partial(Detector, ("logits",), block=4096)
+
+MAXPROB = _of_logits(_fit_nothing, _score_maxprob)
+COMPMEAN = _of_logits(_fit_nothing, _score_compmean)
+ENERGY = _of_logits(_fit_nothing, _score_energy)
+EUCLID = _of_logits(_fit_euclid, _score_distance)
+MAHDIST = _of_logits(_fit_mahdist, _score_distance)
+RANDOM = Detector(("logits", "ids"), _fit_random, _score_random)

@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
-from scipy import stats
 
 from jnovelty.config import DetectorConfig
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
@@ -34,6 +33,8 @@ def _tail_fit(distances: Float[np.ndarray, " rows"]) -> tuple[float, float]:
     tail = np.sort(distances)[-_TAIL:]
     if (spread := np.ptp(tail)) < 1e-6:
         return tail[-1] + 1e-3, 1e-4
+    from scipy import stats  # takes most of a second to import
+
     place, scale = stats.gumbel_l.fit((tail - tail[0]) / spread)
     return tail[0] + place * spread, scale * spread
 

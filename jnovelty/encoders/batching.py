@@ -10,8 +10,9 @@ from jaxtyping import Shaped
 
 from jnovelty.encoders.bert import Layout
 
-# Enough tokens for the matrix products to run at full speed, few enough to stay in cache.
-BATCH_TOKENS = 2048
+# Enough tokens for the matrix products to run at full speed, few enough to stay in a core's cache.
+CPU_TOKENS = 512
+ACCELERATOR_TOKENS = 16_384
 PACKED_WIDTH = 64
 
 
@@ -27,11 +28,12 @@ class Plan(NamedTuple):
 
 
 def bucket(length: int) -> int:
-    """The next power of two, from 16."""
-    return max(16, 1 << (length - 1).bit_length())
+    """The next of 12, 16, 24, 32, 48, 64 and so on."""
+    power = max(16, 1 << (length - 1).bit_length())
+    return power if 4 * length > 3 * power else power * 3 // 4
 
 
-def pack(lengths: Sequence[int]) -> Iterator[Plan]:
+def pack(lengths: Sequence[int], batch_tokens: int) -> Iterator[Plan]:
     """Fill rows with the longest sequence that still fits, so that little is padding."""
     waiting = defaultdict(list)
     for index, length in enumerate(lengths):
@@ -50,7 +52,7 @@ def pack(lengths: Sequence[int]) -> Iterator[Plan]:
 
     while sizes:
         width = max(PACKED_WIDTH, bucket(sizes[-1]))
-        rows = [fill(width) for _ in range(max(1, BATCH_TOKENS // width))]
+        rows = [fill(width) for _ in range(max(1, round(batch_tokens / width)))]
         used = [row for row in rows if row]
         if 4 * len(used) > len(rows):
             yield Plan(rows, width)
@@ -79,8 +81,8 @@ def assemble(
 
 
 def one_a_row(
-    sequences: Sequence[Shaped[np.ndarray, "length ..."]],
+    sequences: Sequence[Shaped[np.ndarray, "length ..."]], width: int
 ) -> Shaped[np.ndarray, "rows tokens ..."]:
     """Padded, not packed: training deals the rows out to the devices."""
     rows = [[index] for index in range(len(sequences))]
-    return assemble(Plan(rows, bucket(max(map(len, sequences)))), sequences)[0]
+    return assemble(Plan(rows, width), sequences)[0]

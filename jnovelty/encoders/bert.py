@@ -5,20 +5,26 @@ a token attends only within its own.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from jnovelty.devices import FULL, Compute, on_cpu
 
 # Nested dicts of arrays. At the top: "embeddings", then "layer_0" and upwards.
 Weights: TypeAlias = dict[str, Any]
 Pooling: TypeAlias = Literal["mean", "cls", "max"]
 
 DISTANCE_BUCKETS = 32
+# From this many tokens a row, attention is worth a fused kernel, which has no dropout.
+_FUSED_TOKENS = 128
+# From this many, a CPU encodes with one head at a time, whose scores still fit in its cache.
+_BY_HEAD_TOKENS = 256
 
 
 @dataclass(frozen=True)
@@ -42,9 +48,10 @@ class Architecture:
         x: Int[Array, "rows tokens"] | Float[Array, "rows tokens width"],
         layout: "Layout",
         dropout: "Dropout | None" = None,
+        compute: Compute = FULL,
     ) -> Float[Array, "rows tokens width"]:
         """One block, given its own weights: the embeddings on ids, or a layer on hidden states."""
-        graph, _ = _abstract(self, "words" in weights)
+        graph, _ = _abstract(self, "words" in weights, compute)
         return nnx.merge(graph, weights)(x, layout, dropout)
 
 
@@ -53,18 +60,23 @@ class Layout(NamedTuple):
 
     segments: Int[Any, "rows tokens"]
     positions: Int[Any, "rows tokens"]
+    lengths: Int[Any, " rows"] | None = None  # given in training, where each row is one text
 
 
 class Dropout(NamedTuple):
     rate: float
-    key: PRNGKeyArray
+    seeds: UInt32[Array, "3"]  # one for each site in a block
 
 
 def drop(x: Float[Array, "*shape"], dropout: Dropout | None, site: int) -> Float[Array, "*shape"]:
+    """The mask is a hash of each place, which fuses with its neighbours as jax.random cannot."""
     if dropout is None:
         return x
-    key = jax.random.fold_in(dropout.key, site)
-    return nnx.Dropout(dropout.rate)(x, deterministic=False, rngs=key)
+    bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * np.uint32(0x9E3779B9)
+    bits += dropout.seeds[site]
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # as MurmurHash3 ends
+        bits = (bits ^ (bits >> shift)) * np.uint32(factor)
+    return jnp.where(bits >= np.uint32(dropout.rate * 2**32), x / (1 - dropout.rate), 0)
 
 
 def _norm(shape: Architecture, rngs: nnx.Rngs) -> nnx.LayerNorm:
@@ -72,7 +84,7 @@ def _norm(shape: Architecture, rngs: nnx.Rngs) -> nnx.LayerNorm:
 
 
 class Embeddings(nnx.Module):
-    def __init__(self, shape: Architecture, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
         self.words = nnx.Embed(shape.vocabulary, shape.width, rngs=rngs)
         self.positions = nnx.Embed(shape.positions, shape.width, rngs=rngs)
         self.token_type = nnx.Param(jnp.zeros(shape.width))  # single texts are all of type 0
@@ -94,13 +106,18 @@ def _distance_buckets(tokens: int) -> Int[np.ndarray, "queries keys"]:
 
 
 class Layer(nnx.Module):
-    def __init__(self, shape: Architecture, *, rngs: nnx.Rngs) -> None:
-        self.heads = shape.heads
-        self.qkv = nnx.Linear(shape.width, 3 * shape.width, rngs=rngs)
-        self.mix = nnx.Linear(shape.width, shape.width, rngs=rngs)
+    def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
+        # Unless told otherwise, an accelerator rounds float32 inputs.
+        self.precision = "highest" if compute == FULL else None
+        linear = partial(nnx.Linear, dtype=compute.dtype, precision=self.precision, rngs=rngs)
+        head_width = shape.width // shape.heads
+        suits = not shape.relative and head_width % 8 == 0 and head_width <= 128
+        self.heads, self.fused = shape.heads, compute.fused if suits else None
+        self.qkv = linear(shape.width, 3 * shape.width)
+        self.mix = linear(shape.width, shape.width)
         self.attention_norm = _norm(shape, rngs)
-        self.up = nnx.Linear(shape.width, shape.inner, rngs=rngs)
-        self.down = nnx.Linear(shape.inner, shape.width, rngs=rngs)
+        self.up = linear(shape.width, shape.inner)
+        self.down = linear(shape.inner, shape.width)
         self.output_norm = _norm(shape, rngs)
         self.relative = shape.relative
         if shape.relative:
@@ -110,33 +127,67 @@ class Layer(nnx.Module):
         self, x: Float[Array, "rows tokens width"], layout: Layout, dropout: Dropout | None
     ) -> Float[Array, "rows tokens width"]:
         flat = x.reshape(-1, x.shape[-1])
-        attended = self.attend(self.qkv(flat), layout.segments, dropout)
+        qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.heads, -1)
+        if self.fused and x.shape[1] >= _FUSED_TOKENS:
+            attended = self.attend_fused(qkv, layout).reshape(flat.shape)
+        else:
+            attended = self.attend(qkv, layout, dropout).reshape(flat.shape)
         flat = self.attention_norm(flat + drop(self.mix(attended), dropout, 1))
-        inner = self.up(flat)
+        inner = self.up(flat).astype(flat.dtype)
         # Exact GELU. jax.nn.gelu goes through erfc, which is slower on a CPU.
         inner = 0.5 * inner * (1 + jax.lax.erf(inner * 0.5**0.5))
         return self.output_norm(flat + drop(self.down(inner), dropout, 2)).reshape(x.shape)
 
     def attend(
         self,
-        qkv: Float[Array, "rows*tokens 3*width"],
-        segments: Int[Array, "rows tokens"],
+        qkv: Float[Array, "rows tokens 3 heads each"],
+        layout: Layout,
         dropout: Dropout | None,
-    ) -> Float[Array, "rows*tokens width"]:
-        q, k, v = qkv.reshape(*segments.shape, 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
-        scores = jnp.einsum("rhqd,rhkd->rhqk", q * q.shape[-1] ** -0.5, k)
-        if self.relative:
-            scores += self.distance_bias[...][:, _distance_buckets(segments.shape[1])]
-        together = segments[:, None, :, None] == segments[:, None, None, :]
-        shares = jax.nn.softmax(scores + jnp.where(together, 0.0, -1e30))
-        attended = jnp.einsum("rhqk,rhkd->rhqd", drop(shares, dropout, 0), v)
-        return attended.transpose(0, 2, 1, 3).reshape(segments.size, -1)
+    ) -> Float[Array, "rows tokens heads each"]:
+        product = partial(jnp.einsum, precision=self.precision, preferred_element_type=jnp.float32)
+        tokens, mask = qkv.shape[1], jnp.where(_together(layout.segments), 0.0, -1e30)
+
+        def heads(
+            qkv: list[Float[Array, "rows *heads tokens each"]],
+            bias: Float[Array, "*heads buckets"] | None,
+        ) -> Float[Array, "rows *heads tokens each"]:
+            q, k, v = qkv
+            scores = product("...qd,...kd->...qk", q * q.shape[-1] ** -0.5, k)
+            if bias is not None:
+                scores += bias[..., _distance_buckets(tokens)]
+            scores += mask if q.ndim == 4 else mask[:, 0]
+            # A softmax, but divided after the product, where there are far fewer numbers.
+            shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+            attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
+            return attended / shares.sum(axis=-1, keepdims=True)
+
+        bias = self.distance_bias[...] if self.relative else None
+        if on_cpu() and tokens >= _BY_HEAD_TOKENS and layout.lengths is None:
+            by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
+            return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
+        return heads(list(qkv.transpose(2, 0, 3, 1, 4)), bias).transpose(0, 2, 1, 3)
+
+    def attend_fused(
+        self, qkv: Float[Array, "rows tokens 3 heads each"], layout: Layout
+    ) -> Float[Array, "rows tokens heads each"]:
+        attend = partial(jax.nn.dot_product_attention, implementation=self.fused)
+        if layout.lengths is None:
+            return attend(*jnp.unstack(qkv, axis=2), mask=_together(layout.segments))
+        # Lengths need no tokens-by-tokens array. The kernel may leave padding's gradients unset.
+        qkv = jnp.where(layout.segments[..., None, None, None] >= 0, qkv, 0)
+        return attend(*jnp.unstack(qkv, axis=2), key_value_seq_lengths=layout.lengths)
+
+
+def _together(segments: Int[Array, "rows tokens"]) -> Bool[Array, "rows 1 tokens tokens"]:
+    return segments[:, None, :, None] == segments[:, None, None, :]
 
 
 @cache
-def _abstract(shape: Architecture, embeddings: bool) -> tuple[nnx.GraphDef[Any], nnx.State]:
+def _abstract(
+    shape: Architecture, embeddings: bool, compute: Compute
+) -> tuple[nnx.GraphDef[Any], nnx.State]:
     module = Embeddings if embeddings else Layer
-    return nnx.split(nnx.eval_shape(lambda: module(shape, rngs=nnx.Rngs(0))))
+    return nnx.split(nnx.eval_shape(lambda: module(shape, compute, rngs=nnx.Rngs(0))))
 
 
 def pool(

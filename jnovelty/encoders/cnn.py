@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jnovelty.devices import FULL, Compute
 from jnovelty.encoders.bert import Dropout, Layout, Weights, drop
 
 WINDOWS = (3, 4, 5)
@@ -28,6 +29,7 @@ class Architecture:
         x: Int[Array, "rows tokens"] | Float[Array, "rows tokens inputs"],
         layout: Layout,
         dropout: Dropout | None = None,
+        compute: Compute = FULL,  # too small a network to gain from another
     ) -> Float[Array, "rows tokens outputs"]:
         """One block, given its own weights. A window that passes its text's end reads zeros."""
         if "words" in weights:

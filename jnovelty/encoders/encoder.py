@@ -1,9 +1,9 @@
 """An encoder as a value, and the functions that run texts through it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from scipy import sparse
 from tokenizers import Tokenizer
 
-from jnovelty import progress
-from jnovelty.config import TuneLayers
+from jnovelty import devices, progress
+from jnovelty.config import Precision, TuneLayers
 from jnovelty.encoders import batching, bert, cnn
 from jnovelty.encoders.bert import Layout, Pooling, Weights
 from jnovelty.errors import InputError
@@ -25,7 +25,9 @@ Shape: TypeAlias = bert.Architecture | cnn.Architecture
 _CHARACTERS_PER_TOKEN = 128
 _TOKENIZE_AT_ONCE = 1024
 
-_apply_block = jax.jit(lambda shape, *inputs: shape.apply(*inputs), static_argnums=0)
+_apply_block = jax.jit(
+    lambda shape, compute, *inputs: shape.apply(*inputs, compute=compute), static_argnums=(0, 1)
+)
 _pool = jax.jit(bert.pool, static_argnums=(2, 3))
 
 
@@ -40,10 +42,13 @@ class Encoder:
     revision: str | None
     pretrained: Weights
     tuned: Weights
+    precision: Precision = "float32"
 
     @cached_property
-    def weights(self) -> Weights:
-        return jax.device_put(self.pretrained | self.tuned)
+    def weights(self) -> dict[Any, Weights]:
+        """By device."""
+        weights = self.pretrained | self.tuned
+        return {device: jax.device_put(weights, device) for device in jax.local_devices()}
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -98,26 +103,39 @@ def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...]
 
 
 def _run(
-    encoder: Encoder, sequences: Sequences, blocks: Sequence[str]
-) -> Iterator[tuple[list[int], Float[Array, "rows tokens width"], Layout]]:
-    # All layers share one compiled function for each batch shape.
+    encoder: Encoder,
+    sequences: Sequences,
+    blocks: Sequence[str],
+    read: Callable[[Float[Array, "rows tokens width"], Layout, int], Iterable[np.ndarray]],
+) -> Iterator[tuple[int, Float[np.ndarray, "..."]]]:
+    """Each sequence's index, and what `read` makes of its states, given the texts in a batch."""
+    if not len(sequences):
+        return
+    weights, compute = encoder.weights, devices.compute(encoder.precision)
+
+    def work(device: Any, plan: batching.Plan) -> list[tuple[int, np.ndarray]]:
+        x, layout = jax.device_put(batching.assemble(plan, sequences), device)
+        for block in blocks:  # all layers share one compiled function for each batch shape
+            x = _apply_block(encoder.shape, compute, weights[device][block], x, layout)
+        return list(zip(plan.members, read(x, layout, len(plan.members)), strict=True))
+
+    size = batching.CPU_TOKENS if devices.on_cpu() else batching.ACCELERATOR_TOKENS
     with progress.bar("encoding", len(sequences), "text") as bar:
-        for plan in batching.pack([len(sequence) for sequence in sequences]):
-            x, layout = jax.device_put(batching.assemble(plan, sequences))
-            for block in blocks:
-                x = _apply_block(encoder.shape, encoder.weights[block], x, layout)
-            yield plan.members, x, layout
-            bar.update(len(plan.members))
+        for done in devices.spread(work, batching.pack(list(map(len, sequences)), size)):
+            yield from done
+            bar.update(len(done))
 
 
 def hidden_states(
     encoder: Encoder, sequences: Sequences, blocks: Sequence[str]
 ) -> list[Float[np.ndarray, "length width"]]:
     """Each text's token states after `blocks`."""
-    states = {}
-    for members, x, layout in _run(encoder, sequences, blocks):
+
+    def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> list[np.ndarray]:
         hidden, segments = np.asarray(x), np.asarray(layout.segments)
-        states.update({index: hidden[segments == at] for at, index in enumerate(members)})
+        return [hidden[segments == at] for at in range(texts)]
+
+    states = dict(_run(encoder, sequences, blocks, read))
     return [states[index] for index in range(len(sequences))]
 
 
@@ -125,8 +143,12 @@ def embed(
     encoder: Encoder, sequences: Sequences, blocks: Sequence[str] | None = None
 ) -> Float[np.ndarray, "texts width"]:
     """Unit-length embeddings, from token ids or from the states that enter `blocks`."""
-    embeddings = np.empty((len(sequences), encoder.shape.width), np.float32)
-    for members, x, layout in _run(encoder, sequences, blocks or encoder.shape.blocks):
+
+    def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> np.ndarray:
         most = layout.segments.size // 2  # a text has at least [CLS] and [SEP]
-        embeddings[members] = np.asarray(_pool(x, layout, most, encoder.pooling))[: len(members)]
+        return np.asarray(_pool(x, layout, most, encoder.pooling))[:texts]
+
+    embeddings = np.empty((len(sequences), encoder.shape.width), np.float32)
+    for index, vector in _run(encoder, sequences, blocks or encoder.shape.blocks, read):
+        embeddings[index] = vector
     return embeddings

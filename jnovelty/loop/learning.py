@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Int
 
+from jnovelty import hosts
 from jnovelty.config import Config
 from jnovelty.data import splits
 from jnovelty.data.rows import Inputs, Rows, are_texts, fingerprints
@@ -92,7 +93,8 @@ def warn_of_unread_text(
 def encoded(encoder: Encoder | None, memory: Memory) -> Memory:
     if encoder is None:
         return memory
-    return memory._replace(embeddings=embed(encoder, tokenize(encoder, memory.texts).ids))
+    ids = tokenize(encoder, memory.texts).ids
+    return memory._replace(embeddings=hosts.shared(lambda own: embed(encoder, ids[own]), len(ids)))
 
 
 def _distinct(memory: Memory, rows: Bool[np.ndarray, " rows"]) -> Int[np.ndarray, " trained"]:
@@ -127,7 +129,8 @@ def fine_tuned(parts: Parts, rows: Bool[np.ndarray, " rows"], run: tuning.Run) -
     start = head.widened(parts.head, classes + bool(extra))
     encoder, trained = tuning.tune(encoder, frozen, start, ids, labels, config, run.checkpoints)
     if run.encode_memory:
-        memory = memory._replace(embeddings=frozen.embed(encoder, all_ids))
+        embeddings = hosts.shared(lambda own: frozen.embed(encoder, all_ids[own]), len(all_ids))
+        memory = memory._replace(embeddings=embeddings)
     return replace(parts, encoder=encoder, head=head.narrowed(trained, classes), memory=memory)
 
 

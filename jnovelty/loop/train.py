@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jnovelty import detectors
+from jnovelty import detectors, hosts
 from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
@@ -62,7 +62,8 @@ def train(
     if validation is not None:
         validation = _of_known_classes(validation, rows)
     parts = untrained(rows, config, validation, encoder_for(rows, config), from_sample)
-    saver = checkpoints.of_run(_digest(parts)) if checkpoints else None
+    hosts.check_same(digest := _digest(parts))
+    saver = checkpoints.of_run(digest) if checkpoints and hosts.is_leader() else checkpoints
     if not config.tune_layers:
         parts = replace(parts, memory=learning.encoded(parts.encoder, parts.memory))
     return fitting.refitted(learning.trained_afresh(parts, Run(saver)))
@@ -81,6 +82,7 @@ def encoder_for(rows: Rows, config: Config) -> Encoder | None:
     if not are_texts(rows.inputs):
         return None
     encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
+    encoder = replace(encoder, precision=config.precision)
     if config.network == "cnn":
         shape, weights = cnn.untrained(encoder.pretrained["embeddings"]["words"]["embedding"])
         encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=config.max_tokens)
@@ -131,5 +133,5 @@ def _digest(parts: Parts) -> str:
     memory = parts.memory
     settings = parts.config.training_settings
     revision = parts.encoder and parts.encoder.revision
-    data = [field.tolist() for field in (memory.texts, memory.labels, memory.held_out)]
+    data = [field.tolist() for field in (memory.groups, memory.labels, memory.held_out)]
     return hashlib.sha256(json.dumps([settings, revision, data]).encode()).hexdigest()[:16]

@@ -89,7 +89,7 @@ def read(version: Path, weights: Path) -> Parts:
     return Parts(
         config=config,
         classes=tuple(manifest["classes"]),
-        encoder=_read_encoder(manifest["encoder"], version, trees) if manifest["encoder"] else None,
+        encoder=manifest["encoder"] and _read_encoder(manifest["encoder"], version, trees, config),
         head=trees["head"],
         memory=Memory(texts=texts, **_read_arrays(version / "memory.npz")),
         detectors={name: read_fitted(version / f"detector-{name}.npz") for name in config.methods},
@@ -112,7 +112,9 @@ def _known_config(manifest: dict[str, Any]) -> Config:
     )
 
 
-def _read_encoder(entry: dict[str, Any], version: Path, trees: dict[str, Weights]) -> Encoder:
+def _read_encoder(
+    entry: dict[str, Any], version: Path, trees: dict[str, Weights], config: Config
+) -> Encoder:
     return Encoder(
         shape=_KINDS[entry["kind"]](**entry["shape"]),
         tokenizer_json=(version / "tokenizer.json").read_text("utf-8"),
@@ -121,6 +123,7 @@ def _read_encoder(entry: dict[str, Any], version: Path, trees: dict[str, Weights
         revision=entry["revision"],
         pretrained=trees["pretrained"],
         tuned=trees.get("tuned", {}),
+        precision=config.precision,
     )
 
 

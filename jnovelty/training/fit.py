@@ -1,15 +1,16 @@
 """Epochs, batches and learning rates around the training step."""
 
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jnovelty import progress
+from jnovelty import hosts, progress
 from jnovelty.config import Config, Schedule
 from jnovelty.data import splits
 from jnovelty.encoders import batching
@@ -26,11 +27,12 @@ _CHECKPOINT_SECONDS = 300
 
 
 class Task(NamedTuple):
-    """The rows to learn from. `fetch` gives the inputs of some, as one array a row."""
+    """The rows to learn from. `fetch` gives the inputs of some, padded to so many tokens."""
 
-    fetch: Callable[[Int[np.ndarray, " batch"]], Shaped[np.ndarray, "batch ..."]]
+    fetch: Callable[[Int[np.ndarray, " batch"], int], Shaped[np.ndarray, "batch ..."]]
     lengths: Int[np.ndarray, " rows"]
     labels: splits.Labels
+    pass_tokens: int = 2**31  # the most that a device takes at once
 
 
 def fit_head(
@@ -39,7 +41,7 @@ def fit_head(
     labels: splits.Labels,
     config: Config,
 ) -> Weights:
-    task = Task(embeddings.__getitem__, np.ones(len(labels), np.int32), labels)
+    task = Task(lambda rows, _: embeddings[rows], np.ones(len(labels), np.int32), labels)
     rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
     return head | _run(None, head, {}, task, config.head, rates, config.seed, None)["head"]
 
@@ -81,15 +83,30 @@ def epoch_batches(task: Task, size: int, seed: int, epoch: int) -> list[Int[np.n
     marks = (np.arange(count) + 0.5) * edges[-1] / count
     order = rng.permutation(shuffled[np.searchsorted(edges, marks)])
     # By bucket rather than exact length, so that batches differ between epochs.
-    buckets = np.ceil(np.log2(np.maximum(task.lengths[order], batching.bucket(1))))
+    lengths, length_of = np.unique(task.lengths[order], return_inverse=True)
+    buckets = np.array([batching.bucket(length) for length in lengths.tolist()])[length_of]
     order = order[np.lexsort((buckets, np.arange(count) // (size * _SORTED_BATCHES)))]
     return [order[start : start + size] for start in rng.permutation(range(0, count, size))]
 
 
-def _batch(task: Task, rows: Int[np.ndarray, " batch"], size: int) -> Batch:
-    filled = np.resize(rows, size)  # a short batch repeats rows, at no share, to keep its shape
-    shares = (np.arange(size) < len(rows)) / np.float32(size)
-    return Batch(task.fetch(filled), task.lengths[filled], task.labels[filled], shares)
+def dealt(task: Task, rows: Int[np.ndarray, " batch"], size: int) -> Batch:
+    """This host's share of a batch. Rows repeat, at no share of the loss, to fill its shape."""
+    width, each = batching.bucket(int(task.lengths[rows].max())), -(-size // jax.device_count())
+    passes = -(-each // max(2, task.pass_tokens // width))  # mixup needs a pair
+    shape = jax.process_count(), jax.local_device_count(), passes, -(-each // passes)
+    places = np.arange(math.prod(shape)).reshape(shape)[jax.process_index()]
+    own, shares = rows[places % len(rows)], (places < len(rows)) / np.float32(size)
+    inputs = task.fetch(own.ravel(), width)
+    inputs = inputs.reshape(own.shape + inputs.shape[1:])
+    return Batch(inputs, task.lengths[own], task.labels[own], shares)
+
+
+def _batches(task: Task, size: int, seed: int, first: int) -> Iterator[Batch]:
+    """From this step on, without end."""
+    start, skipped = divmod(first, math.ceil(len(task.labels) / size))
+    epochs = (epoch_batches(task, size, seed, epoch) for epoch in itertools.count(start))
+    for rows in itertools.islice(itertools.chain.from_iterable(epochs), skipped, None):
+        yield dealt(task, rows, size)
 
 
 def _ramp(number: int, total: int) -> float:
@@ -111,19 +128,22 @@ def _run(
     per_epoch = math.ceil(len(task.labels) / size)
     total = per_epoch * max(schedule.epochs, math.ceil(schedule.min_steps / per_epoch))
     state: TrainState = step.start(head, blocks)
-    done, state = checkpoints.restore(state) if checkpoints else (0, state)
-    state = step.replicated(state)
+    done = 0
+    if checkpoints:  # they are the leader's, so the hosts need no shared disk
+        checkpoints = checkpoints if hosts.is_leader() else None
+        done, state = hosts.from_leader(checkpoints.restore(state) if checkpoints else (0, state))
+    state, batches = step.replicated(state), _batches(task, size, seed, done := int(done))
+    batch = next(batches)
     saved_at, saving_took = time.monotonic(), 0.0
 
     with progress.bar("training", total, "step", done) as bar:
         for number in range(done, total):
-            epoch, index = divmod(number, per_epoch)
-            if index == 0 or number == done:
-                batches = epoch_batches(task, size, seed, epoch)
             ramp = _ramp(number, total)
             rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
-            batch = _batch(task, batches[index], size)
-            state, loss = step.take_step(tuned, state, head, batch, rates, (seed, number))
+            state, awaited = step.take_step(tuned, state, head, batch, rates, (seed, number))
+            if number + 1 < total:
+                batch = next(batches)  # while the devices work
+            loss = float(awaited)
             if not math.isfinite(loss):
                 raise InputError(
                     f"the loss is {loss} at step {number + 1}. Lower the learning rate"
@@ -133,7 +153,7 @@ def _run(
 
             # After each epoch and every few minutes, but for no more than a tenth of the time.
             waited = time.monotonic() - saved_at
-            due = index == per_epoch - 1 or waited > _CHECKPOINT_SECONDS
+            due = (number + 1) % per_epoch == 0 or waited > _CHECKPOINT_SECONDS
             if checkpoints and due and waited >= 10 * saving_took:
                 checkpoints.save(number + 1, state)
                 saving_took = time.monotonic() - saved_at - waited

@@ -12,14 +12,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from jnovelty.config import Objective
+from jnovelty.devices import FULL, Compute
 from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
 from jnovelty.encoders.encoder import Shape
 from jnovelty.training import head, placeholders
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
-# From this many tokens a text, recompute each layer in the backward pass rather than keep it.
-_RECOMPUTE_TOKENS = 256
 
 
 class Tuned(NamedTuple):
@@ -30,10 +29,15 @@ class Tuned(NamedTuple):
     pooling: Pooling
     dropout: float
     objective: Objective = "plain"
+    compute: Compute = FULL
+    recompute: bool = False
 
 
 class Batch(NamedTuple):
-    """One text a row: its embedding, or what enters the lowest tuned block."""
+    """One text a row: its embedding, or what enters the lowest tuned block.
+
+    A step takes it with two more leading axes: this host's devices, and the passes of each.
+    """
 
     inputs: Shaped[Any, "rows ..."]
     lengths: Int[Any, " rows"]
@@ -114,20 +118,37 @@ def _through(
 ) -> Float[Array, "rows ... width"]:
     """Some of the tuned blocks. A slice that is open at the top ends in the pooled embeddings."""
 
+    seeds = jax.random.bits(key, (len(tuned.blocks) + 1, 3))
+
     def dropout(index: int) -> Dropout | None:
-        return Dropout(tuned.dropout, jax.random.fold_in(key, index)) if tuned.dropout else None
+        return Dropout(tuned.dropout, seeds[index]) if tuned.dropout else None
 
     rows, positions = jnp.indices(x.shape[:2])
     real = positions < lengths[:, None]
-    layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0))
+    layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0), lengths)
     for index, name in list(enumerate(tuned.blocks))[blocks]:
-        block = partial(tuned.shape.apply, dropout=dropout(index))
-        deep = tuned.shape.layers > 1
-        run = jax.checkpoint(block) if deep and x.shape[1] >= _RECOMPUTE_TOKENS else block
-        x = run(weights[name], x, layout)
+        block = partial(tuned.shape.apply, dropout=dropout(index), compute=tuned.compute)
+        x = (jax.checkpoint(block) if tuned.recompute else block)(weights[name], x, layout)
     if blocks.stop is not None:
         return x
     return bert.drop(bert.pool_rows(x, layout, tuned.pooling), dropout(len(tuned.blocks)), 0)
+
+
+def _accumulated(
+    params: Weights, fixed: Weights, passes: Batch, key: PRNGKeyArray, tuned: Tuned | None
+) -> tuple[Float[Array, ""], Weights]:
+    """The loss and its gradient, summed over the passes. Memory holds one pass at a time."""
+
+    def one(at: int | Int[Array, ""]) -> tuple[Float[Array, ""], Weights]:
+        batch = Batch(*(field[at] for field in passes))
+        return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, at), tuned)
+
+    if len(passes.labels) == 1:
+        return one(0)
+    zeros = jax.tree.map(jnp.zeros_like, (0.0, params))
+    return jax.lax.fori_loop(
+        0, len(passes.labels), lambda at, sums: jax.tree.map(jnp.add, sums, one(at)), zeros
+    )
 
 
 @lru_cache(maxsize=8)
@@ -137,10 +158,10 @@ def _compiled(tuned: Tuned | None) -> Callable[..., tuple[TrainState, Float[Arra
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
         key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
+        value, gradients = _accumulated(state.params, fixed, batch, key, tuned)
         # The shares sum to 1 over all devices, so sums are the whole batch's loss and gradient.
-        value, gradients = jax.lax.psum(
-            jax.value_and_grad(loss)(state.params, fixed, batch, key, tuned), "devices"
-        )
+        if jax.device_count() > 1:  # with one, XLA would still copy every gradient
+            value, gradients = jax.lax.psum((value, gradients), "devices")
         updates, optimiser = _ADAM.update(gradients, state.optimiser)
         params = {
             part: jax.tree.map(
@@ -168,15 +189,9 @@ def take_step(
     batch: Batch,
     rates: Rates,
     seed: tuple[int, int],
-) -> tuple[TrainState, float]:
-    """One update, and the loss before it. Consumes `state`. `seed` is the run's, and the step."""
-    devices = jax.local_device_count()
+) -> tuple[TrainState, Float[Array, ""]]:
+    """Start one update, and give the loss before it. It consumes `state`.
 
-    def deal(field: Shaped[np.ndarray, "rows ..."]) -> Shaped[np.ndarray, "devices each ..."]:
-        filler = np.zeros((-len(field) % devices, *field.shape[1:]), field.dtype)
-        return np.concatenate([field, filler]).reshape(devices, -1, *field.shape[1:])
-
-    state, value = _compiled(tuned)(
-        state, fixed, Batch(*map(deal, batch)), rates, np.array(seed, np.uint32)
-    )
-    return state, float(value)
+    `seed` is the run's, and the step's number.
+    """
+    return _compiled(tuned)(state, fixed, batch, rates, np.array(seed, np.uint32))

@@ -1,12 +1,15 @@
 """Fine-tuning an encoder, with the outputs of its frozen blocks computed once."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jnovelty.config import Config
+from jnovelty import devices
+from jnovelty.config import Config, TuningConfig
 from jnovelty.data import splits
 from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
@@ -75,16 +78,52 @@ def tune(
 ) -> tuple[Encoder, Weights]:
     """The encoder and the head, trained on these texts."""
     frozen.keep(ids)
+    weights, whole = encoder.pretrained | encoder.tuned, "embeddings" in frozen.above
+    if whole:
+        used, ids, weights = only_used_words(ids, weights)
+    task = task_of(frozen, ids, labels, config)
+    tuned = part_to_tune(encoder, frozen.above, config.tuning)
+    head, trained = fit.fit_tuned(tuned, head, weights, task, config, checkpoints)
+    if whole:
+        before = (encoder.pretrained | encoder.tuned)["embeddings"]["words"]
+        words = jax.tree.map(partial(_replaced, used), before, trained["embeddings"]["words"])
+        trained["embeddings"] |= {"words": words}
+    return replace(encoder, tuned=encoder.tuned | trained), head
 
-    def fetch(batch: Int[np.ndarray, " batch"]) -> Shaped[np.ndarray, "batch tokens ..."]:
-        return batching.one_a_row(frozen.outputs([ids[row] for row in batch]))
 
-    task = fit.Task(fetch, np.array([len(text) for text in ids], np.int32), labels)
-    settings = config.tuning
-    tuned = Tuned(
-        encoder.shape, frozen.above, encoder.pooling, settings.dropout, settings.objective
-    )
-    head, weights = fit.fit_tuned(
-        tuned, head, encoder.pretrained | encoder.tuned, task, config, checkpoints
-    )
-    return replace(encoder, tuned=encoder.tuned | weights), head
+def only_used_words(
+    ids: Sequences, weights: Weights
+) -> tuple[Int[np.ndarray, " used"], Sequences, Weights]:
+    """The words of these texts, and the texts and weights with a table of those alone.
+
+    No other word can get a gradient, and most of the table would be work for the optimiser.
+    """
+    used = np.unique(np.concatenate(ids))
+    rows = np.resize(used, batching.bucket(len(used)))  # so that runs share compiled steps
+    words = jax.tree.map(lambda table: table[rows], weights["embeddings"]["words"])
+    renumbered = [np.searchsorted(used, text).astype(np.int32) for text in ids]
+    return used, renumbered, weights | {"embeddings": weights["embeddings"] | {"words": words}}
+
+
+def _replaced(
+    rows: Int[np.ndarray, " used"],
+    table: Float[np.ndarray, "vocabulary width"],
+    trained: Float[np.ndarray, "more width"],
+) -> Float[np.ndarray, "vocabulary width"]:
+    table = table.copy()
+    table[rows] = trained[: len(rows)]
+    return table
+
+
+def task_of(frozen: Frozen, ids: Sequences, labels: splits.Labels, config: Config) -> fit.Task:
+    def fetch(rows: Int[np.ndarray, " batch"], width: int) -> Shaped[np.ndarray, "batch width ..."]:
+        return batching.one_a_row(frozen.outputs([ids[row] for row in rows]), width)
+
+    lengths = np.array([len(text) for text in ids], np.int32)
+    return fit.Task(fetch, lengths, labels, config.tuning.pass_tokens)
+
+
+def part_to_tune(encoder: Encoder, blocks: tuple[str, ...], config: TuningConfig) -> Tuned:
+    compute = devices.compute(encoder.precision)
+    settings = config.dropout, config.objective, compute, config.recompute
+    return Tuned(encoder.shape, blocks, encoder.pooling, *settings)

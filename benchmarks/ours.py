@@ -1,0 +1,78 @@
+"""jnovelty's contenders. Each function gives the one to time."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+from workload import BATCH, Labelled, logits, sorted_batches
+
+import jnovelty
+from jnovelty.config import load_config
+from jnovelty.encoders.encoder import embed, tokenize
+from jnovelty.encoders.pretrained import load_encoder
+from jnovelty.training import fit, head, step, tuning
+
+Timed: TypeAlias = Callable[[], Any]
+
+
+def encode(name: str, texts: list[str], precision: str) -> Timed:
+    encoder = replace(load_encoder(name, 512, "mean"), precision=precision)
+    return lambda: embed(encoder, tokenize(encoder, texts).ids)
+
+
+def products(name: str, texts: list[str], precision: str) -> Timed:
+    """One large matrix product. It gives how many of those the texts' dense layers take."""
+    encoder, x = load_encoder(name, 512, "mean"), jax.numpy.ones((4096, 2048), precision)
+    shape, tokens = encoder.shape, sum(map(len, tokenize(encoder, texts).ids))
+    needed = tokens * shape.layers * shape.width * (4 * shape.width + 2 * shape.inner)
+    y, multiply = x[:2048], jax.jit(jax.numpy.matmul)
+
+    def run() -> float:
+        multiply(x, y).block_until_ready()
+        return needed / (4096 * 2048 * 2048)
+
+    return run
+
+
+def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
+    """It gives the mean loss."""
+    # All of a batch at once, as the peer has it.
+    config = load_config(tune_layers="all", tuning={"pass_tokens": BATCH * 512})
+    encoder = replace(load_encoder(name, 512, "mean"), precision=precision)
+    classes, labels = np.unique(rows.labels, return_inverse=True)
+    _, ids, weights = tuning.only_used_words(tokenize(encoder, rows.texts).ids, encoder.pretrained)
+    task = tuning.task_of(tuning.Frozen(encoder, config), ids, labels.astype(np.int32), config)
+    tuned = tuning.part_to_tune(encoder, encoder.shape.blocks, config.tuning)
+    classifier = head.for_tuning(encoder.shape.width, len(classes))
+    rates = step.Rates(1 / encoder.shape.width, 0.01 / encoder.shape.width, 0.01)
+    state, number = step.replicated(step.start(classifier, weights)), 0
+
+    def run() -> float:
+        nonlocal state, number
+        losses = []
+        for chosen in sorted_batches(task.lengths.tolist(), count):
+            batch, number = fit.dealt(task, chosen, BATCH), number + 1
+            state, loss = step.take_step(tuned, state, classifier, batch, rates, (0, number))
+            losses.append(loss)
+        jax.block_until_ready(state)
+        return float(np.mean(losses))
+
+    return run
+
+
+def score(method: str, rows: int) -> Timed:
+    training, given = logits(rows)
+    detector = jnovelty.fit_detector(method, np.arange(len(training)) % 100, logits=training)
+    return lambda: jnovelty.score_detector(detector, logits=given)
+
+
+def accommodate(model: str, feedback: Labelled) -> Timed:
+    loaded = jnovelty.load(model)
+    return lambda: len(loaded.accommodate(*feedback).classes)
+
+
+def one_text(model: str, text: str) -> Timed:
+    loaded = jnovelty.load(model)
+    return lambda: loaded.detect([text]).score

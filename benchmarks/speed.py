@@ -1,0 +1,213 @@
+"""Each stage of jnovelty beside its peers, in one run. See docs/speed.md."""
+
+import csv
+import json
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+import numpy as np
+from common import cli
+from race import Contender, race
+from workload import BASE, BATCH, MINILM, Labelled, Workload
+
+Figures: TypeAlias = dict[str, dict[str, Any]]
+
+OURS = "jnovelty"
+_ONLY_ENCODE = """
+import csv, sys
+from sentence_transformers import SentenceTransformer
+texts = [row["text"] for row in csv.DictReader(open(sys.argv[2], encoding="utf-8", newline=""))]
+SentenceTransformer(sys.argv[1]).encode(texts)
+"""
+
+
+def _rounds(work: Workload, count: int) -> int:
+    return 1 if work.quick else count
+
+
+def _agreeing(contenders: dict[str, Contender], **tolerance: float) -> Figures:
+    figures, outputs = race(contenders)
+    for name, output in outputs.items():
+        if name == "one large product":
+            limit = figures.pop(name)["least"] * output
+            figures[OURS]["share_of_product_limit"] = limit / figures[OURS]["median"]
+        else:
+            np.testing.assert_allclose(output, outputs[OURS], **tolerance, err_msg=name)
+            figures[name] |= {"loss": output} if isinstance(output, float) else {}
+    return figures
+
+
+def encoding(work: Workload, long: bool) -> Figures:
+    texts = work.articles(100) if long else work.intents("test").texts
+    given, rounds = (work.encoder(MINILM), texts, work.precision), _rounds(work, 3 if long else 5)
+    sizes = (BATCH,) if work.quick else (4, BATCH) if long else (BATCH, 128)
+    contenders = {OURS: Contender("ours.encode", given, rounds)} | {
+        f"sentence-transformers, batch {size}": Contender("peers.encode", (*given, size), rounds)
+        for size in sizes
+    }
+    if not (long or work.random or work.precision != "float32"):
+        contenders["ONNX Runtime"] = Contender("peers.onnx", (*given[:2], BATCH), rounds)
+    contenders["one large product"] = Contender("ours.products", given, rounds)
+    return _agreeing(contenders, atol=1e-5 if work.precision == "float32" else 2e-2)
+
+
+def steps(work: Workload, encoder: str, long: bool = False) -> Figures:
+    """The same batches in every round. The losses agree as far as dropout lets them."""
+    rows, count = work.intents("train"), 2 if work.quick or long else 8
+    if long:
+        texts = work.articles(4 * BATCH)
+        rows = Labelled(texts, [str(row % 4) for row in range(len(texts))])
+    given, rounds = (work.encoder(encoder), rows, work.precision, count), _rounds(work, 3)
+    contenders = {
+        OURS: Contender("ours.steps", given, rounds),
+        "PyTorch": Contender("peers.steps", given, rounds),
+    }
+    if long:
+        contenders["torch.compile"] = Contender("peers.steps", (*given, True), rounds)
+    return _agreeing(contenders, rtol=0.15, atol=0.1)
+
+
+def scoring(work: Workload, method: str) -> Figures:
+    makers = {
+        OURS: "ours.score",
+        "scikit-learn" if method == "mahdist" else "SciPy": "scores.with_libraries",
+        "NumPy": "scores.with_numpy",
+    }
+    given, rounds = (method, 500 if work.quick else 100_000), _rounds(work, 9)
+    contenders = {name: Contender(maker, given, rounds) for name, maker in makers.items()}
+    return _agreeing(contenders, rtol=1e-3)
+
+
+def _table(path: Path, *columns: list[str]) -> str:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("text", "label")[: len(columns)], *zip(*columns, strict=True)])
+    return str(path)
+
+
+def _process(rounds: int, *arguments: str) -> Contender:
+    return Contender("common.python", arguments, rounds, warm_up=False)
+
+
+def _train_command(work: Workload) -> list[str]:
+    config = {"encoder": work.encoder(MINILM), "precision": work.precision}
+    (work.folder / "config.yaml").write_text(json.dumps(config))
+    rows = _table(work.folder / "known.csv", *work.intents("train").of(work.known()))
+    return ["train", rows, "--config", str(work.folder / "config.yaml"), "--overwrite", "--model"]
+
+
+def _model(work: Workload) -> str:
+    if not (path := work.folder / "model").exists():
+        cli(*_train_command(work), str(path))
+    return str(path)
+
+
+@cache
+def _learning(work: Workload) -> Figures:
+    """One PyTorch training stands for both: learning new classes would take it at least as long."""
+    known, training, test = work.known(), work.intents("train"), work.intents("test")
+    feedback = training.of(sorted(set(training.labels) - set(known))[:10], 10)
+    data = training.of(known), work.intents("dev").of(known), test
+    model, rounds = str(work.folder / "model"), _rounds(work, 3)
+    contenders = {
+        "train": _process(rounds, "-m", "jnovelty", *_train_command(work), model),
+        "peer": Contender("peers.train", (work.encoder(MINILM), *data, work.precision), 1, False),
+    }
+    figures, outputs = race(contenders)
+    figures |= race({"accommodate": Contender("ours.accommodate", (model, feedback), rounds)})[0]
+    report = cli("evaluate", _table(work.folder / "test.csv", *test), "--model", model, "--json")[0]
+    figures["train"]["macro_f1"] = json.loads(report)["macro_f1"]
+    figures["peer"] |= outputs["peer"]
+    return figures
+
+
+def learning(work: Workload, step: str) -> Figures:
+    return {OURS: _learning(work)[step], "PyTorch fine-tuning": _learning(work)["peer"]}
+
+
+def detect(work: Workload) -> Figures:
+    texts, rounds = _table(work.folder / "incoming.csv", work.incoming()), _rounds(work, 3)
+    command = "detect", texts, "--model", _model(work), "--output", str(work.folder / "found.csv")
+    peer = _process(rounds, "-c", _ONLY_ENCODE, work.encoder(MINILM), texts)
+    ours = _process(rounds, "-m", "jnovelty", *command)
+    return race({OURS: ours, "sentence-transformers, encoding only": peer})[0]
+
+
+def latency(work: Workload) -> Figures:
+    text, model = work.intents("test").texts[0], _model(work)
+    command = partial(_process, _rounds(work, 5), "-m", "jnovelty")
+    contenders = {
+        "--help": command("--help"),
+        "detect --text": command("detect", "--text", text, "--model", model),
+        "one text, warm": Contender("ours.one_text", (model, text), _rounds(work, 25)),
+    }
+    return race(contenders)[0]
+
+
+STAGES: dict[str, Callable[[Workload], Figures]] = {
+    "encode-short": partial(encoding, long=False),
+    "encode-long": partial(encoding, long=True),
+    "step-minilm": partial(steps, encoder=MINILM),
+    "step-base": partial(steps, encoder=BASE),
+    **{f"score-{m}": partial(scoring, method=m) for m in ("mahdist", "euclid", "compmean")},
+    "train": partial(learning, step="train"),
+    "accommodate": partial(learning, step="accommodate"),
+    "detect": detect,
+    "latency": latency,
+}
+QUICK_STAGES = "encode-short", "step-minilm", "score-mahdist", "accommodate", "detect"
+GPU_STAGES = {"step-base-512": partial(steps, encoder=BASE, long=True)}
+
+
+def _lines(stage: str, figures: Figures) -> list[str]:
+    lines = []
+    for name, own in figures.items():
+        if OURS in figures and name != OURS:
+            own["ratio"] = own["median"] / figures[OURS]["median"]
+        cells = [
+            f"{own['median']:.3g} ({own['least']:.3g} to {own['most']:.3g})",
+            "" if own["compiling"] is None else f"{own['compiling']:.2f}",
+            f"{own['peak_gb']:.2f}",
+            f"{own['ratio']:.2f}" if "ratio" in own else "",
+        ]
+        lines.append(f"| {' | '.join([stage, name, *cells])} |")
+    return lines
+
+
+@click.command(help=__doc__)
+@click.argument("stages", nargs=-1, type=click.Choice([*STAGES, *GPU_STAGES]))
+@click.option("--random-weights", is_flag=True, help="And random texts: no network, no data.")
+@click.option("--quick", is_flag=True, help="Tiny and random, only to show that it runs.")
+@click.option("--precision", type=click.Choice(["float32", "bfloat16"]), default="float32")
+@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), default="speed.json")
+def main(
+    stages: list[str], random_weights: bool, quick: bool, precision: str, output: Path
+) -> None:
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the peers share the GPU
+    if quick:  # imported once, at the price of the memory figures
+        multiprocessing.set_forkserver_preload(["sentence_transformers", "jnovelty.model"])
+    results: dict[str, Any] = {
+        "settings": {"random": random_weights or quick, "quick": quick, "precision": precision},
+        "versions": {
+            n: version(n) for n in ("jax", "torch", "sentence-transformers", "onnxruntime")
+        },
+        "cores": os.cpu_count(),
+    }
+    print("| stage | contender | seconds (range) | compiling | peak GB | our speed over its |")
+    print("|---" * 6 + "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Workload(Path(scratch), **results["settings"])
+        for stage in stages or (QUICK_STAGES if quick else STAGES):
+            results[stage] = (STAGES | GPU_STAGES)[stage](work)
+            print(*_lines(stage, results[stage]), sep="\n", flush=True)
+            output.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

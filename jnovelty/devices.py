@@ -1,0 +1,64 @@
+"""This host's devices: what they compute in, and keeping all of them busy."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, cycle, islice
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import jax
+
+from jnovelty.config import Precision
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_CPU_THREADS = 16
+
+
+class Compute(NamedTuple):
+    """Parameters, sums and norms are float32 in any case."""
+
+    dtype: str = "float32"  # of the matrix products' inputs
+    fused: Literal["cudnn", "xla"] | None = None  # the attention kernel for long texts
+
+
+FULL = Compute()
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def compute(precision: Precision) -> Compute:
+    device = jax.local_devices()[0]
+    # NVIDIA's GPUs have bfloat16 and fused attention from Ampere on. AMD's give no number here.
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    ampere = major.isdecimal() and int(major) >= 8
+    if precision == "float32" or (precision == "auto" and not ampere and device.platform != "tpu"):
+        return FULL
+    return Compute("bfloat16", "cudnn" if ampere else None)
+
+
+def spread(work: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
+    """`work(device, item)` for each item, in order, with several under way at once.
+
+    An accelerator gets two, so that one is prepared while the other runs. A CPU gets one for each
+    core: that beats splitting every operation over the cores, and waiting for the slower half.
+    """
+    devices, remaining = jax.local_devices(), iter(items)
+    first = list(islice(remaining, 2))
+    if len(first) < 2:
+        yield from (work(devices[0], item) for item in first)
+        return
+    threads = min(os.cpu_count() or 1, _MOST_CPU_THREADS) if on_cpu() else 2 * len(devices)
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[R]]()
+    try:
+        for device, item in zip(cycle(devices), chain(first, remaining)):
+            pending.append(pool.submit(work, device, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+    finally:
+        pool.shutdown(cancel_futures=True)

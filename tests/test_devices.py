@@ -1,0 +1,91 @@
+"""bfloat16, fused attention and memory. What needs an accelerator skips without one."""
+
+import threading
+from dataclasses import replace
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+import toy
+
+import jnovelty
+from jnovelty import devices
+from jnovelty.devices import FULL, Compute
+from jnovelty.encoders import batching
+from jnovelty.encoders.encoder import embed, tokenize
+from jnovelty.encoders.pretrained import load_encoder
+from jnovelty.training import head, step
+
+KERNELS = [
+    pytest.param(Compute("bfloat16", "xla"), id="xla"),
+    pytest.param(
+        Compute("bfloat16", "cudnn"),
+        id="cudnn",
+        marks=pytest.mark.skipif(not devices.compute("auto").fused, reason="needs an Ampere GPU"),
+    ),
+]
+TEXTS = ["oak " * 180, "apple iron golf " * 40, "cod", ""]
+
+
+@pytest.mark.parametrize(
+    ("platform", "capability", "automatic"),
+    [
+        ("cpu", "", FULL),
+        ("gpu", "7.5", FULL),
+        ("gpu", "gfx90a", FULL),
+        ("gpu", "10.0", Compute("bfloat16", "cudnn")),
+        ("tpu", "", Compute("bfloat16")),
+    ],
+)
+def test_the_precision_follows_the_device(platform, capability, automatic, monkeypatch):
+    device = SimpleNamespace(platform=platform, compute_capability=capability)
+    monkeypatch.setattr(jax, "local_devices", lambda: [device])
+    assert (devices.compute("auto"), devices.compute("float32")) == (automatic, FULL)
+    assert devices.compute("bfloat16").dtype == "bfloat16"
+
+
+def test_work_comes_back_in_order_and_a_failure_leaves_no_thread():
+    before, started = threading.active_count(), []
+    assert list(devices.spread(lambda _, item: -item, range(99))) == [-i for i in range(99)]
+    with pytest.raises(ZeroDivisionError):
+        list(devices.spread(lambda _, item: started.append(item) or 1 / item, range(10**6)))
+    assert len(started) < 100
+    assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize("compute", KERNELS)
+def test_packed_texts_in_bfloat16(compute, checkpoint, monkeypatch):
+    encoder = load_encoder(str(checkpoint), 512, "mean")
+    ids = tokenize(encoder, TEXTS).ids
+    expected = embed(encoder, ids)
+    monkeypatch.setattr(devices, "compute", lambda precision: compute)
+    assert 1e-6 < np.abs(embed(encoder, ids) - expected).max() < 1e-2
+
+
+@pytest.mark.parametrize("compute", KERNELS)
+def test_gradients_in_bfloat16(compute, checkpoint):
+    encoder, classifier = load_encoder(str(checkpoint), 512, "mean"), head.for_tuning(32, 4)
+    classifier["kernel"] += np.random.default_rng(0).normal(0, 0.1, (32, 4))
+    ids, params = tokenize(encoder, TEXTS).ids, step.start(classifier, encoder.pretrained).params
+    lengths = np.array(list(map(len, ids)), np.int32)
+    batch = step.Batch(batching.one_a_row(ids, 192), lengths, np.arange(4), np.full(4, 0.25))
+    tuned = step.Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
+    gradient = jax.jit(jax.grad(step.loss), static_argnums=4)
+    full, half = (
+        jax.tree.leaves(gradient(params, classifier, batch, jax.random.key(0), own))
+        for own in (tuned, tuned._replace(compute=compute))
+    )
+    for exact, rounded in zip(full, half, strict=True):
+        assert rounded.dtype == np.float32
+        assert np.linalg.norm(rounded - exact) < 0.05 * np.linalg.norm(exact)
+
+
+def test_a_bfloat16_model_learns_and_keeps_its_precision(config):
+    settings = config | {"precision": "bfloat16"}
+    jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=1).save("model")
+    model, (texts, labels) = jnovelty.load("model"), toy.texts(toy.OLD, 10, seed=1)
+    assert model.detect(texts, "maxprob").nearest.tolist() == labels
+    encoder = model._parts.encoder
+    ids = tokenize(encoder, texts).ids
+    assert (embed(encoder, ids) != embed(replace(encoder, precision="float32"), ids)).any()

@@ -1,0 +1,76 @@
+"""Training as two processes on loopback."""
+
+import socket
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from helpers import contents, parameters, refused, run, start
+
+import jnovelty
+
+COMMAND = "train", "old.csv", "--config", "job.yaml", "--tune-layers", "1", "--overwrite"
+
+
+@pytest.fixture
+def job(config, files):
+    def configure(epochs):
+        tuning = config["tuning"] | {"dropout": 0, "epochs": epochs, "batch_size": 11}
+        Path("job.yaml").write_text(yaml.safe_dump(config | {"tuning": tuning}))
+
+    return configure
+
+
+@contextmanager
+def pair(*both, second=("--model", "unused")):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        flags = "--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2, *both
+    with ExitStack() as stack:
+        processes = [
+            start("-m", "jnovelty", *COMMAND, *flags, "--process-id", at, *own, JAX_PLATFORMS="cpu")
+            for at, own in enumerate([(), second])
+        ]
+        for process in processes:
+            stack.callback(stack.enter_context(process).kill)
+        yield processes
+
+
+def test_a_killed_worker_ends_the_job_and_resuming_gives_one_process_s_model(job, saved):
+    job(epochs=30)
+    before = contents(saved / "versions")
+    with pair() as (leader, worker):
+        next(line for line in leader.stderr if line.startswith("checkpoint at step"))
+        worker.kill()
+        assert leader.wait(timeout=90) != 0
+        assert "Traceback" not in leader.stderr.read()
+    assert contents(saved / "versions") == before
+    assert not jnovelty.load(saved)._parts.encoder.tuned
+
+    with pair("--resume") as processes:
+        said = [process.communicate(timeout=200) for process in processes]
+        assert [process.returncode for process in processes] == [0, 0], said
+    assert "resuming after step" in said[0][1]
+    assert not Path("unused").exists()
+    run(*COMMAND, "--model", "alone")
+    together, alone = jnovelty.load(saved), jnovelty.load("alone")
+    np.testing.assert_allclose(parameters(together), parameters(alone), atol=1e-4)
+    embeddings = (model._parts.memory.embeddings for model in (together, alone))
+    np.testing.assert_allclose(*embeddings, atol=1e-4)
+
+
+def test_processes_with_other_settings_are_refused(job):
+    job(epochs=1)
+    with pair(second=("--seed", 1)) as processes:
+        said = [process.communicate(timeout=90)[1] for process in processes]
+        assert all(process.returncode for process in processes)
+    assert "differ in data or settings" in "".join(said)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [("--coordinator host", "HOST:PORT"), ("--processes 2 --process-id 2", "from 0 to 1")],
+)
+def test_wrong_flags(flags, message):
+    assert message in refused("train", *flags.split())
