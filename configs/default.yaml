@@ -1,6 +1,7 @@
 # A frozen sentence encoder. Every other config starts from these values.
 encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
-network: transformer  # or cnn, which takes only the encoder's tokenizer and word vectors
+network: transformer  # or cnn, on the encoder's word vectors; for images, clip or joint
+prompt: "{}"          # for zeroshot: the text around a class's name
 max_tokens: 256     # longer texts are cut, and marked as truncated
 pooling: mean       # mean, cls or max
 precision: auto     # of the encoder: float32, bfloat16, or auto for that where it is native
@@ -40,6 +41,8 @@ detectors:
   ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding
+  zeroshot_candidates: 0  # an input's nearest words, which compete with the class names
+  zeroshot_cosine: 0.35   # with no candidates, an input is novel if no name is this close
 
 # The texts of odist's extra class, made from the training texts.
 shifts:

@@ -66,6 +66,8 @@ class DetectorConfig(_Section):
     ngram_embedding_share: Amount
     neighbours: Count
     shrinkage: Annotated[Positive, Field(le=1)]
+    zeroshot_candidates: Whole
+    zeroshot_cosine: Share
 
 
 class ShiftConfig(_Section):
@@ -77,7 +79,8 @@ class ShiftConfig(_Section):
 
 class Config(_Section):
     encoder: Name
-    network: Literal["transformer", "cnn"]
+    network: Literal["transformer", "cnn", "clip", "joint"]
+    prompt: Annotated[str, Field(pattern=r"\{\}")]
     max_tokens: Annotated[Whole, Field(ge=3)]
     pooling: Literal["mean", "cls", "max"]
     precision: Precision
@@ -89,6 +92,10 @@ class Config(_Section):
     tuning: TuningConfig
     detectors: DetectorConfig
     shifts: ShiftConfig
+
+    @property
+    def of_images(self) -> bool:
+        return self.network in ("clip", "joint")
 
     @property
     def detector_settings(self) -> dict[str, Any]:

@@ -41,6 +41,10 @@ def compute(precision: Precision) -> Compute:
     return Compute("bfloat16", "cudnn" if ampere else None)
 
 
+def on_each(tree: T) -> dict[Any, T]:
+    return {device: jax.device_put(tree, device) for device in jax.local_devices()}
+
+
 def spread(work: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
     """`work(device, item)` for each item, in order, with several under way at once.
 

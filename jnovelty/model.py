@@ -5,18 +5,22 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from jnovelty.config import ConfigSource, TuneLayers
-from jnovelty.data.rows import as_inputs, as_rows, as_strings
+import numpy as np
+
+from jnovelty.config import ConfigSource, TuneLayers, load_config
+from jnovelty.data.classes import as_classes
+from jnovelty.data.images import as_images
+from jnovelty.data.rows import Inputs, as_inputs, as_rows, as_strings
 from jnovelty.errors import InputError
 from jnovelty.evaluation.evaluate import evaluate
-from jnovelty.loop import accommodate, describe, detect, discover, fitting
+from jnovelty.loop import accommodate, describe, detect, discover, fitting, vision
 from jnovelty.loop import train as training
 from jnovelty.loop.detect import Detections, Rule
 from jnovelty.loop.discover import Discovery
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import folder
 
-# Any column of strings, or a matrix with one precomputed embedding a row.
+# Any column of strings, a matrix with one precomputed embedding a row, or images.
 Texts: TypeAlias = Iterable[Any]
 Labels: TypeAlias = Iterable[Any]
 
@@ -61,7 +65,7 @@ class Model:
         that many texts do, the most novel. With `published_rule`, the method's own rule decides.
         `explain` adds each one's nearest training texts.
         """
-        inputs = as_inputs(texts)
+        inputs = self._inputs(texts)
         rule = Rule(false_alarm_rate, budget, published_rule)
         return detect.detect(self._parts, *self._detector(method), inputs, rule, explain)
 
@@ -80,7 +84,7 @@ class Model:
         `clusters` gives it.
         """
         request = discover.Request(method, clusters, all_texts, false_alarm_rate)
-        return discover.discover(self._parts, as_inputs(texts), request)[0]
+        return discover.discover(self._parts, self._inputs(texts), request)[0]
 
     def evaluate(
         self,
@@ -92,7 +96,7 @@ class Model:
         published_rule: bool = False,
     ) -> dict[str, Any]:
         """Open-set figures on labelled texts. A label that the model does not know is novel."""
-        rows = as_rows(texts, labels, "the test data")
+        rows = as_rows(self._inputs(texts), labels, "the test data")
         rule = Rule(false_alarm_rate, published=published_rule)
         return evaluate(self._parts, *self._detector(method), rows, rule).figures
 
@@ -110,7 +114,7 @@ class Model:
         `strategy` is instant, sampled, finetune or retrain. If the old classes would lose more
         accuracy than `max_drop` (0.02 is two points), raises `AccuracyDropError`.
         """
-        rows = as_rows(texts, labels, "the feedback")
+        rows = as_rows(self._inputs(texts), labels, "the feedback")
         return Model(accommodate.accommodate(self._parts, rows, strategy, tune_layers, max_drop))
 
     def forget(self, labels: Labels) -> "Model":
@@ -124,6 +128,13 @@ class Model:
         """
         folder.save(Path(path).expanduser(), self._parts, overwrite)
 
+    def _inputs(self, given: Texts) -> Inputs:
+        seeing = self._parts.vision
+        # `Discovery.feedback` gives images back as their vectors.
+        if seeing is None or (isinstance(given, np.ndarray) and given.ndim == 2):
+            return as_inputs(given)
+        return vision.embedded(seeing, self._parts.config, as_images(given))
+
     def _detector(self, method: str | None) -> tuple[str, Fitted]:
         name = self._parts.config.methods[0] if method is None else method
         if name not in self._fitted:
@@ -132,9 +143,10 @@ class Model:
 
 
 def train(
-    texts: Texts,
-    labels: Labels,
+    texts: Texts | None = None,
+    labels: Labels | None = None,
     *,
+    classes: Iterable[Any] | None = None,
     config: ConfigSource = "default",
     encoder: str | os.PathLike[str] | None = None,
     tune_layers: TuneLayers | None = None,
@@ -142,16 +154,24 @@ def train(
     validation: tuple[Texts, Labels] | None = None,
     seed: int | None = None,
 ) -> Model:
-    """Train on labelled texts, or on a matrix of precomputed embeddings.
+    """Train on labelled texts, images or precomputed embeddings, or else from `classes` alone.
 
-    `config` is a preset's name, a YAML file or a dict, and the other settings override it.
-    `validation` gives the texts and labels that set the threshold, in place of held-out rows.
+    `classes` is a list of names, or a dict of names and descriptions. `config` is a preset's name,
+    a YAML file or a dict, and the other settings override it. `validation` gives the texts and
+    labels that set the threshold, in place of held-out rows.
     """
-    rows = as_rows(texts, labels, "the training data")
+    if classes is not None and all(given is None for given in (texts, labels, methods, validation)):
+        rows = as_classes(classes)
+        settings = training.configure(rows, config, encoder, tune_layers, None, seed)
+        return Model(training.from_names(rows, settings))
+    if classes is not None or texts is None or labels is None:
+        raise InputError("give texts and labels, or else classes with no validation and no methods")
+    read = as_images if load_config(config or "default").of_images else as_inputs
+    rows = as_rows(texts, labels, "the training data", read)
     settings = training.configure(rows, config, encoder, tune_layers, methods, seed)
     if validation is not None and len(validation) != 2:
         raise InputError("validation must be a pair: (texts, labels)")
-    held_out = None if validation is None else as_rows(*validation, "the validation data")
+    held_out = None if validation is None else as_rows(*validation, "the validation data", read)
     return Model(training.train(rows, settings, held_out))
 
 

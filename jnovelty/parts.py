@@ -1,7 +1,7 @@
 """What a model is made of. `loop` computes these values, and `store` keeps them."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped, UInt64
@@ -9,7 +9,11 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt64
 from jnovelty.config import Config
 from jnovelty.detectors.base import State
 from jnovelty.encoders.bert import Weights
+from jnovelty.encoders.clip import Clip
+from jnovelty.encoders.convnet import ConvNet
 from jnovelty.encoders.encoder import Encoder
+
+Vision: TypeAlias = Clip | ConvNet
 
 
 class Memory(NamedTuple):
@@ -41,12 +45,13 @@ class Fitted(NamedTuple):
 class Parts:
     config: Config
     classes: tuple[str, ...]
-    encoder: Encoder | None  # None in a model made from vectors
+    encoder: Encoder | None  # None in a model made from vectors or images
     head: Weights
     memory: Memory
     detectors: dict[str, Fitted]
     own_validation: bool  # the user chose the held-out rows, so only those calibrate
     history: tuple[dict[str, Any], ...]  # one entry for each change, each with a unique "id"
+    vision: Vision | None = None  # makes the vectors of a model of images
 
     @property
     def identity(self) -> str:
@@ -55,6 +60,11 @@ class Parts:
     @property
     def from_sample(self) -> bool:
         return self.history[0]["sample"]
+
+    @property
+    def from_names(self) -> bool:
+        """Whether the rows that are not feedback are the classes' names, and no examples."""
+        return self.history[0].get("names", False)
 
     @property
     def original(self) -> Bool[np.ndarray, " classes"]:

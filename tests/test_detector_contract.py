@@ -9,7 +9,8 @@ from jnovelty.detectors import DETECTORS
 
 EVERY = pytest.mark.parametrize("method", DETECTORS)
 ON_ARRAYS = pytest.mark.parametrize(
-    "method", [name for name, detector in DETECTORS.items() if "texts" not in detector.needs]
+    "method",
+    [name for name, detector in DETECTORS.items() if {"texts", "names"}.isdisjoint(detector.needs)],
 )
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
 

@@ -16,6 +16,7 @@ from jnovelty.encoders import batching
 from jnovelty.encoders.encoder import embed, tokenize
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.training import head, step
+from jnovelty.training.losses import Tuned
 
 KERNELS = [
     pytest.param(Compute("bfloat16", "xla"), id="xla"),
@@ -70,11 +71,10 @@ def test_gradients_in_bfloat16(compute, checkpoint):
     ids, params = tokenize(encoder, TEXTS).ids, step.start(classifier, encoder.pretrained).params
     lengths = np.array(list(map(len, ids)), np.int32)
     batch = step.Batch(batching.one_a_row(ids, 192), lengths, np.arange(4), np.full(4, 0.25))
-    tuned = step.Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
-    gradient = jax.jit(jax.grad(step.loss), static_argnums=4)
+    tuned = Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
     full, half = (
-        jax.tree.leaves(gradient(params, classifier, batch, jax.random.key(0), own))
-        for own in (tuned, tuned._replace(compute=compute))
+        jax.tree.leaves(jax.jit(jax.grad(own))(params, classifier, batch, jax.random.key(0)))
+        for own in (tuned, replace(tuned, compute=compute))
     )
     for exact, rounded in zip(full, half, strict=True):
         assert rounded.dtype == np.float32

@@ -1,5 +1,7 @@
 """Our encoders against transformers' PyTorch ones."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from jnovelty.encoders import batching
 from jnovelty.encoders.encoder import embed, hidden_states, tokenize
 from jnovelty.encoders.pretrained import convert
 from jnovelty.training import head, step
+from jnovelty.training.losses import Tuned
 
 torch = pytest.importorskip("torch", reason="`make oracle` installs PyTorch")
 transformers = pytest.importorskip("transformers")
@@ -71,11 +74,11 @@ def test_gradients_of_a_padded_batch(recompute, fused):
     batch = step.Batch(
         batching.one_a_row(ids, 192), np.array([len(i) for i in ids]), labels, np.full(5, 0.2)
     )
-    tuned = step.Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
-    tuned = tuned._replace(recompute=recompute, compute=Compute(fused=fused))
+    tuned = Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
+    tuned = replace(tuned, recompute=recompute, compute=Compute(fused=fused))
     params = step.start(classifier, encoder.pretrained).params
-    gradient = jax.jit(jax.value_and_grad(step.loss), static_argnums=4)
-    value, found = gradient(params, classifier, batch, jax.random.key(0), tuned)
+    gradient = jax.jit(jax.value_and_grad(tuned))
+    value, found = gradient(params, classifier, batch, jax.random.key(0))
 
     assert value == pytest.approx(loss.item(), abs=1e-5)
     assert np.abs(expected["layer_0"]["qkv"]["kernel"]).max() > 1e-2

@@ -26,6 +26,7 @@ from jnovelty.commands.open_set import open_set
 from jnovelty.commands.split import split
 from jnovelty.commands.terminal import printable, say
 from jnovelty.commands.train import train
+from jnovelty.commands.zero_shot import zero_shot
 from jnovelty.errors import JnoveltyError, JnoveltyWarning
 
 
@@ -61,7 +62,7 @@ class _Commands(click.Group):
                 raise click.ClickException(printable(f"{place}{error.strerror or error}")) from None
 
 
-@click.group(commands=[novelty_task, open_set, discovery])
+@click.group(commands=[novelty_task, open_set, discovery, zero_shot])
 def benchmark() -> None:
     """Compare methods under a published protocol."""
 

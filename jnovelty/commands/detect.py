@@ -58,6 +58,8 @@ def detect(
         raise click.UsageError("Give DATA or --text, not both.")
     options.check_output(output, source)
     parts, _ = folder.load(path)
+    if texts and parts.vision:
+        raise click.UsageError("The model is of images. Give it a folder of them, and no --text.")
     if texts:
         given = enumerate(({source.text_column: text} for text in texts), 1)
         table = tables.table_of(source._replace(path="--text"), records.Opened(None, given, {}))
@@ -78,7 +80,7 @@ def detect(
         writers.write_table(output, *stream.as_records(table, results(), explain))
     elif sys.stdout.isatty():
         for chunk, found in results():
-            show_detections(chunk.inputs if parts.encoder else chunk.numbers, found)
+            show_detections(chunk.inputs if parts.encoder else _places(chunk), found)
     else:
         writers.json_lines(sys.stdout.buffer, *stream.as_records(table, results(), explain))
         sys.stdout.buffer.flush()
@@ -86,6 +88,11 @@ def detect(
         f"{method} flagged {flagged:,} of {counted(table.rows, 'row')} as novel."
         + (f" Wrote {output}." if output else "")
     )
+
+
+def _places(chunk: Chunk) -> list[object]:
+    """An image's path, or else the row's number."""
+    return [own.get("image", row) for row, own in zip(chunk.numbers, chunk.records, strict=True)]
 
 
 def show_detections(texts: Iterable[object], found: Detections) -> None:

@@ -11,7 +11,7 @@ import click
 
 from jnovelty.commands import options
 from jnovelty.commands.terminal import say, shortened, show_table
-from jnovelty.data.source import Source
+from jnovelty.data.source import Source, extension
 from jnovelty.errors import InputError, counted
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def discover(
     request = discovery.Request(method, clusters, everything, rate)
     discovery.check(parts, request)
     if report and not parts.encoder:
-        raise InputError("the model was trained on vectors, so a page would have no texts to show")
+        raise InputError("the model was not trained on texts, so a page would have none to show")
     table = options.read(source, "incoming", parts, labelled=False)
     check_size(table.source.name, table.rows, 0)
     options.check_output(output, source, table)
@@ -84,7 +84,11 @@ def discover(
     say(summary(found, everything))
     if output:
         learn = _accommodate(str(output), path, source.text_column)
-        naming = f" To name group 0: {learn} --name 0=LABEL" if found and parts.encoder else ""
+        naming = (
+            f" To name group 0: {learn} --name 0=LABEL"
+            if found and extension(source.path) != "npz"
+            else ""
+        )
         say(f"Wrote {output}.{naming}")
     if report:
         say(f"Wrote {report}." + " Open it in a browser to name the groups." * bool(found))

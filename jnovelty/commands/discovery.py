@@ -37,15 +37,7 @@ _POOLS = ("novel", "flagged", "long-tail")
     help="The novel test texts, the flagged ones, or novel classes of 5 to 300 texts with a fifth "
     "of known texts. Repeat it for more.  [default: all]",
 )
-@click.option(
-    "--known-ratio",
-    "ratio",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
-    default=0.5,
-    show_default=True,
-    metavar="R",
-    help="The share of the classes that are trained on.",
-)
+@options.known_ratio
 @options.seeds(5)
 @options.as_json
 @options.reading

@@ -34,6 +34,10 @@ def info(path: Path, as_json: bool) -> None:
     if encoder := facts["encoder"]:
         tuned = f"tuned: {', '.join(encoder['tuned'])}" if encoder["tuned"] else "frozen"
         show(f"Encoder:   {encoder['name']}, up to {encoder['max_tokens']} tokens, {tuned}")
+    elif network := facts["images"]:
+        show(
+            f"Encoder:   {facts['config']['encoder'] if network == 'clip' else network}, of images"
+        )
     else:
         show(f"Encoder:   none; it takes vectors of width {facts['width']}")
     calibrated = (
@@ -56,7 +60,7 @@ def info(path: Path, as_json: bool) -> None:
 
 def _change(entry: dict[str, Any]) -> str:
     if entry["action"] == "train":
-        return f"train on {counted(entry['rows'], 'row')}" + (
+        return f"train on {counted(entry['rows'], 'name' if entry.get('names') else 'row')}" + (
             " of the sample" if entry["sample"] else ""
         )
     if entry["action"] == "forget":

@@ -20,10 +20,11 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 DEFAULT_MODEL = "jnovelty-model"
-DATA = click.Path(exists=True, dir_okay=False, allow_dash=True)
+DATA = click.Path(exists=True, allow_dash=True)
 METHODS = (
     "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
-    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, odist, l2ac or random"
+    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, odist, l2ac, "
+    "zeroshot or random"
 )
 DISCOVERY_METHODS = "graph, pcn or kmeans"
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
@@ -59,12 +60,12 @@ config = click.option(
     default="default",
     show_default=True,
     metavar="NAME|FILE",
-    help="A preset (default, accurate, authorship, cnn, paper) or a YAML file.",
+    help="A preset (default, accurate, authorship, cnn, paper, clip, joint) or a YAML file.",
 )
 encoder = click.option(
     "--encoder",
     metavar="ID|DIR",
-    help="A BERT, RoBERTa or MPNet checkpoint, by hub name or folder.",
+    help="A BERT, RoBERTa, MPNet or CLIP checkpoint, by hub name or folder.",
 )
 
 
@@ -117,6 +118,17 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
 def report(purpose: str) -> Decorator:
     kind = click.Path(dir_okay=False, path_type=Path)
     return click.option("--report", type=kind, callback=_page, metavar="FILE.html", help=purpose)
+
+
+known_ratio = click.option(
+    "--known-ratio",
+    "ratio",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.5,
+    show_default=True,
+    metavar="R",
+    help="The share of the classes that are known.",
+)
 
 
 def seeds(count: int) -> Decorator:
@@ -207,6 +219,10 @@ def read(source: Source, part: Part, parts: Parts | None, labelled: bool = True)
     """The user's table or, for a model that was trained on the sample, a part of that."""
     from jnovelty.data import sample, tables
 
+    if source.path and parts and parts.vision:
+        from jnovelty.loop.vision import embedded_table
+
+        return embedded_table(parts, tables.read_table(source, labelled, of_images=True))
     if source.path:
         return tables.read_table(source, labelled)
     if parts and not parts.from_sample:

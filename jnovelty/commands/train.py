@@ -31,6 +31,12 @@ from jnovelty.errors import ModelError, counted
     metavar="FILE",
     help="Labelled texts that set the threshold, in place of held-out rows.",
 )
+@click.option(
+    "--classes",
+    type=options.DATA,
+    metavar="FILE",
+    help="In place of DATA: one class name a line, or a table with label and description.",
+)
 @click.option("--seed", type=int, metavar="N", help="For the held-out rows and the training.")
 @click.option(
     "--resume", is_flag=True, help="Go on from the last checkpoint of a run that was stopped."
@@ -46,19 +52,24 @@ def train(
     tune_layers: Any,
     methods: tuple[str, ...],
     validation: str | None,
+    classes: str | None,
     seed: int | None,
     resume: bool,
     overwrite: bool,
 ) -> None:
     """Train a model on labelled texts.
 
-    DATA is a table with a text and a label column, or an .npz of embeddings and labels. Without
-    it, the bundled sample is used.
+    DATA is a table with a text and a label column, or an .npz of embeddings and labels. With
+    --config clip or joint it is images: a sub-folder for each class, or an .npz. Without it, the
+    bundled sample is used.
     """
     from jnovelty import hosts
+    from jnovelty.config import load_config
     from jnovelty.data import tables
+    from jnovelty.data.classes import read as read_classes
     from jnovelty.loop import fitting
     from jnovelty.loop import train as training
+    from jnovelty.parts import Parts
     from jnovelty.store import folder
     from jnovelty.training.checkpoints import Checkpoints
 
@@ -67,24 +78,45 @@ def train(
         if resume and not overwrite and folder.holds_model(path):
             raise ModelError(f"{path} holds a finished model. To replace it, add --overwrite")
         folder.check_destination(path, overwrite)
-    rows = tables.rows_of(options.read(source, "training", None))
+    if classes and (source.path or validation or set(methods) - {"zeroshot"}):
+        raise click.UsageError(
+            "--classes goes without DATA, --validation and --method. Add examples with accommodate."
+        )
+    of_images = load_config(config).of_images
+
+    def other(name: str) -> Source:
+        return source._replace(
+            path=name, format=None if extension(name) in FORMATS else source.format
+        )
+
+    if classes:
+        rows = read_classes(other(classes))
+    elif not of_images:
+        rows = tables.rows_of(options.read(source, "training", None))
+    elif source.path:
+        rows = tables.rows_of(tables.read_table(source, labelled=True, of_images=True))
+    else:
+        raise click.UsageError("Name a folder or .npz of images: the sample is of texts.")
     settings = training.configure(rows, config, encoder, tune_layers, methods or None, seed)
     held_out = None
     if validation:
-        kind = None if extension(validation) in FORMATS else source.format
-        table = tables.read_table(source._replace(path=validation, format=kind), labelled=True)
-        held_out = tables.rows_of(table)
+        held_out = tables.rows_of(tables.read_table(other(validation), True, of_images))
+
+    def trained() -> Parts:
+        if classes:
+            return training.from_names(rows, settings)
+        return training.train(rows, settings, held_out, saver, from_sample=not source.path)
 
     saver = Checkpoints(checkpoints, resume)
     if not hosts.is_leader():
-        training.train(rows, settings, held_out, saver)
+        trained()
         return
     with folder.writing(path):
         folder.check_destination(path, overwrite)  # another writer may have got there first
         if resume and not saver.existing():
             say("There is no checkpoint, so training starts from the beginning.")
         say(f"Training on {counted(len(rows.labels), 'row')} of {rows.source}.")
-        parts = training.train(rows, settings, held_out, saver, from_sample=not source.path)
+        parts = trained()
         folder.commit(path, parts)
         shutil.rmtree(checkpoints, ignore_errors=True)
 
@@ -94,6 +126,8 @@ def train(
         f"and {counted(len(labels), 'row')} to {path}."
     )
     fitted = parts.detectors[method]
+    if parts.from_names:
+        show("With no examples it has no calibrated false-alarm rate: zeroshot's own rule decides.")
     if fitted.calibration.size:
         accuracy = (fitted.nearest == labels)[fitting.calibrating(parts, method)].mean()
         show(

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
 
@@ -118,8 +118,10 @@ def as_inputs(values: Any) -> Inputs:
     return as_strings(values, "texts")
 
 
-def as_rows(inputs: Any, labels: Iterable[object], source: str) -> Rows:
-    checked, spelled = as_inputs(inputs), as_strings(labels, "labels")
+def as_rows(
+    inputs: Any, labels: Iterable[object], source: str, read: Callable[[Any], Inputs] = as_inputs
+) -> Rows:
+    checked, spelled = read(inputs), as_strings(labels, "labels")
     if len(checked) != len(spelled):
         raise InputError(
             f"{source} has {counted(len(checked), 'row')} but {counted(len(spelled), 'label')}"

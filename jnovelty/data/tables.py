@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Shaped
 
-from jnovelty.data import binary_formats, text_formats
+from jnovelty.data import binary_formats, images, text_formats
 from jnovelty.data.records import Opened, Record
 from jnovelty.data.rows import Inputs, Rows, as_strings, as_vectors, check_size, spell
 from jnovelty.data.source import FORMATS, Source, extension, format_of
@@ -19,6 +19,7 @@ from jnovelty.data.spool import CHUNK_ROWS, Spool, chunked
 from jnovelty.errors import InputError, listing
 
 _BINARY = {"parquet": binary_formats.open_parquet, "xlsx": binary_formats.open_excel}
+_FOR_IMAGES = "Images need a model that was trained with --config clip or joint"
 
 
 class Chunk(NamedTuple):
@@ -36,9 +37,18 @@ class Table(NamedTuple):
     chunks: Iterable[Chunk]  # can be gone through more than once
 
 
-def read_table(source: Source, labelled: bool = False) -> Table:
+def read_table(source: Source, labelled: bool = False, of_images: bool = False) -> Table:
+    """`of_images` makes the inputs images: a folder's, an array's, or the paths in a column."""
+    if of_images and source.text_column == "text":
+        source = source._replace(text_column=images.COLUMN)
+    if source.path != "-" and Path(source.path).is_dir():
+        if not of_images:
+            raise InputError(f"{source.name} is a folder. Name a file. {_FOR_IMAGES}")
+        return table_of(
+            source._replace(text_column=images.COLUMN), images.open_folder(source), labelled
+        )
     if format_of(source) == "npz":
-        return _vectors(source, labelled)
+        return _arrays(source, labelled, "images" if of_images else "embeddings")
     with open_table(source) as opened:
         return table_of(source, opened, labelled)
 
@@ -158,19 +168,19 @@ def _cell(source: Source, number: int, record: Record, name: str) -> str:
         raise source.problem(number, f"column {name!r}: {error}") from None
 
 
-def _vectors(source: Source, labelled: bool) -> Table:
-    """`embeddings`, with `labels` and any other array of one value a row as columns."""
+def _arrays(source: Source, labelled: bool, kind: str) -> Table:
+    """`embeddings` or `images`, with `labels` and any other array of one value a row as columns."""
     with binary_formats.open_arrays(source) as (shapes, read):
-        for name in ("embeddings", "labels") if labelled else ("embeddings",):
+        for name in (kind, "labels") if labelled else (kind,):
             if name not in shapes:
+                fix = _FOR_IMAGES if name == "embeddings" and "images" in shapes else "Add it"
                 raise InputError(
-                    f"{source.name} has no array {name!r}, only {listing(shapes)}. Add it"
+                    f"{source.name} has no array {name!r}, only {listing(shapes)}. {fix}"
                 )
-        if len(shapes["embeddings"]) != 2:
-            raise InputError(
-                f"{source.name}: embeddings need shape (rows, width), not {shapes['embeddings']}"
-            )
-        count = shapes["embeddings"][0]
+        if len(shapes[kind]) not in ((2,) if kind == "embeddings" else (3, 4)):
+            axes = "rows, width" if kind == "embeddings" else "rows, height, width[, channels]"
+            raise InputError(f"{source.name}: {kind} need shape ({axes}), not {shapes[kind]}")
+        count = shapes[kind][0]
         if labelled and shapes["labels"] != (count,):
             raise InputError(
                 f"{source.name}: labels must have shape ({count},), not {shapes['labels']}"
@@ -190,9 +200,12 @@ def _vectors(source: Source, labelled: bool) -> Table:
             records = [
                 dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
             ]
-            vectors = as_vectors(read("embeddings", rows), f"{source.name}: embeddings", start)
+            if kind == "images":
+                inputs = images.as_images(read(kind, rows))
+            else:
+                inputs = as_vectors(read(kind, rows), f"{source.name}: embeddings", start)
             labels = as_strings(read("labels", rows), f"{source.name}: labels") if labelled else ()
-            return Chunk(numbers, records, vectors, list(labels))
+            return Chunk(numbers, records, inputs, list(labels))
 
         chunks = Spool(map(chunk, range(0, count, CHUNK_ROWS)))
     return Table(source, list(dict.fromkeys(["row", *arrays])), {}, count, chunks)

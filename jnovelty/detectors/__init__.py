@@ -20,6 +20,7 @@ from jnovelty.detectors import (
     openmax,
     placeholder,
     sparse_kernel,
+    zeroshot,
 )
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, in_blocks
 from jnovelty.errors import InputError
@@ -43,6 +44,7 @@ DETECTORS = {
     "adb": adb.ADB,
     "odist": adb.ODIST,
     "l2ac": l2ac.L2AC,
+    "zeroshot": zeroshot.ZEROSHOT,
     "random": logits.RANDOM,
 }
 # The forms that some take in a model whose config asks for n-grams, or else for tokens.
@@ -62,13 +64,15 @@ def find(method: str, features: Features | None = None) -> Detector:
         return WITH_NGRAMS[method]
     detector = DETECTORS[method] if features.tokens is None else WITH_TOKENS[method]
     for need in detector.needs:
-        if getattr(features, need) is None:
+        if getattr(features, need, ()) is None:
             raise InputError(f"the method {method!r} needs {need}, and none were given")
     return detector
 
 
 def fit(method: str, examples: Examples, config: DetectorConfig, seed: int) -> State:
     detector = find(method, examples.features)
+    if "names" in detector.needs and examples.names is None:
+        raise InputError(f"the method {method!r} needs class names, and a model that can read them")
     return jax.device_put(detector.fit(examples, config, jax.random.key(seed)))
 
 

@@ -43,11 +43,20 @@ class Examples(NamedTuple):
     groups: UInt64[np.ndarray, " rows"]  # equal for duplicates
     classes: int
     shifted: Float[np.ndarray, "others width"] | None = None  # embedded texts of no class
+    names: "Names | None" = None
 
     def take(self, which: Any) -> "Examples":
         return self._replace(
             features=self.features.take(which), labels=self.labels[which], groups=self.groups[which]
         )
+
+
+class Names(NamedTuple):
+    """What `zeroshot` is fitted on. The first two are unit vectors."""
+
+    seen: Float[np.ndarray, "classes width"]
+    words: Float[np.ndarray, "words width"]  # from which each input gets its candidate labels
+    feedback: Examples
 
 
 @dataclass(frozen=True)
@@ -103,7 +112,7 @@ def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any, most: 
     """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
     count = len(jax.tree.leaves(rows)[0])
     size = _FEW if count <= _FEW else min(most, _MANY) if count < most else most
-    states = {device: jax.device_put(state, device) for device in jax.local_devices()}
+    states = devices.on_each(state)
 
     def work(device: Any, start: int) -> Any:
         whole = start + size <= count

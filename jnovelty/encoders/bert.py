@@ -1,4 +1,4 @@
-"""The two kinds of block of BERT, RoBERTa and MPNet, as NNX modules and as pure functions.
+"""The blocks of BERT, RoBERTa, MPNet and CLIP, as NNX modules and as pure functions.
 
 A row of tokens may hold several texts. `segments` gives each token's text (-1 for padding), and
 a token attends only within its own.
@@ -37,6 +37,9 @@ class Architecture:
     heads: int
     epsilon: float
     relative: bool = False  # MPNet: attention also has a bias for each distance
+    norm_first: bool = False  # CLIP: a norm comes before each half of a layer, and not after it
+    quick_gelu: bool = False
+    causal: bool = False  # a token attends only to those before it
 
     @property
     def blocks(self) -> tuple[str, ...]:
@@ -111,32 +114,40 @@ class Layer(nnx.Module):
         self.precision = "highest" if compute == FULL else None
         linear = partial(nnx.Linear, dtype=compute.dtype, precision=self.precision, rngs=rngs)
         head_width = shape.width // shape.heads
-        suits = not shape.relative and head_width % 8 == 0 and head_width <= 128
-        self.heads, self.fused = shape.heads, compute.fused if suits else None
+        suits = not (shape.relative or shape.causal) and head_width % 8 == 0 and head_width <= 128
+        self.shape, self.fused = shape, compute.fused if suits else None
         self.qkv = linear(shape.width, 3 * shape.width)
         self.mix = linear(shape.width, shape.width)
         self.attention_norm = _norm(shape, rngs)
         self.up = linear(shape.width, shape.inner)
         self.down = linear(shape.inner, shape.width)
         self.output_norm = _norm(shape, rngs)
-        self.relative = shape.relative
         if shape.relative:
             self.distance_bias = nnx.Param(jnp.zeros((shape.heads, DISTANCE_BUCKETS)))
 
     def __call__(
         self, x: Float[Array, "rows tokens width"], layout: Layout, dropout: Dropout | None
     ) -> Float[Array, "rows tokens width"]:
+        def attention(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
+            qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.shape.heads, -1)
+            fused = self.fused and x.shape[1] >= _FUSED_TOKENS
+            attended = (
+                self.attend_fused(qkv, layout) if fused else self.attend(qkv, layout, dropout)
+            )
+            return drop(self.mix(attended.reshape(flat.shape)), dropout, 1)
+
+        def dense(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
+            inner = self.up(flat).astype(flat.dtype)
+            if self.shape.quick_gelu:
+                inner *= jax.nn.sigmoid(1.702 * inner)
+            else:  # exact. jax.nn.gelu goes through erfc, which is slower on a CPU
+                inner = 0.5 * inner * (1 + jax.lax.erf(inner * 0.5**0.5))
+            return drop(self.down(inner), dropout, 2)
+
         flat = x.reshape(-1, x.shape[-1])
-        qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.heads, -1)
-        if self.fused and x.shape[1] >= _FUSED_TOKENS:
-            attended = self.attend_fused(qkv, layout).reshape(flat.shape)
-        else:
-            attended = self.attend(qkv, layout, dropout).reshape(flat.shape)
-        flat = self.attention_norm(flat + drop(self.mix(attended), dropout, 1))
-        inner = self.up(flat).astype(flat.dtype)
-        # Exact GELU. jax.nn.gelu goes through erfc, which is slower on a CPU.
-        inner = 0.5 * inner * (1 + jax.lax.erf(inner * 0.5**0.5))
-        return self.output_norm(flat + drop(self.down(inner), dropout, 2)).reshape(x.shape)
+        for half, norm in ((attention, self.attention_norm), (dense, self.output_norm)):
+            flat = flat + half(norm(flat)) if self.shape.norm_first else norm(flat + half(flat))
+        return flat.reshape(x.shape)
 
     def attend(
         self,
@@ -145,7 +156,8 @@ class Layer(nnx.Module):
         dropout: Dropout | None,
     ) -> Float[Array, "rows tokens heads each"]:
         product = partial(jnp.einsum, precision=self.precision, preferred_element_type=jnp.float32)
-        tokens, mask = qkv.shape[1], jnp.where(_together(layout.segments), 0.0, -1e30)
+        tokens, together = qkv.shape[1], _together(layout.segments)
+        mask = jnp.where(jnp.tril(together) if self.shape.causal else together, 0.0, -1e30)
 
         def heads(
             qkv: list[Float[Array, "rows *heads tokens each"]],
@@ -161,7 +173,7 @@ class Layer(nnx.Module):
             attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
             return attended / shares.sum(axis=-1, keepdims=True)
 
-        bias = self.distance_bias[...] if self.relative else None
+        bias = self.distance_bias[...] if self.shape.relative else None
         if on_cpu() and tokens >= _BY_HEAD_TOKENS and layout.lengths is None:
             by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
             return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
@@ -199,7 +211,7 @@ def pool(
         segments = jnp.where(layout.positions == 0, segments, -1)
     reduce = jax.ops.segment_max if pooling == "max" else jax.ops.segment_sum
     pooled = reduce(hidden.reshape(segments.size, -1), segments.ravel(), texts)
-    return _unit(jnp.where(jnp.isneginf(pooled), 0, pooled))
+    return unit(jnp.where(jnp.isneginf(pooled), 0, pooled))
 
 
 def pool_rows(
@@ -208,9 +220,9 @@ def pool_rows(
     """As `pool`, with one text a row. Its gradient needs no scatter."""
     real = layout.segments[..., None] >= 0
     if pooling == "max":
-        return _unit(jnp.max(hidden, axis=1, where=real, initial=-1e9))
-    return _unit(hidden[:, 0] if pooling == "cls" else jnp.sum(hidden, axis=1, where=real))
+        return unit(jnp.max(hidden, axis=1, where=real, initial=-1e9))
+    return unit(hidden[:, 0] if pooling == "cls" else jnp.sum(hidden, axis=1, where=real))
 
 
-def _unit(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
+def unit(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
     return x * jax.lax.rsqrt(jnp.maximum(jnp.sum(x**2, axis=1, keepdims=True), 1e-12))

@@ -25,7 +25,7 @@ Shape: TypeAlias = bert.Architecture | cnn.Architecture
 _CHARACTERS_PER_TOKEN = 128
 _TOKENIZE_AT_ONCE = 1024
 
-_apply_block = jax.jit(
+apply_block = jax.jit(
     lambda shape, compute, *inputs: shape.apply(*inputs, compute=compute), static_argnums=(0, 1)
 )
 _pool = jax.jit(bert.pool, static_argnums=(2, 3))
@@ -47,8 +47,7 @@ class Encoder:
     @cached_property
     def weights(self) -> dict[Any, Weights]:
         """By device."""
-        weights = self.pretrained | self.tuned
-        return {device: jax.device_put(weights, device) for device in jax.local_devices()}
+        return devices.on_each(self.pretrained | self.tuned)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -116,7 +115,7 @@ def _run(
     def work(device: Any, plan: batching.Plan) -> list[tuple[int, np.ndarray]]:
         x, layout = jax.device_put(batching.assemble(plan, sequences), device)
         for block in blocks:  # all layers share one compiled function for each batch shape
-            x = _apply_block(encoder.shape, compute, weights[device][block], x, layout)
+            x = apply_block(encoder.shape, compute, weights[device][block], x, layout)
         return list(zip(plan.members, read(x, layout, len(plan.members)), strict=True))
 
     size = batching.CPU_TOKENS if devices.on_cpu() else batching.ACCELERATOR_TOKENS

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,7 +21,14 @@ from jnovelty.errors import InputError
 
 Tensors: TypeAlias = dict[str, Float[np.ndarray, "..."]]
 
-_FILES = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.txt", "special_tokens*"]
+_FILES = [
+    "config.json",
+    "model.safetensors",
+    "tokenizer*.json",
+    "vocab.txt",
+    "special_tokens*",
+    "*processor_config.json",
+]
 # The first of each is what a config without the key means.
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
     "model_type": ("bert", "roberta", "mpnet"),
@@ -51,12 +59,11 @@ def load_encoder(source: str, max_tokens: int, pooling: Pooling) -> Encoder:
 
 
 def load_checkpoint(source: str, max_tokens: int, pooling: Pooling) -> Checkpoint:
-    local = Path(source).expanduser()
-    folder = local if local.is_dir() else _download(source)
+    folder = folder_of(source)
     try:
-        config = json.loads(_existing(folder, "config.json").read_bytes())
+        config = json.loads(existing(folder, "config.json").read_bytes())
         shape = _architecture(config)
-        tensors = load_file(_existing(folder, "model.safetensors"))
+        tensors = load_file(existing(folder, "model.safetensors"))
         weights = convert(tensors, shape, _unused_positions(config))
         tokenizer = _tokenizer(folder, shape, _family(config) == "bert")
     except (ValueError, SafetensorError) as error:
@@ -66,7 +73,7 @@ def load_checkpoint(source: str, max_tokens: int, pooling: Pooling) -> Checkpoin
         tokenizer_json=tokenizer.to_str(),
         max_tokens=min(max_tokens, shape.positions),
         pooling=pooling,
-        revision=None if folder == local else folder.name,
+        revision=None if folder == Path(source).expanduser() else folder.name,
         pretrained=weights,
         tuned={},
     )
@@ -83,7 +90,9 @@ def file_digests(source: str) -> list[str]:
     return digests
 
 
-def _download(name: str) -> Path:
+def folder_of(name: str) -> Path:
+    if (local := Path(name).expanduser()).is_dir():
+        return local
     from huggingface_hub import snapshot_download
 
     try:
@@ -96,7 +105,7 @@ def _download(name: str) -> Path:
         ) from None
 
 
-def _existing(folder: Path, name: str) -> Path:
+def existing(folder: Path, name: str) -> Path:
     if not (folder / name).is_file():
         raise ValueError(
             f"it has no {name}. Save the model and its tokenizer with transformers' save_pretrained"
@@ -139,7 +148,7 @@ def _tokenizer(folder: Path, shape: Architecture, is_bert: bool) -> Tokenizer:
     if (folder / "tokenizer.json").is_file():
         tokenizer = Tokenizer.from_buffer((folder / "tokenizer.json").read_bytes())
     else:
-        _existing(folder, "vocab.txt" if is_bert else "tokenizer.json")
+        existing(folder, "vocab.txt" if is_bert else "tokenizer.json")
         os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found"
         from transformers import BertTokenizer  # takes seconds, so only older checkpoints pay
 
@@ -158,28 +167,37 @@ def _bert_name(name: str) -> str:
     return re.sub(r"^(bert|roberta|mpnet)\.", "", name)
 
 
-def convert(tensors: Tensors, shape: Architecture, unused: int = 0) -> Weights:
-    """Our weights from transformers' tensors. Poolers and task heads are left out."""
-    named = {_bert_name(name): tensor for name, tensor in tensors.items()}
-    width, inner = shape.width, shape.inner
+class Named(NamedTuple):
+    """A checkpoint's tensors, taken out with their shapes checked."""
 
-    def take(name: str, *expected: int) -> Float[np.ndarray, "..."]:
-        if name not in named:
+    tensors: Tensors
+
+    def take(self, name: str, *expected: int) -> Float[np.ndarray, "..."]:
+        if (tensor := self.tensors.get(name)) is None:
             raise ValueError(f"the weight {name} is missing from model.safetensors")
-        if named[name].shape[-len(expected) :] != expected:
+        if tensor.shape[-len(expected) :] != expected:
             raise ValueError(
-                f"the weight {name} has shape {named[name].shape}, "
-                f"but config.json asks for {expected}"
+                f"the weight {name} has shape {tensor.shape}, but config.json asks for {expected}"
             )
-        return named[name].astype(np.float32, copy=False)
+        return tensor.astype(np.float32, copy=False)
 
-    def linear(names: list[str], inputs: int, outputs: int) -> Weights:
-        kernel = np.concatenate([take(f"{name}.weight", outputs, inputs) for name in names])
-        bias = np.concatenate([take(f"{name}.bias", outputs) for name in names])
+    def linear(self, names: list[str], inputs: int, outputs: int) -> Weights:
+        kernel = np.concatenate([self.take(f"{name}.weight", outputs, inputs) for name in names])
+        bias = np.concatenate([self.take(f"{name}.bias", outputs) for name in names])
         return {"kernel": np.ascontiguousarray(kernel.T), "bias": bias}
 
-    def norm(name: str) -> Weights:
-        return {"scale": take(f"{name}.weight", width), "bias": take(f"{name}.bias", width)}
+    def norm(self, name: str, width: int) -> Weights:
+        return {
+            "scale": self.take(f"{name}.weight", width),
+            "bias": self.take(f"{name}.bias", width),
+        }
+
+
+def convert(tensors: Tensors, shape: Architecture, unused: int = 0) -> Weights:
+    """Our weights from transformers' tensors. Poolers and task heads are left out."""
+    named = Named({_bert_name(name): tensor for name, tensor in tensors.items()})
+    width, inner = shape.width, shape.inner
+    take, linear, norm = named.take, named.linear, partial(named.norm, width=width)
 
     def table(name: str, *rows: int) -> Float[np.ndarray, "rows width"]:
         return take(f"embeddings.{name}_embeddings.weight", *rows, width)

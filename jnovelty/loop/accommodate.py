@@ -98,7 +98,7 @@ def _configured(
     if parts.encoder:
         check_tuning(parts.encoder.shape, config.tune_layers)
     elif tune_layers:
-        raise InputError("the model was trained on vectors, so it has no encoder layers to tune")
+        raise InputError("the model was not trained on texts, so it has no encoder layers to tune")
     return replace(parts, config=config)
 
 

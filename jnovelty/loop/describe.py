@@ -29,6 +29,7 @@ def describe(parts: Parts) -> dict[str, Any]:
             "max_tokens": encoder.max_tokens,
             "tuned": [block for block in encoder.shape.blocks if block in encoder.tuned],
         },
+        "images": parts.config.network if parts.vision else None,
         "methods": list(parts.config.methods),
         "calibration_rows": {
             name: len(parts.detectors[name].calibration) for name in parts.config.methods

@@ -13,6 +13,7 @@ from jnovelty.detectors.base import Examples, Features
 from jnovelty.encoders.encoder import embed, token_sets
 from jnovelty.encoders.ngrams import ngrams
 from jnovelty.errors import listing, warn
+from jnovelty.loop.names import names_of
 from jnovelty.loop.shifted import shifted_ids
 from jnovelty.parts import Fitted, Memory, Parts
 from jnovelty.training import head
@@ -48,7 +49,9 @@ def examples(parts: Parts, method: str, shifted: Shifted | None = None) -> Examp
     known = features(parts, method, memory.texts, memory.embeddings, memory.groups)
     if shifted is None and parts.encoder and method in detectors.WITH_SHIFTS:
         shifted = embed(parts.encoder, shifted_ids(parts, ~memory.held_out))
-    return Examples(known, memory.labels, memory.groups, len(parts.classes), shifted)
+    found = Examples(known, memory.labels, memory.groups, len(parts.classes), shifted)
+    named = "names" in detectors.find(method).needs
+    return found._replace(names=names_of(parts, found)) if named else found
 
 
 def fit_detector(parts: Parts, method: str, shifted: Shifted | None = None) -> Fitted:
@@ -80,7 +83,8 @@ def _warn_of_uncovered(parts: Parts, method: str, rows: Int[np.ndarray, " known"
     labels = parts.memory.labels[~parts.memory.added]
     uncovered = labels[~np.isin(labels, parts.memory.labels[rows])]
     if not rows.size:
-        warn(f"{method} has no calibration texts, so it can flag only by a budget")
+        if not detectors.find(method).published:  # else `detect` says that it uses that rule
+            warn(f"{method} has no calibration texts, so it can flag only by a budget")
     elif uncovered.size:
         names = [parts.classes[label] for label in np.unique(uncovered)]
         warn(
@@ -93,7 +97,7 @@ def _warn_of_uncovered(parts: Parts, method: str, rows: Int[np.ndarray, " known"
 def _may_leave_out(parts: Parts, method: str) -> bool:
     # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
     tuned = parts.encoder and parts.encoder.tuned
-    return not (tuned or parts.own_validation or _reads_ngrams(parts, method))
+    return not (tuned or parts.own_validation or parts.from_names or _reads_ngrams(parts, method))
 
 
 def calibrating(parts: Parts, method: str) -> Int[np.ndarray, " known"]:

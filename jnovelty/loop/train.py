@@ -13,10 +13,12 @@ from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
 from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
 from jnovelty.encoders import cnn
+from jnovelty.encoders.clip import Clip
+from jnovelty.encoders.clip_checkpoint import load_clip
 from jnovelty.encoders.encoder import Encoder, check_tuning
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.errors import InputError, listing
-from jnovelty.loop import fitting, learning
+from jnovelty.loop import fitting, learning, names, vision
 from jnovelty.parts import Parts
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Run
@@ -39,13 +41,16 @@ def configure(
         methods=methods,
         seed=seed,
     )
+    texts = are_texts(rows.inputs) and not config.of_images
+    held = f"{rows.source} holds {'images' if config.of_images else 'vectors'}"
     for method in config.methods:
-        if "texts" in detectors.find(method).needs and not are_texts(rows.inputs):
-            raise InputError(f"{rows.source} holds vectors, and the method {method!r} needs texts")
-    if not are_texts(rows.inputs) and (name or config.tune_layers):
-        raise InputError(f"{rows.source} holds vectors, so there is no encoder to choose or tune")
-    if not are_texts(rows.inputs) and config.detectors.ngrams:
-        raise InputError(f"{rows.source} holds vectors, and this config needs texts for n-grams")
+        needs = detectors.find(method).needs
+        if not texts and ("texts" in needs or ("names" in needs and config.network != "clip")):
+            raise InputError(f"{held}, and the method {method!r} needs texts")
+    if not texts and (config.tune_layers or (name and config.network != "clip")):
+        raise InputError(f"{held}, so there is no encoder to choose or tune")
+    if not texts and config.detectors.ngrams:
+        raise InputError(f"{held}, and this config needs texts for n-grams")
     return config
 
 
@@ -57,16 +62,49 @@ def train(
     from_sample: bool = False,
 ) -> Parts:
     """With `checkpoints`, fine-tuning saves its progress as it goes."""
+    seeing = None
+    if config.of_images:
+        seeing, rows, validation = vision.prepared(rows, validation, config)
     rows = learnable(rows)
     _check_classes(rows)
     if validation is not None:
         validation = _of_known_classes(validation, rows)
     parts = untrained(rows, config, validation, encoder_for(rows, config), from_sample)
+    parts = replace(parts, vision=seeing)
     hosts.check_same(digest := _digest(parts))
     saver = checkpoints.of_run(digest) if checkpoints and hosts.is_leader() else checkpoints
     if not config.tune_layers:
         parts = replace(parts, memory=learning.encoded(parts.encoder, parts.memory))
     return fitting.refitted(learning.trained_afresh(parts, Run(saver)))
+
+
+def from_names(rows: Rows, config: Config) -> Parts:
+    """A model whose only rows are its classes' phrases."""
+    rows, reader = learnable(rows), reader_for(config)
+    _check_classes(rows)
+    config = config.model_copy(update={"methods": ("zeroshot",)})
+    encoder, seeing = (None, reader) if isinstance(reader, Clip) else (reader, None)
+    vectors, classes = names.embedded(reader, config, list(rows.inputs)), tuple(sorted(rows.labels))
+    memory = learning.remember(
+        rows if encoder else rows._replace(inputs=vectors), classes, encoder, config
+    )
+    memory = memory._replace(texts=rows.inputs, embeddings=vectors)
+    created = learning.event("train", rows=len(classes), sample=False, names=True)
+    parts = Parts(config, classes, encoder, {}, memory, {}, False, (created,), seeing)
+    return fitting.refitted(learning.with_new_head(parts))
+
+
+def reader_for(config: Config) -> Encoder | Clip:
+    """What embeds the class names."""
+    if (
+        config.network not in ("transformer", "clip")
+        or config.tune_layers
+        or config.detectors.ngrams
+    ):
+        raise InputError(
+            "class names alone need a frozen encoder, as in the default and clip presets"
+        )
+    return load_clip(config.encoder) if config.network == "clip" else _text_encoder(config)
 
 
 def _check_classes(rows: Rows) -> None:
@@ -79,8 +117,14 @@ def _check_classes(rows: Rows) -> None:
 
 
 def encoder_for(rows: Rows, config: Config) -> Encoder | None:
-    if not are_texts(rows.inputs):
-        return None
+    return _text_encoder(config) if are_texts(rows.inputs) else None
+
+
+def _text_encoder(config: Config) -> Encoder:
+    if config.of_images:
+        raise InputError(
+            f"the network {config.network} is for images, which this command cannot use"
+        )
     encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
     encoder = replace(encoder, precision=config.precision)
     if config.network == "cnn":

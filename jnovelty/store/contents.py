@@ -18,9 +18,11 @@ from jnovelty.config import Config, load_config
 from jnovelty.detectors import DETECTORS
 from jnovelty.encoders import bert, cnn
 from jnovelty.encoders.bert import Weights
+from jnovelty.encoders.clip import Clip, Shape
+from jnovelty.encoders.convnet import ConvNet
 from jnovelty.encoders.encoder import Encoder
 from jnovelty.errors import InputError, ModelError
-from jnovelty.parts import Fitted, Memory, Parts
+from jnovelty.parts import Fitted, Memory, Parts, Vision
 from jnovelty.store import checksums
 
 FORMAT = 1
@@ -39,6 +41,9 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
     trees = {"head": parts.head} | (
         {"pretrained": encoder.pretrained, "tuned": encoder.tuned} if encoder else {}
     )
+    if parts.vision:
+        trees["vision"] = parts.vision.weights
+    clip = parts.vision if isinstance(parts.vision, Clip) else None
     manifest = {
         "written_by": jnovelty.__version__,
         "config": parts.config.model_dump(mode="json"),
@@ -46,6 +51,7 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
         "own_validation": parts.own_validation,
         "history": parts.history,
         "weights": {name: _write_weights(tree, weights) for name, tree in trees.items() if tree},
+        "clip": clip and asdict(clip.shape),
         "encoder": encoder
         and {
             "kind": next(
@@ -63,8 +69,8 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
     (version / "texts.json").write_text(
         json.dumps(parts.memory.texts.tolist(), ensure_ascii=False), "utf-8"
     )
-    if encoder:
-        (version / "tokenizer.json").write_text(encoder.tokenizer_json, "utf-8")
+    if reader := encoder or clip:
+        (version / "tokenizer.json").write_text(reader.tokenizer_json, "utf-8")
     _write_arrays(
         version / "memory.npz", {k: v for k, v in parts.memory._asdict().items() if k != "texts"}
     )
@@ -95,6 +101,9 @@ def read(version: Path, weights: Path) -> Parts:
         detectors={name: read_fitted(version / f"detector-{name}.npz") for name in config.methods},
         own_validation=manifest["own_validation"],
         history=tuple(manifest["history"]),
+        vision=_read_vision(manifest.get("clip"), version, trees["vision"])
+        if config.of_images
+        else None,
     )
 
 
@@ -125,6 +134,13 @@ def _read_encoder(
         tuned=trees.get("tuned", {}),
         precision=config.precision,
     )
+
+
+def _read_vision(clip: dict[str, Any] | None, version: Path, weights: Weights) -> Vision:
+    if clip is None:
+        return ConvNet(weights)
+    towers: dict[str, Any] = {name: bert.Architecture(**clip[name]) for name in ("image", "text")}
+    return Clip(Shape(**clip | towers), (version / "tokenizer.json").read_text("utf-8"), weights)
 
 
 def _whole(folder: Path) -> Path:

@@ -18,7 +18,8 @@ from jnovelty.encoders.bert import Weights
 from jnovelty.errors import InputError
 from jnovelty.training import placeholders, step
 from jnovelty.training.checkpoints import Checkpoints
-from jnovelty.training.step import Batch, Rates, TrainState, Tuned
+from jnovelty.training.losses import Tuned, of_head
+from jnovelty.training.step import Batch, Loss, Rates, TrainState
 
 _WARM_UP = 0.1
 # Texts are sorted by length within this many batches: little padding, and still well mixed.
@@ -43,7 +44,7 @@ def fit_head(
 ) -> Weights:
     task = Task(lambda rows, _: embeddings[rows], np.ones(len(labels), np.int32), labels)
     rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
-    return head | _run(None, head, {}, task, config.head, rates, config.seed, None)["head"]
+    return head | run(of_head, head, {}, task, config.head, rates, config.seed, None)["head"]
 
 
 def fit_tuned(
@@ -66,7 +67,7 @@ def fit_tuned(
     if tuned.objective == "placeholder":  # they shape the encoder, and are then dropped
         rng = np.random.default_rng(config.seed)
         start["dummies"] = placeholders.untrained(tuned.shape.width, rng)
-    params = _run(tuned, start, blocks, task, schedule, rates, config.seed, checkpoints)
+    params = run(tuned, start, blocks, task, schedule, rates, config.seed, checkpoints)
     params["head"].pop("dummies", None)
     return head | params["head"], params["encoder"]
 
@@ -114,8 +115,8 @@ def _ramp(number: int, total: int) -> float:
     return min((number + 1) / (_WARM_UP * total), (total - number) / ((1 - _WARM_UP) * total), 1.0)
 
 
-def _run(
-    tuned: Tuned | None,
+def run(
+    objective: Loss,
     head: Weights,
     blocks: Weights,
     task: Task,
@@ -140,7 +141,7 @@ def _run(
         for number in range(done, total):
             ramp = _ramp(number, total)
             rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
-            state, awaited = step.take_step(tuned, state, head, batch, rates, (seed, number))
+            state, awaited = step.take_step(objective, state, head, batch, rates, (seed, number))
             if number + 1 < total:
                 batch = next(batches)  # while the devices work
             loss = float(awaited)

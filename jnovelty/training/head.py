@@ -33,6 +33,13 @@ def for_tuning(width: int, classes: int) -> Weights:
     return _untrained(_scaling(np.zeros(width), width**0.5), classes)
 
 
+def for_codes(width: int, classes: int) -> Weights:
+    """An untrained one-vs-rest head for standardised vectors. Each output starts at its prior."""
+    return _untrained(_scaling(np.zeros(width), 1), classes) | {
+        "bias": np.full(classes, -np.log(classes - 1), np.float32)
+    }
+
+
 def _untrained(scaling: Weights, classes: int) -> Weights:
     # Zeros, so that nothing depends on the order or names of the classes.
     kernel = np.zeros((len(scaling["centre"]), classes), np.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,26 +11,10 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
-from jnovelty.config import Objective
-from jnovelty.devices import FULL, Compute
-from jnovelty.encoders import bert
-from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
-from jnovelty.encoders.encoder import Shape
-from jnovelty.training import head, placeholders
+from jnovelty.encoders.bert import Weights
+from jnovelty.training import head
 
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(eps=1e-6))
-
-
-class Tuned(NamedTuple):
-    """The part of an encoder that is trained."""
-
-    shape: Shape
-    blocks: tuple[str, ...]
-    pooling: Pooling
-    dropout: float
-    objective: Objective = "plain"
-    compute: Compute = FULL
-    recompute: bool = False
 
 
 class Batch(NamedTuple):
@@ -43,6 +27,10 @@ class Batch(NamedTuple):
     lengths: Int[Any, " rows"]
     labels: Int[Any, " rows"]
     shares: Float[Any, " rows"]  # of the loss; 0 for a filler row
+
+
+# Of the parameters, the head's fixed part, a batch and a key. It is compiled once for equal ones.
+Loss: TypeAlias = Callable[[Weights, Weights, Batch, PRNGKeyArray], Float[Array, ""]]
 
 
 class Rates(NamedTuple):
@@ -69,79 +57,14 @@ def replicated(state: TrainState) -> TrainState:
     return jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
 
 
-def loss(
-    params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned | None
-) -> Float[Array, ""]:
-    classifier = fixed | params["head"]
-    if tuned and tuned.objective == "placeholder":
-        return _placeholder_loss(params["encoder"], classifier, batch, key, tuned)
-    x = batch.inputs
-    if tuned:
-        x = _through(params["encoder"], x, batch.lengths, key, tuned, slice(None))
-    logits = head.logits(classifier, x)
-    if tuned and tuned.objective == "sigmoid":
-        losses = head.one_vs_rest_losses(logits, batch.labels)
-    else:
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
-    return jnp.sum(losses * batch.shares)
-
-
-def _placeholder_loss(
-    weights: Weights, classifier: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
-) -> Float[Array, ""]:
-    """Manifold mixup: pairs of rows are also mixed, two thirds of the way up the tuned blocks."""
-    middle, rows = 2 * len(tuned.blocks) // 3, len(batch.labels)
-    first, second = slice(0, rows - 1, 2), slice(1, rows, 2)
-    x = _through(weights, batch.inputs, batch.lengths, key, tuned, slice(middle))
-    x = jnp.where(jnp.arange(x.shape[1])[:, None] < batch.lengths[:, None, None], x, 0)
-    own = jax.random.fold_in(key, len(tuned.blocks) + 1)
-    share = jax.random.beta(own, placeholders.CONCENTRATION, placeholders.CONCENTRATION)
-    x = jnp.concatenate([x, share * x[first] + (1 - share) * x[second]])
-    lengths = jnp.append(batch.lengths, jnp.maximum(batch.lengths[first], batch.lengths[second]))
-    x = _through(weights, x, lengths, key, tuned, slice(middle, None))
-
-    logits = head.logits(classifier, x)
-    dummy = placeholders.best_dummy(classifier["dummies"], head.standardised(classifier, x))
-    known = placeholders.known_losses(logits[:rows], dummy[:rows], batch.labels)
-    pairs = batch.labels[first], batch.labels[second]
-    mixed = placeholders.mixture_losses(logits[rows:], dummy[rows:], pairs)
-    return jnp.sum(known * batch.shares) + 2 * jnp.sum(mixed * batch.shares[second])
-
-
-def _through(
-    weights: Weights,
-    x: Shaped[Array, "rows tokens ..."],
-    lengths: Int[Array, " rows"],
-    key: PRNGKeyArray,
-    tuned: Tuned,
-    blocks: slice,
-) -> Float[Array, "rows ... width"]:
-    """Some of the tuned blocks. A slice that is open at the top ends in the pooled embeddings."""
-
-    seeds = jax.random.bits(key, (len(tuned.blocks) + 1, 3))
-
-    def dropout(index: int) -> Dropout | None:
-        return Dropout(tuned.dropout, seeds[index]) if tuned.dropout else None
-
-    rows, positions = jnp.indices(x.shape[:2])
-    real = positions < lengths[:, None]
-    layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0), lengths)
-    for index, name in list(enumerate(tuned.blocks))[blocks]:
-        block = partial(tuned.shape.apply, dropout=dropout(index), compute=tuned.compute)
-        x = (jax.checkpoint(block) if tuned.recompute else block)(weights[name], x, layout)
-    if blocks.stop is not None:
-        return x
-    return bert.drop(bert.pool_rows(x, layout, tuned.pooling), dropout(len(tuned.blocks)), 0)
-
-
 def _accumulated(
-    params: Weights, fixed: Weights, passes: Batch, key: PRNGKeyArray, tuned: Tuned | None
+    params: Weights, fixed: Weights, passes: Batch, key: PRNGKeyArray, loss: Loss
 ) -> tuple[Float[Array, ""], Weights]:
     """The loss and its gradient, summed over the passes. Memory holds one pass at a time."""
 
     def one(at: int | Int[Array, ""]) -> tuple[Float[Array, ""], Weights]:
         batch = Batch(*(field[at] for field in passes))
-        return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, at), tuned)
+        return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, at))
 
     if len(passes.labels) == 1:
         return one(0)
@@ -152,13 +75,13 @@ def _accumulated(
 
 
 @lru_cache(maxsize=8)
-def _compiled(tuned: Tuned | None) -> Callable[..., tuple[TrainState, Float[Array, ""]]]:
+def _compiled(loss: Loss) -> Callable[..., tuple[TrainState, Float[Array, ""]]]:
     def step(
         state: TrainState, fixed: Weights, batch: Batch, rates: Rates, seed: Int[Array, "2"]
     ) -> tuple[TrainState, Float[Array, ""]]:
         key = jax.random.fold_in(jax.random.key(seed[0]), seed[1])
         key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
-        value, gradients = _accumulated(state.params, fixed, batch, key, tuned)
+        value, gradients = _accumulated(state.params, fixed, batch, key, loss)
         # The shares sum to 1 over all devices, so sums are the whole batch's loss and gradient.
         if jax.device_count() > 1:  # with one, XLA would still copy every gradient
             value, gradients = jax.lax.psum((value, gradients), "devices")
@@ -183,7 +106,7 @@ def _descend(
 
 
 def take_step(
-    tuned: Tuned | None,
+    loss: Loss,
     state: TrainState,
     fixed: Weights,
     batch: Batch,
@@ -194,4 +117,4 @@ def take_step(
 
     `seed` is the run's, and the step's number.
     """
-    return _compiled(tuned)(state, fixed, batch, rates, np.array(seed, np.uint32))
+    return _compiled(loss)(state, fixed, batch, rates, np.array(seed, np.uint32))

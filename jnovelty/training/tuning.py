@@ -16,7 +16,7 @@ from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.encoder import Encoder, Sequences, embed, hidden_states, split_blocks
 from jnovelty.training import fit
 from jnovelty.training.checkpoints import Checkpoints
-from jnovelty.training.step import Tuned
+from jnovelty.training.losses import Tuned
 
 
 class Frozen:

@@ -49,7 +49,7 @@ class DataSet(NamedTuple):
         }
 
 
-def check_names(sets: Sequence[DataSet]) -> None:
+def check_names(sets: Sequence[Any]) -> None:
     names = [data.name for data in sets]
     if len(set(names)) < len(names):
         raise InputError(f"the data sets must have different names, not {listing(names)}")

@@ -1,0 +1,135 @@
+"""CLIP's two towers, on the layer that BERT uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from tokenizers import Tokenizer
+
+from jnovelty import devices, progress
+from jnovelty.encoders import batching
+from jnovelty.encoders.bert import Architecture, Layout, Weights, unit
+from jnovelty.encoders.encoder import apply_block
+from jnovelty.errors import InputError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+_TEXTS_AT_ONCE = 32
+_MOST_RESIZED_PIXELS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Shape:
+    image: Architecture
+    text: Architecture
+    patch: int
+    shortest_edge: int
+    crop: int
+    mean: Sequence[float]
+    deviation: Sequence[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    shape: Shape
+    tokenizer_json: str
+    weights: Weights  # "image" and "text", each with its blocks and "top"
+
+    @cached_property
+    def placed(self) -> dict[Any, Weights]:
+        return devices.on_each(self.weights)
+
+    @cached_property
+    def tokenizer(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.tokenizer_json)
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(self.shape.text.positions)
+        return tokenizer
+
+    def pixels(self, image: "Image") -> Float[np.ndarray, "crop crop 3"]:
+        """Resized by its shorter side, cropped at the centre and standardised."""
+        from PIL.Image import Resampling
+
+        shape = self.shape
+        width, height = (shape.shortest_edge * side // min(image.size) for side in image.size)
+        if width * height > _MOST_RESIZED_PIXELS:
+            raise InputError(f"an image of {image.width} by {image.height} is too narrow. Crop it")
+        left, top = (width - shape.crop) // 2, (height - shape.crop) // 2
+        resized = image.resize((width, height), Resampling.BICUBIC)
+        cropped = np.asarray(resized.crop((left, top, left + shape.crop, top + shape.crop)))
+        return ((cropped / 255 - shape.mean) / shape.deviation).astype(np.float32)
+
+    def embed(
+        self, device: Any, pixels: Float[np.ndarray, "rows crop crop 3"], compute: devices.Compute
+    ) -> Float[Array, "rows width"]:
+        weights, tower = self.placed[device]["image"], self.shape.image
+        x = _patches(weights["embeddings"], pixels, self.shape.patch, tower.epsilon)
+        return _tower(tower, weights, x, np.zeros(len(pixels), np.int32), compute)
+
+
+def _norm(weights: Weights, x: Float[Array, "*shape"], epsilon: float) -> Float[Array, "*shape"]:
+    standard = jax.nn.standardize(x, variance=x.var(axis=-1, keepdims=True), epsilon=epsilon)
+    return standard * weights["scale"] + weights["bias"]
+
+
+@partial(jax.jit, static_argnums=(2, 3))
+def _patches(
+    weights: Weights, pixels: Float[Array, "rows crop crop 3"], patch: int, epsilon: float
+) -> Float[Array, "rows tokens width"]:
+    """The class token, and then a token for each patch."""
+    rows, side = len(pixels), pixels.shape[1] // patch
+    grid = pixels[:, : side * patch, : side * patch].reshape(rows, side, patch, side, patch, 3)
+    x = jnp.einsum("ryhxwc,dchw->ryxd", grid, weights["patches"], precision="highest")
+    first = jnp.broadcast_to(weights["class"], (rows, 1, x.shape[-1]))
+    x = jnp.concatenate([first, x.reshape(rows, side * side, -1)], axis=1)
+    return _norm(weights["norm"], x + weights["positions"], epsilon)
+
+
+@jax.jit
+def _top(
+    weights: Weights, x: Float[Array, "rows tokens inner"], at: Int[Array, " rows"], epsilon: float
+) -> Float[Array, "rows width"]:
+    pooled = _norm(weights["norm"], x[jnp.arange(len(x)), at], epsilon)
+    return unit(jnp.matmul(pooled, weights["projection"].T, precision="highest"))
+
+
+def _tower(
+    shape: Architecture,
+    weights: Weights,
+    x: Float[Any, "rows tokens inner"],
+    at: Int[np.ndarray, " rows"],
+    compute: devices.Compute,
+) -> Float[Array, "rows width"]:
+    """The embeddings, read at one token of each row."""
+    layout = Layout(*np.indices(x.shape[:2], np.int32))
+    for block in shape.blocks[1:]:
+        x = apply_block(shape, compute, weights[block], x, layout)
+    return _top(weights["top"], x, at, shape.epsilon)
+
+
+def embed_texts(model: Clip, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
+    """Padding needs no mask: a token sees only those before it, and the last real one is read."""
+    ids = [np.array(own.ids) for own in model.tokenizer.encode_batch_fast(texts)]
+    tables, tower = model.weights["text"]["embeddings"], model.shape.text
+
+    def work(device: Any, start: int) -> Float[np.ndarray, "some width"]:
+        own = ids[start : start + _TEXTS_AT_ONCE]
+        filled = own + own[:1] * (_TEXTS_AT_ONCE - len(own))
+        lengths = np.array(list(map(len, filled)), np.int32)
+        width = min(batching.bucket(int(lengths.max())), tower.positions)
+        x = tables["words"][batching.one_a_row(filled, width)] + tables["positions"][:width]
+        found = _tower(tower, model.placed[device]["text"], x, lengths - 1, devices.FULL)
+        return np.asarray(found)[: len(own)]
+
+    parts = [np.empty((0, len(model.weights["text"]["top"]["projection"])), np.float32)]
+    with progress.bar("encoding", len(ids), "text") as bar:
+        for part in devices.spread(work, range(0, len(ids), _TEXTS_AT_ONCE)):
+            parts.append(part)
+            bar.update(len(part))
+    return np.concatenate(parts)

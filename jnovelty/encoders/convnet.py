@@ -1,0 +1,79 @@
+"""The joint discovery model's encoder and decoder (Shu, Xu and Liu, 2018)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jnovelty import devices
+from jnovelty.encoders.bert import Weights
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SIDE, WIDTH = 28, 128
+_GRID = SIDE // 4, SIDE // 4, 32  # after the two blocks
+_SHAPES = {
+    "encoder": {"first": (5, 5, 1, 16), "second": (5, 5, 16, 32), "code": (7 * 7 * 32, WIDTH)},
+    "decoder": {"grid": (WIDTH, 7 * 7 * 32), "first": (3, 3, 32, 32), "second": (3, 3, 8, 4)},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ConvNet:
+    weights: Weights  # "encoder", "decoder" and, once trained, the heads "classes" and "pairs"
+
+    @cached_property
+    def placed(self) -> dict[Any, Weights]:
+        return devices.on_each(self.weights["encoder"])
+
+    def pixels(self, image: "Image") -> Float[np.ndarray, "side side 1"]:
+        return np.asarray(image.convert("L").resize((SIDE, SIDE)), np.float32)[..., None] / 255
+
+    def embed(
+        self, device: Any, pixels: Float[np.ndarray, "rows side side 1"], compute: devices.Compute
+    ) -> Float[Array, "rows width"]:
+        return _encode(self.placed[device], pixels)
+
+
+def untrained(rng: np.random.Generator) -> ConvNet:
+    def layer(shape: tuple[int, ...]) -> Weights:
+        kernel = rng.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype(np.float32)
+        return {"kernel": kernel, "bias": np.zeros(shape[-1], np.float32)}
+
+    return ConvNet({part: {k: layer(v) for k, v in own.items()} for part, own in _SHAPES.items()})
+
+
+def _convolved(weights: Weights, x: Float[Array, "n h w c"]) -> Float[Array, "n h w filters"]:
+    """As one product with shifted copies, whose gradient XLA runs far faster on a CPU."""
+    size, side = len(weights["kernel"]), x.shape[1]
+    padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
+    shifts = [padded[:, y : y + side, z : z + side] for y in range(size) for z in range(size)]
+    kernel = weights["kernel"].reshape(-1, len(weights["bias"]))
+    return jnp.concatenate(shifts, axis=-1) @ kernel + weights["bias"]
+
+
+def encode(weights: Weights, x: Float[Array, "rows side side 1"]) -> Float[Array, "rows width"]:
+    """Each coordinate is of about unit size."""
+    for block in ("first", "second"):
+        x, half = jax.nn.relu(_convolved(weights[block], x)), x.shape[1] // 2
+        x = x.reshape(len(x), half, 2, half, 2, -1).max(axis=(2, 4))
+    return jax.nn.standardize(
+        x.reshape(len(x), -1) @ weights["code"]["kernel"] + weights["code"]["bias"]
+    )
+
+
+_encode = jax.jit(encode)
+
+
+def decode(weights: Weights, codes: Float[Array, "rows width"]) -> Float[Array, "rows side side 1"]:
+    x = (codes @ weights["grid"]["kernel"] + weights["grid"]["bias"]).reshape(-1, *_GRID)
+    for block in ("first", "second"):  # each doubles the side, with four filters to a pixel
+        x, side = _convolved(weights[block], jax.nn.relu(x)), x.shape[1]
+        x = x.reshape(len(x), side, side, 2, 2, -1).swapaxes(2, 3)
+        x = x.reshape(len(x), 2 * side, 2 * side, -1)
+    return x

@@ -1,0 +1,82 @@
+"""Models of images. Those become vectors on the way in, which is all that the loop sees."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jnovelty import devices, progress
+from jnovelty.config import Config
+from jnovelty.data import images, splits
+from jnovelty.data.images import Images
+from jnovelty.data.rows import Inputs, Rows, fingerprints, labelled
+from jnovelty.data.spool import Spool
+from jnovelty.data.tables import Table
+from jnovelty.encoders.clip_checkpoint import load_clip
+from jnovelty.encoders.convnet import ConvNet
+from jnovelty.errors import InputError
+from jnovelty.parts import Parts, Vision
+from jnovelty.training import joint
+
+# Always as many, so that an image's vector does not depend on its batch, and copies are found.
+_AT_ONCE = 8
+
+
+def embedded(vision: Vision, config: Config, given: Images) -> Inputs:
+    compute = devices.compute(config.precision)
+
+    def work(device: Any, start: int) -> Float[np.ndarray, "some width"]:
+        own = [vision.pixels(images.opened(item)) for item in given[start : start + _AT_ONCE]]
+        filled = np.stack(own + own[:1] * (_AT_ONCE - len(own)))
+        return np.asarray(vision.embed(device, filled, compute))[: len(own)]
+
+    parts = []
+    with progress.bar("encoding", len(given), "image") as bar:
+        for part in devices.spread(work, range(0, len(given), _AT_ONCE)):
+            parts.append(part)
+            bar.update(len(part))
+    return np.concatenate(parts) if parts else np.empty((0, 0), np.float32)
+
+
+def embedded_table(parts: Parts, table: Table) -> Table:
+    assert parts.vision
+    vision, config = parts.vision, parts.config
+    chunks = (c._replace(inputs=embedded(vision, config, c.inputs)) for c in table.chunks)
+    return table._replace(chunks=Spool(chunks))
+
+
+def prepared(
+    rows: Rows, validation: Rows | None, config: Config
+) -> tuple[Vision, Rows, Rows | None]:
+    """The encoder for these images, and the training and validation rows as vectors."""
+    vision: Vision
+    if config.network == "clip":
+        vision, rows = load_clip(config.encoder), labelled(rows)
+    else:
+        vision, rows, validation = _joint(rows, validation, config)
+    rows = rows._replace(inputs=embedded(vision, config, rows.inputs))
+    if validation is not None:
+        validation = validation._replace(inputs=embedded(vision, config, validation.inputs))
+    return vision, rows, validation
+
+
+def _joint(rows: Rows, validation: Rows | None, config: Config) -> tuple[ConvNet, Rows, Rows]:
+    """Rows with no label serve the autoencoder. The validation rows are cut off first."""
+    pixels = np.stack([ConvNet({}).pixels(images.opened(item)) for item in rows.inputs])
+    order = np.argsort(groups := fingerprints(pixels), kind="stable")
+    rows, pixels, groups = rows.take(order), pixels[order], groups[order]
+    named = np.array([bool(label.strip()) for label in rows.labels])
+    classes, labels = np.unique(rows.labels[named], return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(f"{rows.source}: give images of two classes or more, in sub-folders")
+    held = np.zeros(len(named), bool)
+    if validation is None:
+        chosen = splits.hold_out(labels, groups[named], config.holdout, config.seed)
+        if not chosen.any():
+            raise InputError(f"{rows.source}: no image can be held out. Give 3 of a class or more")
+        held = np.isin(groups, groups[named][chosen])
+        validation = rows.take(held & named)
+    network = joint.trained(
+        pixels[named & ~held], labels[~held[named]].astype(np.int32), pixels[~named & ~held], config
+    )
+    return network, rows.take(named & ~held), validation

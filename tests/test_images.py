@@ -1,0 +1,182 @@
+"""Models of images: CLIP against transformers', and the joint discovery model."""
+
+import json
+import string
+from pathlib import Path
+
+import numpy as np
+import pytest
+import toy
+import yaml
+from helpers import detected, python, refused, reported, run
+from PIL import Image
+
+import jnovelty
+from jnovelty.config import load_config
+from jnovelty.data import images
+from jnovelty.encoders import clip, convnet
+from jnovelty.encoders.clip_checkpoint import load_clip
+from jnovelty.loop import vision
+from jnovelty.training import pairs
+
+COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250), "grey": (99, 99, 99)}
+
+
+def painted(name, seed, size=(40, 50)):
+    noise = np.random.default_rng(seed).normal(0, 20, (*size, 3))
+    return np.clip(COLOURS[name] + noise, 0, 255).astype(np.uint8)
+
+
+def paint(folder, names, each, seed=0):
+    for name in names:
+        Path(folder, name).mkdir(parents=True)
+        for at in range(each):
+            Image.fromarray(painted(name, seed + at)).save(Path(folder, name, f"{at}.PNG"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def peer(tmp_path_factory):
+    """A small random CLIP of transformers', its tokenizer and preprocessor, and their folder."""
+    torch = pytest.importorskip("torch", reason="`make oracle` installs PyTorch")
+    import transformers
+
+    letters = [letter + end for end in ("", "</w>") for letter in string.ascii_lowercase]
+    words = [*letters, "ca", "cat</w>", "<|startoftext|>", "<|endoftext|>"]
+    tokenizer = transformers.CLIPTokenizer(
+        vocab={word: at for at, word in enumerate(words)}, merges=[("c", "a"), ("ca", "t</w>")]
+    )
+    tower = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2}
+    tower["num_attention_heads"] = 4
+    ends = {"bos_token_id": len(words) - 2, "eos_token_id": len(words) - 1}
+    config = transformers.CLIPConfig(
+        text_config=tower | ends | {"vocab_size": len(words), "hidden_act": "gelu"},
+        vision_config=tower | {"image_size": 24, "patch_size": 8},
+        projection_dim=16,
+    )
+    torch.manual_seed(0)
+    network = transformers.CLIPModel(config).eval().requires_grad_(False)
+    for parameter in network.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)  # or all biases and norms would be alike
+    sizes = {"size": {"shortest_edge": 27}, "crop_size": {"height": 24, "width": 24}}
+    processor = transformers.CLIPImageProcessorPil(**sizes)
+    folder = tmp_path_factory.mktemp("clip")
+    for part in (network, tokenizer, processor):
+        part.save_pretrained(folder)
+    return network, tokenizer, processor, str(folder)
+
+
+@pytest.fixture
+def settings(peer):
+    values = load_config("clip", encoder=peer[3], head=toy.QUICK["head"]).model_dump(mode="json")
+    Path("clip.yaml").write_text(yaml.safe_dump(values))
+    return values
+
+
+def test_both_towers_and_the_preprocessing_against_transformers(peer, settings):
+    network, tokenizer, processor, folder = peer
+    rng, sizes = np.random.default_rng(0), [(40, 61, 3), (90, 33, 3), (9, 9, 3), (27, 28)]
+    pictures = [Image.fromarray(rng.integers(0, 256, size, np.uint8)) for size in sizes]
+    texts = ["A photo of a CAT", "cat", "long " * 40, *["dog"] * 32]
+    pixels = processor(pictures, return_tensors="pt")
+    tokens = tokenizer(texts, padding=True, truncation=True, max_length=77, return_tensors="pt")
+    expected, model = network(**pixels, **tokens), load_clip(folder)
+    own = [model.pixels(images.opened(picture)) for picture in pictures]
+    np.testing.assert_allclose(own, pixels["pixel_values"].permute(0, 2, 3, 1), atol=1e-5, rtol=0)
+    found = vision.embedded(model, load_config(settings, precision="float32"), pictures)
+    np.testing.assert_allclose(found, expected.image_embeds, atol=1e-5, rtol=0)
+    found = clip.embed_texts(model, texts)
+    np.testing.assert_allclose(found, expected.text_embeds, atol=1e-5, rtol=0)
+
+
+def test_the_loop_on_folders(settings):
+    paint("old", ["red", "green"], 15)
+    for junk in (".DS_Store", "red/._0.PNG", "notes.txt"):
+        Path("old", junk).write_text("junk")
+    assert "left out 1 file" in run("train", "old", "--config", "clip.yaml").stderr
+    found = detected(paint("incoming", ["red", "blue"], 6, seed=50))
+    assert found[0]["image"] == str(Path("incoming/blue/0.PNG"))
+    assert all(row["novel"] for row in found[:6])
+    assert {row["nearest"] for row in found[6:]} == {"red"}
+    run("discover", "incoming", "--all", "--clusters", 2, "--output", "groups.jsonl")
+    blue = json.loads(Path("groups.jsonl").read_text().splitlines()[0])["cluster"]
+    assert reported("accommodate", "groups.jsonl", "--name", f"{blue}=blue")["rows"] == 6
+    arrays, labels = zip(*((painted(y, 99), y) for y in COLOURS), strict=True)
+    np.savez("test", images=arrays, labels=labels)
+    assert reported("evaluate", "test.npz")["closed_set_accuracy"] == 1
+    scores = jnovelty.load("jnovelty-model").detect(arrays).score
+    np.testing.assert_allclose([row["score"] for row in detected("test.npz")], scores)
+    assert "of images" in run("info").stdout
+    assert "no --text" in refused("detect", "--text", "red")
+    Path("incoming/red/3.PNG").write_text("cut short")
+    assert "3.PNG" in refused("detect", "incoming")
+
+
+def test_names_alone_then_examples(settings):
+    model = jnovelty.train(classes=["red", "green"], config=settings)
+    assert len(model._parts.detectors["zeroshot"].state["words"]) == 1  # cat
+    model.accommodate([painted("blue", at) for at in range(20)], ["blue"] * 20).save("model")
+    found = jnovelty.load("model").detect([painted("blue", at) for at in range(50, 60)])
+    assert np.mean(found.prediction == "blue") >= 0.7
+
+
+def test_the_benchmark_knows_cifar_10(settings):
+    names = "airplane automobile bird cat deer dog frog horse ship truck"
+    np.savez("cifar", images=[painted("red", at) for at in range(10)], labels=names.split())
+    results = reported("benchmark", "zero-shot", "cifar.npz", "--config", "clip.yaml")
+    known = results["data"]["cifar.npz"]["known"]
+    assert set(names.split()) - set(known["0"]) == {"deer", "dog", "frog", "ship"}
+    assert set(names.split()) - set(known["4"]) == {"airplane", "bird", "horse", "truck"}
+    assert len(results["runs"]) == 10
+
+
+def test_an_image_as_people_save_it():
+    grey = np.random.default_rng(0).integers(0, 256, (5, 8), np.uint8)
+    Image.fromarray(grey.astype(np.uint16) * 257).save("deep.png")
+    turned, exif = Image.fromarray(np.rot90(grey)), Image.Exif()
+    exif[0x0112] = 6
+    turned.save("phone.png", exif=exif)
+    ink = np.stack([0 * grey] * 3 + [255 - grey], axis=-1)
+    for item in ("deep.png", Path("phone.png"), grey[..., None], ink):
+        np.testing.assert_array_equal(np.asarray(images.opened(item))[..., 0], grey)
+    with pytest.raises(jnovelty.InputError, match="must be uint8"):
+        images.opened(grey / 255)
+
+
+def test_images_and_texts_do_not_mix(saved, checkpoint):
+    paint("photos", ["red", "green"], 3)
+    np.savez("photos", images=[painted("red", 0)], labels=["red"])
+    for command in (("train", "--model", "new"), ("detect",)):
+        for data in ("photos", "photos.npz"):
+            assert "--config clip or joint" in refused(*command, data)
+    train = "train", "--model", "new", "--config", "clip"
+    assert "must be 'clip'" in refused(*train, "photos", "--encoder", checkpoint)
+    assert "no column 'image'" in refused(*train, "old.csv")
+    code = "import jnovelty, sys; jnovelty.load('jnovelty-model'); print('PIL' in sys.modules)"
+    assert python("-c", code).strip() == "False"
+
+
+def bars(classes, each, seed=0):
+    """Class c has a bar at the c-th height."""
+    labels = np.repeat(list(classes), each)
+    drawn = np.random.default_rng(seed).integers(0, 60, (len(labels), 28, 28), np.uint8)
+    drawn[np.arange(28) // 4 == labels[:, None]] = 255
+    return drawn, labels
+
+
+def test_the_joint_model_trains_all_three_heads():
+    drawn, labels = bars(range(5), 20)
+    tuning = {"epochs": 1, "min_steps": 120, "batch_size": 16}
+    config = load_config("joint", tuning=tuning).model_dump()
+    jnovelty.train(drawn, np.where(labels < 4, labels, None), config=config).save("model")
+    model, (test, truth) = jnovelty.load("model"), bars(range(5), 10, seed=1)
+    assert model.info()["calibration_rows"] == {"doc": 8}
+    assert model.evaluate(test, truth)["closed_set_accuracy"] == 1
+    weights, x = model._parts.vision.weights, model._inputs(test)
+    assert (np.argmax(x @ weights["classes"]["kernel"], axis=1) == truth)[:40].all()
+    pair = weights["pairs"]
+    same = pairs.logits(pair, (x[:40] @ pair["first"])[:, None], x[:40] @ pair["second"]) > 0
+    np.testing.assert_array_equal(same, truth[:40, None] == truth[:40])
+    # The last class had no label, and is drawn back all the same.
+    errors = np.abs(convnet.decode(weights["decoder"], x)[..., 0] - test / 255)
+    assert errors[40:].mean() < 0.1
