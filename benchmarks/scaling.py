@@ -1,11 +1,8 @@
-"""How `train` and `detect` grow from 20,000 rows to 200,000, and what landmarks cost `kernel`.
-
-The encoder is one random layer of MiniLM's width. That is the harder case: encoding is linear in
-the rows, and a whole encoder would hide how the rest grows.
-"""
+"""Large tables and long texts: python benchmarks/scaling.py growth|landmarks|memory"""
 
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,11 +11,15 @@ from common import cli, known_classes, table
 from workload import random_checkpoint, random_texts
 
 import jnovelty
+from jnovelty.config import load_config
 from jnovelty.data.writers import write_table
 from jnovelty.detectors import kernel
+from jnovelty.encoders.pretrained import load_encoder
+from jnovelty.training import fit, head, step, tuning
 
 
 def growth() -> None:
+    """On one random layer of MiniLM's width: a whole encoder would hide how the rest grows."""
     encoder = random_checkpoint(Path("encoder"), 1, 384, 12)
     for rows in (20_000, 200_000):
         records = ({"text": t, "label": y} for t, y in zip(*random_texts(rows), strict=True))
@@ -40,8 +41,29 @@ def landmarks() -> None:
         print(json.dumps({"form": form} | {k: figures[k] for k in ("auroc", "macro_f1")}))
 
 
+def memory() -> None:
+    """What XLA plans for a step of the `paper` preset on this device. Nothing is run."""
+    encoder = load_encoder(random_checkpoint(Path("base"), 12, 768, 12), 512, "cls")
+    classifier, ids = head.for_tuning(768, 100), [np.zeros(512, np.int32)] * 32
+    state = step.start(classifier, encoder.pretrained)
+    for changes in ({"pass_tokens": 32 * 512}, {}, {"recompute": True}):
+        config = load_config(load_config("paper").model_dump(), tuning=changes)
+        task = tuning.task_of(tuning.Frozen(encoder, config), ids, np.arange(32), config)
+        tuned = tuning.part_to_tune(encoder, encoder.shape.blocks, config.tuning)
+        given = (
+            fit.dealt(task, np.arange(32), 32),
+            step.Rates(1.0, 1.0, 0.0),
+            np.zeros(2, np.uint32),
+        )
+        plan = step.compiled(tuned).lower(state, classifier, *given).compile().memory_analysis()
+        size = plan.argument_size_in_bytes + plan.temp_size_in_bytes
+        print(json.dumps(changes | {"gb": size / 1e9}), flush=True)
+
+
 if __name__ == "__main__":
+    parts = {part.__name__: part for part in (growth, landmarks, memory)}
+    if len(sys.argv) != 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        growth()
-        landmarks()
+        parts[sys.argv[1]]()

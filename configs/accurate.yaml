@@ -1,4 +1,4 @@
-# A larger frozen encoder: about six times as slow as the default one, and a 438 MB download.
+# A larger frozen encoder: eight times the arithmetic of the default one, and a 438 MB download.
 encoder: sentence-transformers/all-mpnet-base-v2
 
 detectors:

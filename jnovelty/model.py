@@ -131,7 +131,9 @@ class Model:
     def _inputs(self, given: Texts) -> Inputs:
         seeing = self._parts.vision
         # `Discovery.feedback` gives images back as their vectors.
-        if seeing is None or (isinstance(given, np.ndarray) and given.ndim == 2):
+        if seeing is None or (
+            isinstance(given, np.ndarray) and given.ndim == 2 and given.dtype == "f4"
+        ):
             return as_inputs(given)
         return vision.embedded(seeing, self._parts.config, as_images(given))
 

@@ -1,7 +1,10 @@
+import json
+import re
+import shlex
 from pathlib import Path
 
 import pytest
-from helpers import MINILM, blocks, from_hub
+from helpers import MINILM, blocks, from_hub, run
 
 from jnovelty.config import load_config
 
@@ -20,3 +23,25 @@ def test_the_example_config_is_valid():
     [text] = blocks("configuration.md", "yaml")
     Path("my.yaml").write_text(text)
     assert load_config("my.yaml").tuning.epochs == 3
+
+
+def test_the_tutorial():
+    from_hub(MINILM)
+    Path("classes.txt").write_text("refund\ndelivery\npassword\n")
+    lines = "".join(blocks("tutorial.md", "sh")).splitlines()
+    outputs = {at: run(*shlex.split(line)[1:]).stdout for at, line in enumerate(lines)}
+    said = [outputs[at] for at, line in enumerate(lines) if "--text" in line]
+    predictions = [json.loads(row)["prediction"] for row in "".join(said).splitlines()]
+    assert predictions == ["track_order", None, "store_hours", "refund"]
+
+
+def test_links_lead_somewhere():
+    root = Path(__file__).parents[1]
+    for page in [root / "README.md", *root.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                titles = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert anchor in slugs, (page.name, name, anchor)

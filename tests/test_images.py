@@ -14,6 +14,7 @@ from PIL import Image
 import jnovelty
 from jnovelty.config import load_config
 from jnovelty.data import images
+from jnovelty.data.source import Source
 from jnovelty.encoders import clip, convnet
 from jnovelty.encoders.clip_checkpoint import load_clip
 from jnovelty.loop import vision
@@ -109,7 +110,18 @@ def test_the_loop_on_folders(settings):
     assert "of images" in run("info").stdout
     assert "no --text" in refused("detect", "--text", "red")
     Path("incoming/red/3.PNG").write_text("cut short")
-    assert "3.PNG" in refused("detect", "incoming")
+    assert "incoming, row 10: cannot read" in refused("detect", "incoming")
+    assert len(detected("incoming/red/2.PNG")) == 1
+    assert "has no sub-folders" in refused("accommodate", "incoming/blue")
+    with pytest.raises(jnovelty.InputError, match=r"use \[image\]"):
+        jnovelty.load("jnovelty-model").detect(arrays[0])
+
+
+def test_deep_and_circular_folders():
+    paint("set/train", ["red"], 2)
+    Path("set/train/red/again").symlink_to(Path("set").resolve())
+    with pytest.warns(jnovelty.JnoveltyWarning, match="the classes are 'train'"):
+        assert len(list(images.open_files(Source("set"), labelled=True).records)) == 2
 
 
 def test_names_alone_then_examples(settings):
@@ -141,6 +153,8 @@ def test_an_image_as_people_save_it():
         np.testing.assert_array_equal(np.asarray(images.opened(item))[..., 0], grey)
     with pytest.raises(jnovelty.InputError, match="must be uint8"):
         images.opened(grey / 255)
+    with pytest.raises(jnovelty.InputError, match="no fixed range"):
+        images.opened(Image.fromarray(np.float32(grey / 255)))
 
 
 def test_images_and_texts_do_not_mix(saved, checkpoint):

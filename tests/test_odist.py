@@ -136,7 +136,10 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
     state = model._fitted["odist"].state
     points = standardised(state, embed(encoder, tokenize(encoder, probes).ids))
     distances = cdist(network.all_hidden(state, points), state["centroids"])
-    outside, extra = (distances > np.asarray(state["radii"])).all(1), distances.argmin(1) == 3
+    outside, extra = (
+        (distances > np.asarray(state["radii"]))[:, :3].all(1),
+        distances.argmin(1) == 3,
+    )
     assert distances.shape[1] == 4
     assert (outside & ~extra).any()
     assert (extra & ~outside).any()

@@ -128,7 +128,7 @@ def test_one_table_is_split_with_copies_together():
 
 
 def test_the_documented_detector_runs_in_both_benchmarks():
-    [code] = blocks("open-set.md", "python")
+    [code] = blocks("benchmarks.md", "python")
     Path("mine.py").write_text(code)
     command = (*COMMAND, "topics", *HALF, "--method", "mine.py:cosine")
     assert (area := reported(*command)["runs"][0]["auroc"]) > 0.95

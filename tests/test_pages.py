@@ -180,3 +180,7 @@ def test_the_evaluation_page(data, plots, saved, visit):
     assert len(widths) == plots
     assert min(widths) > 0
     expect(page.locator("td").first).to_have_text(f"{100 * figures['accuracy']:.2f}")
+    for label, own in figures["per_class"].items():
+        if own["rows"]:
+            cell = page.locator(f"tr:has(td:first-child:text-is('{label}')) td").nth(5)
+            expect(cell).to_have_text(f"{100 * own['false_alarm_rate']:.2f}")

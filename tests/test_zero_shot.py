@@ -38,7 +38,7 @@ def test_it_detects_by_its_own_rule_and_says_so(named):
     assert jnovelty.auroc(np.arange(120) >= 60, found.score) > 0.95
     np.testing.assert_array_equal(found.novel, found.score > 0)
     assert np.isnan(found.p_value).all()
-    with pytest.raises(jnovelty.InputError, match="the model has 0"):
+    with pytest.raises(jnovelty.InputError, match="train a model on examples"):
         named.detect(texts, false_alarm_rate=0.1)
 
 
@@ -67,8 +67,10 @@ def test_examples_teach_a_class_whose_name_says_nothing(named):
     assert found.nearest[:40].tolist() == labels[:40]
     assert np.mean(found.prediction[60:] == "class 7") >= 0.8
     assert (found.prediction[40:60] != "class 7").all()
-    with pytest.warns(jnovelty.JnoveltyWarning, match="no known class has two examples"):
-        named.discover(texts)
+    assert grown.info()["history"][-1]["old_class_accuracy"]["zeroshot"]["after"] is None
+    with pytest.raises(jnovelty.InputError, match="Give a number of clusters"):
+        grown.discover(texts)
+    assert len(grown.discover(texts, all_texts=True, clusters=4)) == 4
 
 
 @pytest.mark.parametrize(
@@ -101,6 +103,7 @@ def test_descriptions_are_read(files):
         ("", "", "is empty|names no class"),
         ("refund\nshipping\n", "", "no column of class names"),
         ("label\na\nb\na \n", "", "'a' more than once"),
+        ("label,name\n0,refund\n1,delay\n", "", "are numbers"),
         ("label\na\n", "", "two classes or more"),
         ("label\na\nb\n", "old.csv", "goes without DATA"),
         ("label\na\nb\n", "--tune-layers 1", "need a frozen encoder"),
@@ -110,6 +113,12 @@ def test_refusals(content, more, message, files):
     Path("classes.csv").write_text(content)
     said = refused("train", "--classes", "classes.csv", "--config", "quick.yaml", *more.split())
     assert any(own in said for own in message.split("|")), said
+
+
+@pytest.mark.parametrize("header", ["label", "Name,description", "intent\tabout"])
+def test_a_table_saved_as_text_is_not_taken_for_names(header, files):
+    Path("classes.txt").write_text(f"{header}\niron\napple\n")
+    assert "like a table" in refused("train", "--classes", "classes.txt")
 
 
 def test_vectors_have_no_names_to_read(vector_model):

@@ -106,6 +106,8 @@ def accommodate(
             f"The encoder is frozen, so {strategy} trained only the head, and {method} "
             "answers as after instant. To train the encoder too, add --tune-layers."
         )
+    if strategy != "instant" and new.vision:
+        say(f"The model keeps no images, so {strategy} left its encoder as it was.")
     if as_json:
         show_json(
             report

@@ -59,7 +59,7 @@ def detect(
     options.check_output(output, source)
     parts, _ = folder.load(path)
     if texts and parts.vision:
-        raise click.UsageError("The model is of images. Give it a folder of them, and no --text.")
+        raise click.UsageError("The model is of images. Give it a file or a folder, and no --text.")
     if texts:
         given = enumerate(({source.text_column: text} for text in texts), 1)
         table = tables.table_of(source._replace(path="--text"), records.Opened(None, given, {}))

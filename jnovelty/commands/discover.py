@@ -89,6 +89,8 @@ def discover(
             if found and extension(source.path) != "npz"
             else ""
         )
+        if found and not naming:
+            naming = " To teach the groups, add their labels to the .npz, and accommodate that."
         say(f"Wrote {output}.{naming}")
     if report:
         say(f"Wrote {report}." + " Open it in a browser to name the groups." * bool(found))

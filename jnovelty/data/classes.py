@@ -9,8 +9,11 @@ import numpy as np
 
 from jnovelty.data import tables
 from jnovelty.data.rows import Rows, as_strings, check_size
-from jnovelty.data.source import Source
-from jnovelty.errors import InputError, listing
+from jnovelty.data.source import Source, format_of
+from jnovelty.errors import InputError, listing, warn
+
+_NAMES = ("name", "class")
+_DESCRIPTIONS = ("description", "text")
 
 
 def phrase(name: str, description: str = "") -> str:
@@ -24,30 +27,46 @@ def as_classes(given: Iterable[Any], source: str = "the classes") -> Rows:
     if isinstance(given, Mapping):
         names, descriptions = as_strings(given.keys(), "classes"), given.values()
         return _rows(names, as_strings(descriptions, "descriptions"), source)
-    names = as_strings(given, "classes")
+    names = as_strings(list(given) if isinstance(given, set) else given, "classes")
     return _rows(names, [""] * len(names), source)
 
 
 def read(source: Source) -> Rows:
-    """One name a line, or a table with a column of names and perhaps `description`."""
-    with tables.open_table(source) as opened:
+    """One name a line, or a table with a column of names and perhaps one of descriptions."""
+    wanted = [source.label_column.casefold(), *_NAMES * (source.label_column == "label")]
+    plain = format_of(source) == "txt"
+    with tables.open_table(source._replace(format="txt") if plain else source) as opened:
         records = list(opened.records)
-    columns = {key.strip().casefold(): key for _, record in records for key in record}
-    wanted = source.label_column.casefold(), "name", "class", source.text_column.casefold()
-    if records and not (found := [columns[key] for key in wanted if key in columns]):
-        raise InputError(
-            f"{source.name} has no column of class names, only {listing(columns.values())}. "
-            "Call it label or name, or save one name a line as .txt"
-        )
     if not records:
         raise InputError(f"{source.name} names no class. Give one name a line")
+    columns = {key.strip().casefold(): key for _, record in records for key in record}
+    if plain:
+        first = records[0][1][source.text_column].strip()
+        if "\t" in first or re.split("[,;|]", first)[0].casefold() in wanted:
+            raise InputError(
+                f"{source.name} starts with {first!r}, like a table. "
+                "Save it as .csv or .tsv, or leave only one name a line"
+            )
+        used = [source.text_column]
+    elif names := [columns[key] for key in wanted if key in columns]:
+        used = names[:1] + [columns[key] for key in _DESCRIPTIONS if key in columns][:1]
+    else:
+        raise InputError(
+            f"{source.name} has no column of class names, only {listing(columns.values())}. "
+            "Name it with --label-column, or save one name a line as .txt"
+        )
+    if unused := [column for column in columns.values() if column not in used]:
+        warn(f"{source.name}: reading {listing(used)}, not {listing(unused)}. See --help")
     table = tables.table_of(
-        source._replace(text_column=found[0]), opened._replace(records=iter(records))
+        source._replace(text_column=used[0]), opened._replace(records=iter(records))
     )
-    described = [key for key in ("description", source.text_column) if key in columns]
-    described = [key for key in described if columns[key] != found[0]]
-    descriptions = tables.column_of(table, described[0], "") if described else [""] * table.rows
+    descriptions = tables.column_of(table, used[1], "") if used[1:] else [""] * table.rows
     return _rows(tables.inputs_of(table), descriptions, source.name)
+
+
+def check_readable(names: Iterable[str], source: str) -> None:
+    if all(name.strip().isdecimal() for name in names):
+        raise InputError(f"{source}: the classes are numbers, which say nothing. Give them names")
 
 
 def _rows(names: Iterable[str], descriptions: Iterable[str], source: str) -> Rows:

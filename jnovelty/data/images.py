@@ -1,7 +1,7 @@
 """Images as inputs: paths, arrays or Pillow's images, each opened only when it is needed."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,32 +18,45 @@ if TYPE_CHECKING:
 Images: TypeAlias = Shaped[np.ndarray, " rows"]  # of objects
 
 COLUMN = "image"
-_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
 
 
 def as_images(values: Any) -> Images:
-    if isinstance(values, str | os.PathLike) or not isinstance(values, Iterable):
-        raise InputError("images must be a list of paths or arrays, even if there is only one")
+    shape = getattr(values, "shape", ())
+    single = len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))
+    if single or isinstance(values, str | os.PathLike) or not isinstance(values, Iterable):
+        raise InputError("images must be a list of paths or arrays: for one image, use [image]")
     return np.fromiter(values, object)
 
 
-def open_folder(source: Source) -> Opened:
-    """A record for each image below the folder. Its label is the sub-folder that it is in."""
+def _below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Its visible files. Links are followed, but not in circles."""
+    if (real := folder.resolve()) not in above:
+        for path in sorted(folder.iterdir()):
+            if not path.name.startswith((".", "__MACOSX")):
+                yield from _below(path, above | {real}) if path.is_dir() else [path]
+
+
+def open_files(source: Source, labelled: bool) -> Opened:
+    """A record for one image, or for each below a folder. Its label is the sub-folder it is in."""
     root = Path(source.path)
-    found = sorted(
-        Path(folder, name).relative_to(root)
-        for folder, _, names in os.walk(root, followlinks=True)
-        for name in names
-    )
-    shown = [path for path in found if not any(part.startswith((".", "__")) for part in path.parts)]
-    if others := [str(path) for path in shown if path.suffix.lower() not in _SUFFIXES]:
-        if len(others) == len(shown):
-            raise InputError(f"{root} is a folder with no images. Name one of its files")
+    files = list(_below(root)) if root.is_dir() else [root]
+    found = {
+        path: path.relative_to(root).parts for path in files if path.suffix.lower() in SUFFIXES
+    }
+    if not found:
+        raise InputError(f"{root} is a folder with no images. Name one of its files")
+    if others := [str(path) for path in files if path not in found]:
         warn(f"{root}: left out {counted(len(others), 'file')}, not images: {listing(others)}")
+    depths = set(map(len, found.values()))
+    if labelled and max(depths) < 2:
+        raise InputError(f"{root} has no sub-folders. Name a folder with one for each class")
+    if labelled and min(depths) > 2:
+        tops = listing(sorted({steps[0] for steps in found.values()}))
+        warn(f"{root}: the classes are {tops}. To take the folders in one of them, name that one")
     records = (
-        {COLUMN: str(root / path), source.label_column: path.parts[0] if path.parts[1:] else None}
-        for path in shown
-        if path.suffix.lower() in _SUFFIXES
+        {COLUMN: str(path), source.label_column: steps[0] if steps[1:] else None}
+        for path, steps in found.items()
     )
     return Opened([COLUMN, source.label_column], enumerate(records, 1), {})
 
@@ -73,6 +86,8 @@ def opened(item: Any) -> "Image":
 def _rgb(image: "Image") -> "Image":
     from PIL import Image
 
+    if image.mode in ("I", "F"):
+        raise InputError("its 32-bit pixels have no fixed range. Save it with 8 or 16 bits")
     if image.mode.startswith("I;16"):  # converting would clip it to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:  # what lies under the transparent parts is arbitrary

@@ -41,12 +41,11 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
     """`of_images` makes the inputs images: a folder's, an array's, or the paths in a column."""
     if of_images and source.text_column == "text":
         source = source._replace(text_column=images.COLUMN)
-    if source.path != "-" and Path(source.path).is_dir():
+    if Path(source.path).is_dir() or source.path.lower().endswith(images.SUFFIXES):
         if not of_images:
-            raise InputError(f"{source.name} is a folder. Name a file. {_FOR_IMAGES}")
-        return table_of(
-            source._replace(text_column=images.COLUMN), images.open_folder(source), labelled
-        )
+            raise InputError(f"{source.name} is not a table. {_FOR_IMAGES}")
+        opened = images.open_files(source, labelled)
+        return table_of(source._replace(text_column=images.COLUMN), opened, labelled)
     if format_of(source) == "npz":
         return _arrays(source, labelled, "images" if of_images else "embeddings")
     with open_table(source) as opened:

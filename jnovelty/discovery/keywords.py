@@ -35,7 +35,8 @@ def keywords(texts: Sequence[str], clusters: Clusters) -> list[list[str]]:
         row = counts[[group]].sorted_indices()
         inside = row.data / size
         outside = (everywhere[row.indices] - row.data + 1) / (len(texts) - size + 1)
-        scores = inside * np.log(inside / outside)
+        # A word of one text says little, however rare it is.
+        scores = inside * np.log(inside / outside) * np.where(row.data > 1, 1, 0.1)
         best = np.argsort(-scores, kind="stable")[: 3 * KEYWORDS]
         found.append(_unlike(words[row.indices[best[scores[best] > 0]]].tolist())[:KEYWORDS])
     return found

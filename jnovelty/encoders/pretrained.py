@@ -95,8 +95,12 @@ def folder_of(name: str) -> Path:
         return local
     from huggingface_hub import snapshot_download
 
+    repository, _, revision = name.partition("@")
     try:
-        return Path(snapshot_download(name, allow_patterns=_FILES, tqdm_class=progress.Bar))
+        found = snapshot_download(
+            repository, revision=revision or None, allow_patterns=_FILES, tqdm_class=progress.Bar
+        )
+        return Path(found)
     except Exception as error:  # the hub client passes on those of its HTTP library
         reason = str(error).strip().partition("\n")[0]
         raise InputError(
@@ -123,6 +127,8 @@ def _unused_positions(config: dict[str, Any]) -> int:
 
 
 def _architecture(config: dict[str, Any]) -> Architecture:
+    if _family(config) == "clip":
+        raise ValueError("it is a CLIP, for images. Add --config clip")
     for key, supported in _SUPPORTED.items():
         if config.get(key, supported[0]) not in supported:
             raise ValueError(

@@ -81,7 +81,7 @@ def _guarded(own: Detector, name: str) -> Detector:
     def score(state: State, features: Features) -> Scores:
         sealed, rows = state["own"], len(features.ids)
         if own.jitted:
-            found = in_blocks(compiled, sealed.state, features)
+            found = in_blocks(compiled, sealed.state, features, own.block)
         else:
             found = own.score(sealed.state, deepcopy(features))
         pair = [np.asarray(part) for part in found] if isinstance(found, tuple | list) else []

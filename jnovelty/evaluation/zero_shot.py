@@ -9,7 +9,7 @@ import numpy as np
 from jnovelty import detectors
 from jnovelty.config import Config
 from jnovelty.data import tables
-from jnovelty.data.classes import phrase
+from jnovelty.data.classes import check_readable, phrase
 from jnovelty.data.rows import Rows, are_texts, labelled
 from jnovelty.data.source import Source
 from jnovelty.detectors.base import Examples, Features, Names
@@ -52,6 +52,7 @@ def read(source: Source, config: Config, ratio: float, seeds: Sequence[int]) -> 
         data = open_set.DataSet(Path(source.path).resolve().name, rows, rows, rows)
     elif not are_texts((data := open_set.read(source)).test.inputs):
         raise InputError(f"{source.name} holds vectors, which cannot be compared with names")
+    check_readable(data.test.labels, source.name)
     if config.network == "clip" and set(data.test.labels) == set(_CIFAR10):
         known = {at: [_CIFAR10[int(i)] for i in split] for at, split in enumerate(_SPLITS)}
     else:

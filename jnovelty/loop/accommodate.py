@@ -164,8 +164,10 @@ def _old_accuracy(
         before, after = before[kept], after[: len(labels)]  # the kept rows come first
         both = (before >= 0) & (after >= 0)
         rows = int(both.sum())
-        right = [int(np.sum(nearest[both] == labels[both])) for nearest in (before, after)]
-        return {"before": right[0] / max(rows, 1), "after": right[1] / max(rows, 1), "rows": rows}
+        shares = [
+            float(np.mean(own[both] == labels[both])) if rows else None for own in (before, after)
+        ]
+        return {"before": shares[0], "after": shares[1], "rows": rows}
 
     return {
         method: compare(old.detectors[method].nearest, new.detectors[method].nearest),
@@ -176,7 +178,7 @@ def _old_accuracy(
 def _check_drop(accuracy: dict[str, dict[str, Any]], strategy: str, max_drop: float) -> None:
     for judge, figures in accuracy.items():
         counts = judge != "head" or strategy != "instant"  # the head answers for the others only
-        if counts and figures["before"] - figures["after"] > max_drop + 1e-12:
+        if counts and figures["rows"] and figures["before"] - figures["after"] > max_drop + 1e-12:
             raise AccuracyDropError(
                 f"the old classes' accuracy ({judge}) would fall from {figures['before']:.3f} to "
                 f"{figures['after']:.3f}, by more than {max_drop:g}. The model is unchanged. "

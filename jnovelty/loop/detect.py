@@ -140,11 +140,11 @@ def settled(rule: Rule, method: str, fitted: Fitted) -> Rule:
         raise InputError(f"{method} has no published rule. These have: {', '.join(having)}")
     if rule.published or rule.budget is not None:
         return rule
-    if rule.rate is None and not fitted.calibration.size and detectors.find(method).published:
-        warn(
-            "the model has no examples to calibrate on, so no false-alarm rate holds. "
-            f"Using {method}'s own rule"
-        )
+    if not fitted.calibration.size and "names" in detectors.find(method).needs:
+        problem = "the model has no calibration examples, so no false-alarm rate holds"
+        if rule.rate is not None:
+            raise InputError(f"{problem}. Use a budget, or train a model on examples")
+        warn(f"{problem}. Using {method}'s own rule")
         return Rule(published=True)
     return Rule(calibration.usable_rate(rule.rate, len(fitted.calibration)))
 

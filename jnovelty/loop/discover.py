@@ -16,7 +16,7 @@ from jnovelty.discovery import base, keywords, latent
 from jnovelty.discovery.base import Clusters, Known, Points, Vectors
 from jnovelty.encoders.encoder import token_sets
 from jnovelty.encoders.ngrams import ngrams
-from jnovelty.errors import InputError, warn
+from jnovelty.errors import InputError
 from jnovelty.loop import detect
 from jnovelty.loop.detect import Encoded
 from jnovelty.loop.learning import groups_of
@@ -89,6 +89,11 @@ class Request(NamedTuple):
 
 def check(parts: Parts, request: Request) -> None:
     discovery.check(request.method, request.clusters, len(parts.classes))
+    if request.clusters is None and np.median(np.bincount(parts.memory.labels)) < 2:
+        raise InputError(
+            "most known classes have no two examples to show how fine a class is. "
+            "Give a number of clusters"
+        )
     if request.everything and request.rate is not None:
         raise InputError("all texts are to be grouped, so no false-alarm rate applies")
 
@@ -100,10 +105,6 @@ def discover(
     check(parts, request)
     check_size(source, len(inputs), 0)
     detect.check_kind(parts, inputs, source)
-    if request.clusters is None and np.bincount(parts.memory.labels).max() < 2:
-        warn(
-            "no known class has two examples to show how fine a class is. Give a number of clusters"
-        )
     method = parts.config.methods[0]
     fitted = parts.detectors[method]
     rule = None if request.everything else detect.settled(detect.Rule(request.rate), method, fitted)

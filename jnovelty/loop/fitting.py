@@ -15,7 +15,7 @@ from jnovelty.encoders.ngrams import ngrams
 from jnovelty.errors import listing, warn
 from jnovelty.loop.names import names_of
 from jnovelty.loop.shifted import shifted_ids
-from jnovelty.parts import Fitted, Memory, Parts
+from jnovelty.parts import Fitted, Parts
 from jnovelty.training import head
 
 Shifted: TypeAlias = Float[np.ndarray, "others width"]
@@ -73,7 +73,7 @@ def fit_detector(parts: Parts, method: str, shifted: Shifted | None = None) -> F
         if detector.adjust and rows.size:
             state = detector.adjust(state, detectors.score(method, state, known.take(rows))[0])
         novelty, nearest = np.zeros(len(memory.labels)), np.full(len(memory.labels), -1)
-        probed = _probed(memory)
+        probed = _probed(parts)
         novelty[probed], nearest[probed] = detectors.score(method, state, known.take(probed))
     _warn_of_uncovered(parts, method, rows)
     return Fitted(jax.device_put(state), np.sort(novelty[rows]), nearest.astype(np.int32))
@@ -83,7 +83,7 @@ def _warn_of_uncovered(parts: Parts, method: str, rows: Int[np.ndarray, " known"
     labels = parts.memory.labels[~parts.memory.added]
     uncovered = labels[~np.isin(labels, parts.memory.labels[rows])]
     if not rows.size:
-        if not detectors.find(method).published:  # else `detect` says that it uses that rule
+        if "names" not in detectors.find(method).needs:  # that one needs none
             warn(f"{method} has no calibration texts, so it can flag only by a budget")
     elif uncovered.size:
         names = [parts.classes[label] for label in np.unique(uncovered)]
@@ -118,9 +118,12 @@ def refitted(parts: Parts) -> Parts:
 def head_nearest(parts: Parts) -> Int[np.ndarray, " rows"]:
     """As `Fitted.nearest`, for the head."""
     best = head.logits(parts.head, parts.memory.embeddings).argmax(axis=1)
-    return np.where(_probed(parts.memory), best, -1)
+    return np.where(_probed(parts), best, -1)
 
 
-def _probed(memory: Memory) -> Bool[np.ndarray, " rows"]:
+def _probed(parts: Parts) -> Bool[np.ndarray, " rows"]:
     """The rows that measure accuracy. A class with none held out has to use its training rows."""
+    memory = parts.memory
+    if parts.from_names:
+        return memory.added
     return memory.held_out | ~np.isin(memory.labels, memory.labels[memory.held_out])

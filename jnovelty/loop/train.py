@@ -11,6 +11,7 @@ import numpy as np
 from jnovelty import detectors, hosts
 from jnovelty.config import Config, ConfigSource, TuneLayers, load_config
 from jnovelty.data import splits
+from jnovelty.data.classes import check_readable
 from jnovelty.data.rows import Rows, are_texts, check_alike, learnable, warn_of_lookalikes
 from jnovelty.encoders import cnn
 from jnovelty.encoders.clip import Clip
@@ -82,6 +83,7 @@ def from_names(rows: Rows, config: Config) -> Parts:
     """A model whose only rows are its classes' phrases."""
     rows, reader = learnable(rows), reader_for(config)
     _check_classes(rows)
+    check_readable(rows.inputs, rows.source)
     config = config.model_copy(update={"methods": ("zeroshot",)})
     encoder, seeing = (None, reader) if isinstance(reader, Clip) else (reader, None)
     vectors, classes = names.embedded(reader, config, list(rows.inputs)), tuple(sorted(rows.labels))

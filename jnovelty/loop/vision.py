@@ -1,5 +1,6 @@
 """Models of images. Those become vectors on the way in, which is all that the loop sees."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,27 @@ from jnovelty.training import joint
 _AT_ONCE = 8
 
 
-def embedded(vision: Vision, config: Config, given: Images) -> Inputs:
+def _pixels(vision: Vision, given: Images, source: str, numbers: Iterable[int]) -> list[np.ndarray]:
+    found = []
+    for item, number in zip(given, numbers, strict=True):
+        try:
+            found.append(vision.pixels(images.opened(item)))
+        except InputError as error:
+            raise InputError(f"{source}, row {number}: {error}") from None
+    return found
+
+
+def embedded(
+    vision: Vision, config: Config, given: Images, source: str = "the images", numbers: Any = None
+) -> Inputs:
+    """`source` and `numbers` are what a message calls the rows."""
+    numbers = range(len(given)) if numbers is None else numbers
     compute = devices.compute(config.precision)
 
     def work(device: Any, start: int) -> Float[np.ndarray, "some width"]:
-        own = [vision.pixels(images.opened(item)) for item in given[start : start + _AT_ONCE]]
+        own = _pixels(
+            vision, given[start : start + _AT_ONCE], source, numbers[start : start + _AT_ONCE]
+        )
         filled = np.stack(own + own[:1] * (_AT_ONCE - len(own)))
         return np.asarray(vision.embed(device, filled, compute))[: len(own)]
 
@@ -41,7 +58,10 @@ def embedded(vision: Vision, config: Config, given: Images) -> Inputs:
 def embedded_table(parts: Parts, table: Table) -> Table:
     assert parts.vision
     vision, config = parts.vision, parts.config
-    chunks = (c._replace(inputs=embedded(vision, config, c.inputs)) for c in table.chunks)
+    chunks = (
+        c._replace(inputs=embedded(vision, config, c.inputs, table.source.name, c.numbers))
+        for c in table.chunks
+    )
     return table._replace(chunks=Spool(chunks))
 
 
@@ -54,15 +74,16 @@ def prepared(
         vision, rows = load_clip(config.encoder), labelled(rows)
     else:
         vision, rows, validation = _joint(rows, validation, config)
-    rows = rows._replace(inputs=embedded(vision, config, rows.inputs))
-    if validation is not None:
-        validation = validation._replace(inputs=embedded(vision, config, validation.inputs))
-    return vision, rows, validation
+
+    def as_vectors(own: Rows) -> Rows:
+        return own._replace(inputs=embedded(vision, config, own.inputs, own.source, own.numbers))
+
+    return vision, as_vectors(rows), validation and as_vectors(validation)
 
 
 def _joint(rows: Rows, validation: Rows | None, config: Config) -> tuple[ConvNet, Rows, Rows]:
     """Rows with no label serve the autoencoder. The validation rows are cut off first."""
-    pixels = np.stack([ConvNet({}).pixels(images.opened(item)) for item in rows.inputs])
+    pixels = np.stack(_pixels(ConvNet({}), rows.inputs, rows.source, rows.numbers))
     order = np.argsort(groups := fingerprints(pixels), kind="stable")
     rows, pixels, groups = rows.take(order), pixels[order], groups[order]
     named = np.array([bool(label.strip()) for label in rows.labels])

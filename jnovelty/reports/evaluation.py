@@ -78,7 +78,7 @@ def _worst_known(result: Evaluation) -> Table:
         [
             name,
             f"{own['rows']:,}",
-            *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarms")),
+            *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarm_rate")),
             _commonest(found.nearest[(labels == name) & (found.nearest != name)]),
         ]
         for name, own in sorted(measured.items(), key=lambda item: item[1]["f1"])[:_WORST]

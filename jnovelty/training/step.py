@@ -75,7 +75,7 @@ def _accumulated(
 
 
 @lru_cache(maxsize=8)
-def _compiled(loss: Loss) -> Callable[..., tuple[TrainState, Float[Array, ""]]]:
+def compiled(loss: Loss) -> Any:
     def step(
         state: TrainState, fixed: Weights, batch: Batch, rates: Rates, seed: Int[Array, "2"]
     ) -> tuple[TrainState, Float[Array, ""]]:
@@ -117,4 +117,4 @@ def take_step(
 
     `seed` is the run's, and the step's number.
     """
-    return _compiled(loss)(state, fixed, batch, rates, np.array(seed, np.uint32))
+    return compiled(loss)(state, fixed, batch, rates, np.array(seed, np.uint32))
