@@ -21,7 +21,10 @@ def data_file(name: str) -> Path:
 
 
 def cli(*arguments: str) -> tuple[str, dict[str, float]]:
-    """A command's output, and the time and peak memory of its whole process."""
+    """A command's output, and the time and peak memory of its whole process.
+
+    That peak is never below this process's own.
+    """
     start = time.perf_counter()
     command = [sys.executable, "-m", "jnovelty", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

@@ -17,6 +17,10 @@ from jnovelty.training import fit, head, step, tuning
 Timed: TypeAlias = Callable[[], Any]
 
 
+def device() -> Timed:
+    return lambda: jax.devices()[0].device_kind
+
+
 def encode(name: str, texts: list[str], precision: str) -> Timed:
     encoder = replace(load_encoder(name, 512, "mean"), precision=precision)
     return lambda: embed(encoder, tokenize(encoder, texts).ids)
@@ -37,9 +41,8 @@ def products(name: str, texts: list[str], precision: str) -> Timed:
 
 
 def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
-    """It gives the mean loss."""
-    # All of a batch at once, as the peer has it.
-    config = load_config(tune_layers="all", tuning={"pass_tokens": BATCH * 512})
+    """It gives how far the mean loss lies under that of chance."""
+    config = load_config(tune_layers="all")
     encoder = replace(load_encoder(name, 512, "mean"), precision=precision)
     classes, labels = np.unique(rows.labels, return_inverse=True)
     _, ids, weights = tuning.only_used_words(tokenize(encoder, rows.texts).ids, encoder.pretrained)
@@ -57,7 +60,7 @@ def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
             state, loss = step.take_step(tuned, state, classifier, batch, rates, (0, number))
             losses.append(loss)
         jax.block_until_ready(state)
-        return float(np.mean(losses))
+        return float(np.log(len(classes)) - np.mean(losses))
 
     return run
 

@@ -1,6 +1,7 @@
 """The PyTorch and ONNX contenders, with length-sorted batches and a fused optimiser."""
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +17,10 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 _MOST_EPOCHS = 20
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
+
+
+def device() -> Timed:
+    return lambda: "cpu" if DEVICE == "cpu" else torch.cuda.get_device_name()
 
 
 def encode(name: str, texts: list[str], precision: str, batch: int) -> Timed:
@@ -50,11 +55,15 @@ def onnx(name: str, texts: list[str], batch: int) -> Timed:
 class Classifier(torch.nn.Module):
     """transformers' encoder, under the pooling and head that jnovelty has."""
 
-    def __init__(self, name: str, classes: int, precision: str, rate: float) -> None:
+    def __init__(
+        self, name: str, classes: int, precision: str, rate: float, **changes: Any
+    ) -> None:
         super().__init__()
         torch.manual_seed(0)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self.encoder = transformers.AutoModel.from_pretrained(name, add_pooling_layer=False)
+        self.encoder = transformers.AutoModel.from_pretrained(
+            name, add_pooling_layer=False, **changes
+        )
         width, self.half_precision = self.encoder.config.hidden_size, precision == "bfloat16"
         self.head = torch.nn.Linear(width, classes)
         for parameter in self.head.parameters():
@@ -99,12 +108,20 @@ class Classifier(torch.nn.Module):
 
 def steps(name: str, rows: Labelled, precision: str, count: int, compiled: bool = False) -> Timed:
     classes, labels = np.unique(rows.labels, return_inverse=True)
-    model = Classifier(name, len(classes), precision, 0.01)
+    # Our fused attention has no dropout, so the peer must not pay for one there.
+    fused = DEVICE == "cuda" and precision == "bfloat16" and len(rows.texts[0]) > 1_000
+    changes = {"attention_probs_dropout_prob": 0.0} if fused else {}
+    model = Classifier(name, len(classes), precision, 0.01, **changes)
     if compiled:
         model.compile()
     ids = model.tokens(rows.texts)
     batches = sorted_batches(list(map(len, ids)), count)
-    return lambda: torch.stack([model.step(ids, labels, rows) for rows in batches]).mean().item()
+
+    def run() -> float:
+        losses = torch.stack([model.step(ids, labels, rows) for rows in batches])
+        return float(np.log(len(classes)) - losses.mean().item())
+
+    return run
 
 
 def train(name: str, rows: Labelled, validation: Labelled, test: Labelled, precision: str) -> Timed:
@@ -120,11 +137,14 @@ def train(name: str, rows: Labelled, validation: Labelled, test: Labelled, preci
                 model.step(ids, labels, order[start : start + BATCH])
             known = model.probabilities(validation.texts)
             accuracies.append(float(np.mean(classes[known.argmax(1)] == validation.labels)))
-        return lambda: judged(model, known) | {"validation_accuracy": accuracies[1:]}
+            if np.argmax(accuracies) == len(accuracies) - 1:
+                best = deepcopy(model.state_dict())
+        model.load_state_dict(best)
+        return lambda: judged(model) | {"validation_accuracy": accuracies[1:]}
 
-    def judged(model: Classifier, known: np.ndarray) -> dict[str, float]:
+    def judged(model: Classifier) -> dict[str, float]:
         """By the greatest probability, at 10% false alarms."""
-        found = model.probabilities(test.texts)
+        known, found = (model.probabilities(own.texts) for own in (validation, test))
         novel = found.max(1) < np.quantile(known.max(1), 0.1)
         truth = np.where(np.isin(test.labels, classes), test.labels, "")
         predicted = np.where(novel, "", classes[found.argmax(1)])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import cli, known_classes, table
+from race import process
 from workload import random_checkpoint, random_texts
 
 import jnovelty
@@ -20,7 +21,8 @@ from jnovelty.training import fit, head, step, tuning
 
 def growth() -> None:
     """On one random layer of MiniLM's width: a whole encoder would hide how the rest grows."""
-    encoder = random_checkpoint(Path("encoder"), 1, 384, 12)
+    with process() as other:  # PyTorch would raise this one's peak memory
+        encoder = other.submit(random_checkpoint, Path("encoder"), 1, 384, 12).result()
     for rows in (20_000, 200_000):
         records = ({"text": t, "label": y} for t, y in zip(*random_texts(rows), strict=True))
         write_table(Path("rows.csv"), {"text": None, "label": None}, records)

@@ -24,7 +24,8 @@ _ONLY_ENCODE = """
 import csv, sys
 from sentence_transformers import SentenceTransformer
 texts = [row["text"] for row in csv.DictReader(open(sys.argv[2], encoding="utf-8", newline=""))]
-SentenceTransformer(sys.argv[1]).encode(texts)
+model = SentenceTransformer(sys.argv[1], local_files_only=True, model_kwargs={"dtype": sys.argv[3]})
+model.encode(texts, batch_size=int(sys.argv[4]))
 """
 
 
@@ -40,19 +41,19 @@ def _agreeing(contenders: dict[str, Contender], **tolerance: float) -> Figures:
             figures[OURS]["share_of_product_limit"] = limit / figures[OURS]["median"]
         else:
             np.testing.assert_allclose(output, outputs[OURS], **tolerance, err_msg=name)
-            figures[name] |= {"loss": output} if isinstance(output, float) else {}
+            figures[name] |= {"loss_under_chance": output} if isinstance(output, float) else {}
     return figures
 
 
 def encoding(work: Workload, long: bool) -> Figures:
     texts = work.articles(100) if long else work.intents("test").texts
     given, rounds = (work.encoder(MINILM), texts, work.precision), _rounds(work, 3 if long else 5)
-    sizes = (BATCH,) if work.quick else (4, BATCH) if long else (BATCH, 128)
+    sizes = (BATCH,) if work.quick else (4, BATCH) if long else work.batches
     contenders = {OURS: Contender("ours.encode", given, rounds)} | {
         f"sentence-transformers, batch {size}": Contender("peers.encode", (*given, size), rounds)
         for size in sizes
     }
-    if not (long or work.random or work.precision != "float32"):
+    if not (long or work.random or work.precision != "float32" or work.device != "cpu"):
         contenders["ONNX Runtime"] = Contender("peers.onnx", (*given[:2], BATCH), rounds)
     contenders["one large product"] = Contender("ours.products", given, rounds)
     return _agreeing(contenders, atol=1e-5 if work.precision == "float32" else 2e-2)
@@ -71,7 +72,7 @@ def steps(work: Workload, encoder: str, long: bool = False) -> Figures:
     }
     if long:
         contenders["torch.compile"] = Contender("peers.steps", (*given, True), rounds)
-    return _agreeing(contenders, rtol=0.15, atol=0.1)
+    return _agreeing(contenders, rtol=0.15, atol=0.03)
 
 
 def scoring(work: Workload, method: str) -> Figures:
@@ -134,7 +135,15 @@ def learning(work: Workload, step: str) -> Figures:
 def detect(work: Workload) -> Figures:
     texts, rounds = _table(work.folder / "incoming.csv", work.incoming()), _rounds(work, 3)
     command = "detect", texts, "--model", _model(work), "--output", str(work.folder / "found.csv")
-    peer = _process(rounds, "-c", _ONLY_ENCODE, work.encoder(MINILM), texts)
+    peer = _process(
+        rounds,
+        "-c",
+        _ONLY_ENCODE,
+        work.encoder(MINILM),
+        texts,
+        work.precision,
+        str(work.batches[0]),
+    )
     ours = _process(rounds, "-m", "jnovelty", *command)
     return race({OURS: ours, "sentence-transformers, encoding only": peer})[0]
 
@@ -192,8 +201,17 @@ def main(
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the peers share the GPU
     if quick:  # imported once, at the price of the memory figures
         multiprocessing.set_forkserver_preload(["sentence_transformers", "jnovelty.model"])
+    sides = {side: Contender(f"{side}.device", (), 1, False) for side in ("ours", "peers")}
+    device, peers = race(sides)[1].values()
+    if device != peers:
+        raise click.ClickException(f"JAX would run on {device} and PyTorch on {peers}")
     results: dict[str, Any] = {
-        "settings": {"random": random_weights or quick, "quick": quick, "precision": precision},
+        "settings": {
+            "random": random_weights or quick,
+            "quick": quick,
+            "precision": precision,
+            "device": device,
+        },
         "versions": {
             n: version(n) for n in ("jax", "torch", "sentence-transformers", "onnxruntime")
         },

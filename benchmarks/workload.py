@@ -31,6 +31,12 @@ class Workload(NamedTuple):
     random: bool
     quick: bool
     precision: str
+    device: str
+
+    @property
+    def batches(self) -> tuple[int, int]:
+        """The peer's sizes for short texts, the likelier best first."""
+        return (BATCH, 128) if self.device == "cpu" else (1_024, 256)
 
     def encoder(self, name: str) -> str:
         if not self.random:

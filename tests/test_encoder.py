@@ -26,7 +26,7 @@ def test_packing_places_every_text_once_in_few_shapes(lengths):
     assert sorted(index for plan in plans for index in plan.members) == list(range(len(lengths)))
     for plan in plans:
         assert plan.width in (12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-        assert len(plan.rows) in (1, round(2048 / plan.width))
+        assert len(plan.rows) in (1, full := round(2048 / plan.width), -(-full // 4))
         assert all(sum(lengths[index] for index in row) <= plan.width for row in plan.rows)
 
 

@@ -42,7 +42,7 @@ def test_a_killed_worker_ends_the_job_and_resuming_gives_one_process_s_model(job
     before = contents(saved / "versions")
     with pair() as (leader, worker):
         next(line for line in leader.stderr if line.startswith("checkpoint at step"))
-        worker.kill()
+        worker.terminate()
         assert leader.wait(timeout=90) != 0
         assert "Traceback" not in leader.stderr.read()
     assert contents(saved / "versions") == before
@@ -70,7 +70,11 @@ def test_processes_with_other_settings_are_refused(job):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [("--coordinator host", "HOST:PORT"), ("--processes 2 --process-id 2", "from 0 to 1")],
+    [
+        ("--coordinator host", "HOST:PORT"),
+        ("--processes 2 --process-id 2", "from 0 to 1"),
+        ("--processes 2", "Give each process"),
+    ],
 )
 def test_wrong_flags(flags, message):
     assert message in refused("train", *flags.split())

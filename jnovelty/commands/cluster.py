@@ -12,6 +12,7 @@ from jnovelty.errors import JnoveltyError
 
 # JAX's 100 s would keep the others waiting that long for a process that has died.
 _HEARTBEAT_SECONDS = 30
+_BY_HAND = "Give each process --coordinator, --processes and --process-id."
 
 
 def distributed(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,7 +38,7 @@ def distributed(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         if not distributed and (coordinator, processes, process_id) == (None, None, None):
             return command(**rest)
-        _join(coordinator, processes, process_id)
+        _join(distributed, coordinator, processes, process_id)
         import jax
 
         # A failed process must leave at once: JAX's own exit handler would wait for the others.
@@ -57,22 +58,29 @@ def distributed(command: Callable[..., None]) -> Callable[..., None]:
     return joined
 
 
-def _join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+def _join(
+    detect: bool, coordinator: str | None, processes: int | None, process_id: int | None
+) -> None:
     if coordinator and not coordinator.rpartition(":")[2].isdecimal():
         raise click.UsageError("Give --coordinator as HOST:PORT.")
     if processes and process_id is not None and process_id >= processes:
         raise click.UsageError(f"--process-id counts from 0 to {processes - 1}.")
+    if not detect and None in (coordinator, processes, process_id):
+        raise click.UsageError(_BY_HAND)
     import jax
+    from jax.experimental import multihost_utils
 
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize(
             coordinator,
             processes,
             process_id,
+            cluster_detection_method=None if detect else "deactivate",
             coordinator_bind_address=coordinator,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
     except ValueError:
-        raise click.UsageError(
-            "No cluster was found. Give each process --coordinator, --processes and --process-id."
-        ) from None
+        raise click.UsageError(f"No cluster was found. {_BY_HAND}") from None
+    # The first exchange has a short timeout, so it must come before anyone reads or downloads.
+    multihost_utils.sync_global_devices("joined")

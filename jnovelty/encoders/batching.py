@@ -56,6 +56,8 @@ def pack(lengths: Sequence[int], batch_tokens: int) -> Iterator[Plan]:
         used = [row for row in rows if row]
         if 4 * len(used) > len(rows):
             yield Plan(rows, width)
+        elif len(used) * width > CPU_TOKENS:
+            yield Plan(rows[: -(-len(rows) // 4)], width)
         else:  # a few texts should not pay for a whole batch
             yield from (Plan([row], bucket(sum(lengths[i] for i in row))) for row in used)
 

@@ -145,6 +145,7 @@ def embed(
 
     def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> np.ndarray:
         most = layout.segments.size // 2  # a text has at least [CLS] and [SEP]
+        most = most if devices.on_cpu() else batching.bucket(texts)  # less to copy back
         return np.asarray(_pool(x, layout, most, encoder.pooling))[:texts]
 
     embeddings = np.empty((len(sequences), encoder.shape.width), np.float32)

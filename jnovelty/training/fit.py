@@ -92,8 +92,9 @@ def epoch_batches(task: Task, size: int, seed: int, epoch: int) -> list[Int[np.n
 
 def dealt(task: Task, rows: Int[np.ndarray, " batch"], size: int) -> Batch:
     """This host's share of a batch. Rows repeat, at no share of the loss, to fill its shape."""
-    width, each = batching.bucket(int(task.lengths[rows].max())), -(-size // jax.device_count())
-    passes = -(-each // max(2, task.pass_tokens // width))  # mixup needs a pair
+    width = batching.bucket(int(task.lengths[rows].max()))
+    each = max(2, -(-size // jax.device_count()))  # some losses need a pair
+    passes = -(-each // max(2, task.pass_tokens // width))
     shape = jax.process_count(), jax.local_device_count(), passes, -(-each // passes)
     places = np.arange(math.prod(shape)).reshape(shape)[jax.process_index()]
     own, shares = rows[places % len(rows)], (places < len(rows)) / np.float32(size)
