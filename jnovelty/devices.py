@@ -41,8 +41,15 @@ def compute(precision: Precision) -> Compute:
     return Compute("bfloat16", "cudnn" if ampere else None)
 
 
-def on_each(tree: T) -> dict[Any, T]:
-    return {device: jax.device_put(tree, device) for device in jax.local_devices()}
+class OnEach(dict[Any, T]):
+    """A copy of `tree` for each device. A pickle holds one, since it may open on other devices."""
+
+    def __init__(self, tree: T) -> None:
+        super().__init__((device, jax.device_put(tree, device)) for device in jax.local_devices())
+        self.tree = tree
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnEach, (self.tree,)
 
 
 def spread(work: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:

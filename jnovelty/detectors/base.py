@@ -112,7 +112,7 @@ def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any, most: 
     """Apply a jitted function of rows to one or more of them, in blocks of a fixed size."""
     count = len(jax.tree.leaves(rows)[0])
     size = _FEW if count <= _FEW else min(most, _MANY) if count < most else most
-    states = devices.on_each(state)
+    states = devices.OnEach(state)
 
     def work(device: Any, start: int) -> Any:
         whole = start + size <= count

@@ -43,7 +43,7 @@ class Clip:
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:
-        return devices.on_each(self.weights)
+        return devices.OnEach(self.weights)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:

@@ -29,7 +29,7 @@ class ConvNet:
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:
-        return devices.on_each(self.weights["encoder"])
+        return devices.OnEach(self.weights["encoder"])
 
     def pixels(self, image: "Image") -> Float[np.ndarray, "side side 1"]:
         return np.asarray(image.convert("L").resize((SIDE, SIDE)), np.float32)[..., None] / 255

@@ -45,9 +45,8 @@ class Encoder:
     precision: Precision = "float32"
 
     @cached_property
-    def weights(self) -> dict[Any, Weights]:
-        """By device."""
-        return devices.on_each(self.pretrained | self.tuned)
+    def placed(self) -> dict[Any, Weights]:
+        return devices.OnEach(self.pretrained | self.tuned)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -110,7 +109,7 @@ def _run(
     """Each sequence's index, and what `read` makes of its states, given the texts in a batch."""
     if not len(sequences):
         return
-    weights, compute = encoder.weights, devices.compute(encoder.precision)
+    weights, compute = encoder.placed, devices.compute(encoder.precision)
 
     def work(device: Any, plan: batching.Plan) -> list[tuple[int, np.ndarray]]:
         x, layout = jax.device_put(batching.assemble(plan, sequences), device)
