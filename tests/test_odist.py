@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 
 import jnovelty
 from jnovelty.config import load_config
-from jnovelty.detectors import network
+from jnovelty.detectors import adb, network
+from jnovelty.detectors.base import Features
 from jnovelty.encoders import language, shifts
 from jnovelty.encoders.encoder import embed, tokenize
 from jnovelty.loop.shifted import shifted_ids
@@ -134,7 +135,8 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
     probes += [text.split()[0] for text in probes]
     found = model.detect(probes, "odist", published_rule=True)
     state = model._fitted["odist"].state
-    points = standardised(state, embed(encoder, tokenize(encoder, probes).ids))
+    embeddings = embed(encoder, tokenize(encoder, probes).ids)
+    points = standardised(state, embeddings)
     distances = cdist(network.all_hidden(state, points), state["centroids"])
     outside, extra = (
         (distances > np.asarray(state["radii"]))[:, :3].all(1),
@@ -142,8 +144,12 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
     )
     assert distances.shape[1] == 4
     assert (outside & ~extra).any()
-    assert (extra & ~outside).any()
     np.testing.assert_array_equal(found.novel, outside | extra)
+    # With balls that hold everything, only the extra class rejects.
+    wide = state | {"radii": 1e6 * np.ones(4, np.float32)}
+    novelty, _ = adb.ODIST.score(wide, Features(embeddings, None, None))
+    assert extra.any()
+    np.testing.assert_array_equal(novelty > 0, extra)
 
 
 def test_with_no_shift_it_warns_and_still_works(config):

@@ -36,7 +36,9 @@ def with_tuning(config, **changes):
 
 def test_four_devices_give_the_parameters_of_one(config):
     # 39 rows are trained on: neither a batch of 10 nor the last, of 9, divides by 4.
-    settings = json.dumps(with_tuning(config, dropout=0, batch_size=10))
+    # Adam turns the rounding of a gradient near 0 into a share of the rate, so that is kept low.
+    changes = {"dropout": 0, "batch_size": 10, "head_learning_rate": 0.01}
+    settings = json.dumps(with_tuning(config, **changes))
     for devices in ("1", "4"):
         python(
             "-c", ON_DEVICES, settings, devices, JAX_NUM_CPU_DEVICES=devices, PYTHONHASHSEED=devices
