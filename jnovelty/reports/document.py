@@ -14,6 +14,17 @@ from matplotlib.figure import Figure
 # Okabe and Ito's colours, told apart by colour-blind readers too; the markers do so in grey.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#555555")
 MARKERS = "oxs^vD+*"
+# Of the open-set figures, in the order in which `evaluate --report` shows them.
+TITLES = {
+    "accuracy": "accuracy",
+    "macro_f1": "macro-F1",
+    "known_f1": "known F1",
+    "novel_f1": "novel F1",
+    "auroc": "AUROC",
+    "false_alarm_rate": "false alarms",
+    "novel_recall": "novel texts caught",
+    "closed_set_accuracy": "closed-set accuracy",
+}
 
 
 class Table(NamedTuple):

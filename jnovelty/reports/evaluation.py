@@ -6,21 +6,11 @@ import numpy as np
 
 from jnovelty.evaluation.evaluate import Evaluation
 from jnovelty.reports import document
-from jnovelty.reports.document import COLOURS, Plot, Table, percent
+from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 
 _WORST = 15
 _BINS = 40
 _RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
-_FIGURES = {
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "known_f1": "known F1",
-    "novel_f1": "novel F1",
-    "auroc": "AUROC",
-    "false_alarm_rate": "false alarms",
-    "novel_recall": "novel texts caught",
-    "closed_set_accuracy": "closed-set accuracy",
-}
 
 
 def _histograms(result: Evaluation) -> Plot:
@@ -107,13 +97,13 @@ def _worst_novel(result: Evaluation) -> Table:
 def page(title: str, result: Evaluation) -> str:
     figures, known = result.figures, result.known
     both = known.any() and not known.all()
-    values = [[percent(figures[name]) for name in _FIGURES]]
+    values = [[percent(figures[name]) for name in TITLES]]
     tables = [_worst_known(result)] if known.any() else []
     return document.page(
         "evaluation.html",
         name=title,
         figures=figures,
-        summary=Table("In percent", list(_FIGURES.values()), values),
+        summary=Table("In percent", list(TITLES.values()), values),
         plots=[_histograms(result), *([_curve(result)] if both else [])],
         rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
         worst=tables + ([] if known.all() else [_worst_novel(result)]),

@@ -4,17 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from jnovelty.errors import counted
+from jnovelty.evaluation.open_set.protocol import FIGURES
 from jnovelty.reports import document
-from jnovelty.reports.document import Table, mean_and
-
-_FIGURES = {
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "known_f1": "known F1",
-    "novel_f1": "novel F1",
-    "auroc": "AUROC",
-    "false_alarm_rate": "false alarms",
-}
+from jnovelty.reports.document import TITLES, Table, mean_and
 
 
 def _rule(rule: float | str) -> str:
@@ -23,10 +15,11 @@ def _rule(rule: float | str) -> str:
 
 def tables(results: dict[str, Any]) -> Iterator[Table]:
     def row(entry: dict[str, Any], spread: str) -> list[str]:
-        figures = [mean_and(entry[name], spread) for name in _FIGURES]
+        figures = [mean_and(entry[name], spread) for name in FIGURES]
         return [entry["method"], _rule(entry["rule"]), *figures]
 
-    header, seeds = ["method", "rule", *_FIGURES.values()], counted(len(results["seeds"]), "seed")
+    header = ["method", "rule", *(TITLES[name] for name in FIGURES)]
+    seeds = counted(len(results["seeds"]), "seed")
     for name in results["data"]:
         cells = [cell for cell in results["cells"] if cell["data"] == name]
         yield Table(

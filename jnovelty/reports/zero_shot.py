@@ -2,25 +2,18 @@
 
 from typing import Any
 
+from jnovelty.evaluation.zero_shot import FIGURES
 from jnovelty.reports import document
-from jnovelty.reports.document import Table, mean_and
-
-_FIGURES = {
-    "auroc": "AUROC",
-    "closed_set_accuracy": "closed-set accuracy",
-    "accuracy": "accuracy",
-    "macro_f1": "macro-F1",
-    "false_alarm_rate": "false alarms",
-}
+from jnovelty.reports.document import TITLES, Table, mean_and
 
 
 def tables(results: dict[str, Any]) -> list[Table]:
     rows = [
-        [cell["data"], cell["score"], *(mean_and(cell[name], "sd") for name in _FIGURES)]
+        [cell["data"], cell["score"], *(mean_and(cell[name], "sd") for name in FIGURES)]
         for cell in results["cells"]
     ]
     title = "Mean ± standard deviation over the splits, in percent"
-    return [Table(title, ["data", "score", *_FIGURES.values()], rows)]
+    return [Table(title, ["data", "score", *(TITLES[name] for name in FIGURES)], rows)]
 
 
 def markdown(results: dict[str, Any]) -> str:
