@@ -205,14 +205,14 @@ def test_wrong_use(saved, command, message):
     assert message in refused(*command.split())
 
 
-def test_help_lists_every_detector_and_needs_no_jax():
+def test_help_lists_every_detector_and_loads_nothing_slow():
     assert options.METHODS.replace(" or ", ", ").split(", ") == list(DETECTORS)
     assert options.STRATEGIES == STRATEGIES
     script = (
         "import sys; from jnovelty.commands import main\n"
         "for name in main.commands: main([name, '--help'], standalone_mode=False)\n"
         "main(['benchmark', 'novelty-task', '--help'], standalone_mode=False)\n"
-        "print('jax' in sys.modules)"
+        "print(any(name in sys.modules for name in ('jax', 'numpy', 'tqdm')))"
     )
     assert python("-c", script).endswith("False\n")
     assert "accommodate" in python(Path(__file__).parents[1] / "cli.py", "--help")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from jnovelty import files
 from jnovelty.errors import InputError
-from jnovelty.progress import log
 
 ADDRESS = (
     "https://raw.githubusercontent.com/thuiar/TEXTOIR/82212b003c8703c3eb7c293afde7e924240f819f/data"
@@ -57,7 +56,9 @@ DATA_SETS = {
 
 def download(name: str, folder: Path, address: str = ADDRESS) -> None:
     """Fetch the files that `folder` lacks. Each appears only once its checksum is right."""
-    import pooch
+    import pooch  # `--help` loads this module, and must not wait for these
+
+    from jnovelty.progress import log
 
     entry = DATA_SETS[name]
     for file, checksum in entry.checksums.items():
