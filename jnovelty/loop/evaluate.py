@@ -23,6 +23,7 @@ class Evaluation(NamedTuple):
     found: Detections
     labels: Shaped[np.ndarray, " rows"]
     known: Bool[np.ndarray, " rows"]
+    rule: Rule  # as settled
 
 
 def evaluate(parts: Parts, fitted: Fitted, rows: Labelled, rule: Rule) -> Evaluation:
@@ -66,4 +67,4 @@ def evaluate(parts: Parts, fitted: Fitted, rows: Labelled, rule: Rule) -> Evalua
         },
         "per_class": per_class,
     }
-    return Evaluation(figures, found, rows.labels, known)
+    return Evaluation(figures, found, rows.labels, known, rule)

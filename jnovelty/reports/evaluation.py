@@ -1,15 +1,19 @@
 """`evaluate --report`: a model's figures, scores and worst classes on one page."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from jnovelty.core.metrics import routing_curve
+from jnovelty.core.rules import Rule
 from jnovelty.loop.evaluate import Evaluation
 from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 
 _WORST = 15
+_NAMED = 2  # of the labels that a class loses to, or takes in
 _BINS = 40
 _RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 
@@ -75,19 +79,40 @@ def _commonest(names: Any) -> str:
     return f"{distinct[counts.argmax()]} ({counts.max():,})"
 
 
+def _leading(names: Iterable[str]) -> str:
+    counts = Counter(names).most_common()
+    rest = sum(count for _, count in counts[_NAMED:])
+    words = [f"{name} ({count:,})" for name, count in counts[:_NAMED]]
+    return ", ".join(words + [f"others ({rest:,})"] * bool(rest))
+
+
+def _losses(result: Evaluation, name: str) -> str:
+    """Where its texts go instead. These make its recall."""
+    found = result.found
+    lost = (result.labels == name) & (found.novel | (found.nearest != name))
+    return _leading(np.where(found.novel[lost], "flagged as novel", found.nearest[lost]))
+
+
+def _intake(result: Evaluation, name: str) -> str:
+    """The labels of the other texts that it is given. These make its precision."""
+    taken = (result.found.nearest == name) & ~result.found.novel & (result.labels != name)
+    pairs = zip(result.labels[taken], result.known[taken], strict=True)
+    return _leading(label if known else f"novel: {label}" for label, known in pairs)
+
+
 def _worst_known(result: Evaluation) -> Table:
-    found, labels = result.found, result.labels
     measured = {name: own for name, own in result.figures["per_class"].items() if own["rows"]}
     rows = [
         [
             name,
             f"{own['rows']:,}",
             *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarm_rate")),
-            _commonest(found.nearest[(labels == name) & (found.nearest != name)]),
+            _losses(result, name),
+            _intake(result, name),
         ]
         for name, own in sorted(measured.items(), key=lambda item: item[1]["f1"])[:_WORST]
     ]
-    header = ["class", "texts", "F1", "precision", "recall", "false alarms", "most mistaken for"]
+    header = ["class", "texts", "F1", "precision", "recall", "false alarms", "loses to", "takes in"]
     return Table("Known classes with the lowest F1, in percent", header, rows)
 
 
@@ -108,6 +133,21 @@ def _worst_novel(result: Evaluation) -> Table:
     return Table("Novel labels that are caught least", header, rows)
 
 
+def _worded(rule: Rule) -> str:
+    if rule.precision:
+        return (
+            f"a target precision of {rule.precision:g}. A text is routed if it is sure enough for "
+            f"that. Of the others, those past a false-alarm rate of {rule.rate:.3g} are flagged, "
+            "and the rest are doubtful, which only the coverage counts"
+        )
+    if rule.rate:
+        return (
+            f"a false-alarm rate of {rule.rate:.3g}. About {100 * rule.rate:.3g}% of known texts "
+            "should be flagged"
+        )
+    return "the method's published one, which promises no false-alarm rate"
+
+
 def page(title: str, result: Evaluation) -> str:
     figures, known = result.figures, result.known
     both = known.any() and not known.all()
@@ -118,6 +158,7 @@ def page(title: str, result: Evaluation) -> str:
         "evaluation.html",
         name=title,
         figures=figures,
+        rule=_worded(result.rule),
         summary=Table("In percent", list(TITLES.values()), values),
         plots=[draw(result) for draw, wanted in plots.items() if wanted],
         rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
