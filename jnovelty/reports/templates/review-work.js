@@ -1,62 +1,57 @@
-// The reviewer's work: a list of changes, kept in the browser. Undoing drops the last one.
-// A change gives a group a name, JUNK or null, or says whether a row is removed.
+// The work is a list of changes, and undoing drops one. A change is a list of edits, each of which
+// sets one field of some texts. Nothing is kept by group, so the work outlasts the groups.
+//
+//   group    the name of the text's group        removed  true if it does not take that name
+//   label    its own name; false if skipped      part     shared by the texts that were split off
+//   audit    its label in the audit; false if skipped
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const STORAGE_KEY = `jnovelty-review-${data.key}`;
-const JUNK = false;
-
-// The copies of a text are shown once, and removed together.
-const rowsByText = new Map(data.texts.map((text) => [text, []]));
-data.texts.forEach((text, row) => rowsByText.get(text).push(row));
-const copiesOf = (row) => rowsByText.get(data.texts[row]);
+const JUNK = data.junk;
+const NAMING = ["group", "label", "audit"];
 
 let changes = [];
-let decisions, removed;
-let storageWorks = true;
+let work;
+let given; // for each label, the number of texts that teach it
 
-function replay() {
-  decisions = data.groups.map(() => null);
-  removed = new Set();
-  for (const change of changes) {
-    if (change.row === undefined) decisions[change.group] = change.decision;
-    else for (const row of copiesOf(change.row)) removed[change.removed ? "add" : "delete"](row);
+const copiesOf = (row) => data.copies[row] ?? 1;
+const sizeOf = (rows) => rows.reduce((sum, row) => sum + copiesOf(row), 0);
+const labelOf = (row) => work.label.get(row) || (!work.removed.has(row) && work.group.get(row)) || null;
+const isNew = (label) => label !== JUNK && !data.classes.includes(label);
+const newId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
+
+function replay(list) {
+  changes = list;
+  work = Object.fromEntries([...NAMING, "removed", "part"].map((field) => [field, new Map()]));
+  for (const { field, rows, to } of changes.flatMap((change) => change.edits)) {
+    for (const row of rows) to === null ? work[field].delete(row) : work[field].set(row, to);
+  }
+  given = new Map();
+  for (const row of new Set([...work.group.keys(), ...work.label.keys()])) {
+    const label = labelOf(row);
+    if (label) given.set(label, (given.get(label) ?? 0) + copiesOf(row));
   }
 }
 
-function restore() {
-  try {
-    changes = JSON.parse(localStorage.getItem(STORAGE_KEY)) ?? [];
-  } catch {
-    storageWorks = false;
+// A step is { add: change } or { undo: id }.
+function after(list, { add, undo }) {
+  const others = list.filter(({ id }) => id !== (add?.id ?? undo));
+  return add ? [...others, add] : others;
+}
+
+// The edits that give a label another spelling, wherever it is used.
+function respelling(label, to) {
+  return NAMING.map((field) => {
+    const rows = [...work[field]].flatMap(([row, own]) => (own === label ? [row] : []));
+    return { field, rows, to };
+  }).filter(({ rows }) => rows.length);
+}
+
+function bucketed(items, keyOf) {
+  const buckets = new Map();
+  for (const item of items) {
+    const key = keyOf(item);
+    if (!buckets.has(key)) buckets.set(key, []);
+    buckets.get(key).push(item);
   }
-  replay();
-}
-
-function commit(next) {
-  changes = next;
-  replay();
-  try {
-    localStorage.setItem(STORAGE_KEY, JSON.stringify(changes));
-  } catch {
-    storageWorks = false;
-  }
-}
-
-const statusOf = (group) =>
-  decisions[group] === null ? "open" : decisions[group] === JUNK ? "junk" : "named";
-const keptRows = (group) => data.groups[group].rows.filter((row) => !removed.has(row));
-const givenNames = () => [...new Set(decisions.filter(Boolean))];
-
-// A name that differs from one in use only in case or outer spaces means that one.
-function spelled(typed, group) {
-  const fold = (name) => name.trim().normalize("NFKC").toLowerCase();
-  const used = [...data.classes, ...decisions.filter((name, at) => name && at !== group)];
-  if (used.includes(typed)) return typed;
-  return used.find((name) => fold(name) === fold(typed)) ?? typed.trim();
-}
-
-function feedback() {
-  return decisions.flatMap((label, group) =>
-    label ? keptRows(group).map((row) => ({ text: data.texts[row], label })) : [],
-  );
+  return buckets;
 }

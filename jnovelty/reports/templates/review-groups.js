@@ -1,0 +1,281 @@
+// The view of the groups: their list, and the chosen one's texts.
+
+const PAGE = 100;
+const loose = { title: "", rows: data.stragglers, keywords: [] };
+const leafOf = new Map(data.groups.flatMap(({ rows, leaves }) => rows.map((row, at) => [row, leaves[at]])));
+const selected = new Set();
+
+let groups = []; // with their splits
+let chosen = loose;
+let shown = PAGE;
+let lastTicked = null;
+let likeliest = new Map(); // each text's likeliest label, on the live page
+
+const statusFor = (label) => (label === JUNK ? "junk" : "named");
+const groupOf = (row) => groups.find(({ rows }) => rows.includes(row)) ?? loose;
+const listed = () => (loose.rows.length ? [...groups, loose] : groups);
+
+// The lowest node of the tree of halves that has all these texts, and how far above the leaves it is.
+function fork(rows) {
+  const leaves = [...new Set(rows.map((row) => leafOf.get(row)))];
+  let height = 0;
+  while (leaves.some((leaf) => leaf >> height !== leaves[0] >> height)) height++;
+  return { node: leaves[0] >> height, height };
+}
+
+function described(whole, number, rows, suffix) {
+  let { node, height } = fork(rows);
+  while (!whole.nodes[node]) node >>= 1;
+  const following = rows.filter((row) => !work.label.get(row) && !work.removed.has(row));
+  const labels = [...new Set(following.map((row) => work.group.get(row)))];
+  const label = labels.length === 1 ? labels[0] : undefined;
+  const status = labels.includes(undefined) ? "open" : statusFor(label);
+  return { ...whole.nodes[node], whole, number, title: `${number}${suffix}`, rows, following, label, status, height };
+}
+
+function regroup() {
+  groups = data.groups.flatMap((whole, number) => {
+    const parts = [...bucketed(whole.rows, (row) => work.part.get(row)).values()];
+    parts.sort((one, other) => leafOf.get(one[0]) - leafOf.get(other[0]));
+    const suffix = (at) => (parts.length > 1 ? (at + 10).toString(36) : "");
+    return parts.map((rows, at) => described(whole, number, rows, suffix(at)));
+  });
+  chosen = groupOf(chosen.rows[0]);
+  for (const row of selected) if (!chosen.rows.includes(row)) selected.delete(row);
+}
+
+function nearestTo(group) {
+  const rows = selected.size && group === chosen ? [...selected] : group.rows;
+  const votes = [...bucketed(rows, (row) => likeliest.get(row))].filter(([label]) => label && label !== JUNK);
+  return votes.sort((one, other) => other[1].length - one[1].length)[0]?.[0] ?? group.whole?.nearest;
+}
+
+// Once a text of the group has the label that the rest are likeliest to have, that beats keywords.
+function suggestionFor(group) {
+  const nearest = likeliest.size && nearestTo(group);
+  return nearest && group.rows.some((row) => work.label.get(row) === nearest) ? nearest : group.name;
+}
+
+function peersOf(group, label) {
+  const titles = groups.filter((other) => other !== group && other.label === label).map(({ title }) => title);
+  return titles.length ? `group${titles.length > 1 ? "s" : ""} ${titles.join(", ")}` : "";
+}
+
+function stateOf(group) {
+  const { label, status, following, keywords } = group;
+  if (group === loose) return "name them one by one";
+  if (label === JUNK) return "junk: out of scope";
+  if (!label && status !== "open") return following.length ? "✓ several names" : "✓ decided text by text";
+  if (!label) {
+    const named = following.filter(labelOf).length;
+    return named ? `${named} of ${following.length} named` : keywords.join(", ");
+  }
+  const [peers, like] = [peersOf(group, label), lookalike(label)];
+  return `✓ ${isNew(label) ? "new" : "existing"} class${peers && `, with ${peers}`}${like ? `, much like ${like}` : ""}`;
+}
+
+const keptSize = ({ rows }) => sizeOf(rows.filter((row) => work.label.get(row) || !work.removed.has(row)));
+
+function drawList() {
+  const [list, all] = [$("groups"), listed()];
+  // Entries are kept, since one that is replaced between press and release gets no click.
+  while (list.children.length > all.length) list.lastChild.remove();
+  while (list.children.length < all.length) {
+    const parts = ["size", "title", "size", "state"].map((className) => element("span", { className }));
+    list.append(element("button", {}, ...parts));
+  }
+  all.forEach((group, at) => {
+    const entry = list.children[at];
+    const title = group === loose ? "In no group" : (group.label !== JUNK && group.label) || suggestionFor(group);
+    const words = [group.title, title, figure(keptSize(group)), stateOf(group)];
+    words.forEach((word, part) => (entry.children[part].textContent = word));
+    const current = group === chosen;
+    Object.assign(entry, { className: group.status ?? "", ariaCurrent: current, tabIndex: current ? 0 : -1 });
+    entry.onclick = () => choose(group.rows[0]);
+  });
+}
+
+function select(row, range) {
+  const rows = [...$("texts").querySelectorAll("input")].map((box) => Number(box.value));
+  const ends = [row, range && rows.includes(lastTicked) ? lastTicked : row].map((own) => rows.indexOf(own));
+  const action = selected.has(row) ? "delete" : "add";
+  for (const own of rows.slice(Math.min(...ends), Math.max(...ends) + 1)) selected[action](own);
+  lastTicked = row;
+  draw();
+}
+
+function textLine(row) {
+  const own = work.label.get(row);
+  const removed = !own && work.removed.has(row);
+  const onclick = (event) => select(row, event.shiftKey);
+  const box = element("input", { id: `tick-${row}`, type: "checkbox", value: row, checked: selected.has(row), onclick });
+  const text = element("label", { dir: "auto", htmlFor: box.id }, data.texts[row]);
+  const line = element("div", { className: removed ? "text removed" : "text" }, box, text);
+  if (copiesOf(row) > 1) line.append(element("span", { className: "size" }, `×${figure(copiesOf(row))}`));
+  if (own) line.append(element("bdi", { className: "own" }, own));
+  if (own || chosen !== loose) {
+    const edit = own ? { field: "label", to: null } : { field: "removed", to: removed ? null : true };
+    const act = () => {
+      record({ ...edit, rows: [row] });
+      tell("");
+      draw();
+      ($(`row-${row}`) ?? $(box.id)).focus();
+    };
+    line.append(element("button", { id: `row-${row}`, onclick: once(act) }, own ? "Unname" : removed ? "Restore" : "Remove"));
+  }
+  return line;
+}
+
+function drawTexts() {
+  const { rows } = chosen;
+  const cut = chosen === loose ? rows.length : Math.max(Math.min(shown, rows.length), rows.length - data.borderline);
+  const [first, last] = [rows.slice(0, Math.min(shown, cut)), rows.slice(cut)];
+  const onclick = () => {
+    shown += PAGE;
+    drawTexts();
+    ($(`row-${rows[first.length]}`) ?? $(`tick-${rows[first.length]}`)).focus();
+  };
+  const rest = cut - first.length;
+  $("texts").replaceChildren(
+    element("h3", { hidden: chosen === loose }, "Typical"),
+    ...first.map(textLine),
+    element("button", { id: "more", hidden: !rest, onclick }, `Show more (${figure(rest)} left)`),
+    element("h3", { hidden: !last.length }, "Borderline"),
+    ...last.map(textLine),
+  );
+}
+
+function aboutGroup() {
+  const [all, kept] = [sizeOf(chosen.rows), keptSize(chosen)];
+  const own = sizeOf(chosen.rows.filter((row) => work.label.get(row)));
+  if (!all) return "No text was flagged.";
+  return [
+    counted(kept, "text"),
+    all > kept && `${figure(all - kept)} removed`,
+    own && `${figure(own)} named singly`,
+    chosen.rows.length === chosen.whole?.rows.length && `tightness ${chosen.whole.tightness.toFixed(2)}`,
+  ].filter(Boolean).join(" · ");
+}
+
+function drawGroup() {
+  const subject = views.groups.subject();
+  const title = chosen !== loose ? `Group ${chosen.title}` : groups.length ? "In no group" : "Nothing new";
+  const nearest = subject.absent ? undefined : nearestTo(chosen);
+  $("heading").textContent = selected.size ? `${title}: ${counted(sizeOf([...selected]), "selected text")}` : title;
+  $("about").textContent = aboutGroup();
+  $("keywords").replaceChildren(...chosen.keywords.map((word) => element("bdi", {}, word)));
+  $("nearest").textContent = nearest ?? "…";
+  $("existing").disabled = !nearest;
+  $("junk").disabled = subject.absent;
+  $("split").disabled = !chosen.height || selected.size > 0;
+  $("clear").disabled = !selected.size && !chosen.rows.some((row) => work.group.has(row));
+  drawTexts();
+}
+
+function show(group) {
+  if (group !== chosen) {
+    $("texts").scrollTop = 0;
+    selected.clear();
+    shown = group === loose ? PAGE : data.typical;
+  }
+  chosen = group;
+}
+
+function choose(row) {
+  views.groups.leave();
+  show(groupOf(row));
+  draw();
+  views.groups.rest();
+}
+
+function nameChosen(label) {
+  const old = views.groups.subject().label;
+  const [name, rows] = selected.size ? ["label", [...selected]] : ["group", chosen.rows];
+  const what = selected.size ? counted(sizeOf(rows), "text") : `group ${chosen.title}`;
+  const peers = label && label !== JUNK && !selected.size ? peersOf(chosen, label) : "";
+  if (rows.some((row) => (work[name].get(row) ?? null) !== label)) record(...naming(name, rows, label, old));
+  selected.clear();
+  dropTyped();
+  if (label === null) return `Cleared ${what}.`;
+  if (label === JUNK) return `Marked ${what} as junk: the model will take such texts as out of scope.`;
+  return peers ? `Merged ${what} with ${peers}, as ${quoted(label)}.` : `Named ${what} ${quoted(label)}.`;
+}
+
+function decideGroup(label, typing) {
+  if (views.groups.subject().absent) return;
+  const stays = selected.size > 0 || label === null;
+  const said = nameChosen(label);
+  const at = groups.indexOf(chosen);
+  const next = stays ? chosen : [...groups.slice(at), ...groups].find(({ status }) => status === "open");
+  tell(next ? said : `${said} Every group is reviewed.`);
+  show(next ?? chosen);
+  draw();
+  views.groups.rest();
+  if (typing && next && !field.disabled) startTyping();
+}
+
+function split() {
+  const { rows, height, title } = chosen;
+  const second = rows.filter((row) => (leafOf.get(row) >> (height - 1)) & 1);
+  record({ field: "part", rows: second, to: newId() });
+  tell(`Split group ${title} into groups ${chosen.title} and ${groupOf(second[0]).title}.`);
+  draw();
+  views.groups.rest();
+}
+
+const controlOf = (line) => line?.querySelector("button") ?? line?.querySelector("input") ?? line;
+
+function stepGroups(by) {
+  const lines = [...$("texts").querySelectorAll(".text, #more:not([hidden])")];
+  const at = lines.findIndex((line) => line.contains(document.activeElement));
+  const next = listed()[listed().indexOf(chosen) + by];
+  if (at >= 0) controlOf(lines[at + by])?.focus();
+  else if (next) choose(next.rows[0]);
+}
+
+views.groups = {
+  name: "groups",
+  subject() {
+    const key = `group ${chosen.rows[0]}`;
+    if (selected.size) {
+      const labels = [...new Set([...selected].map((row) => work.label.get(row)))];
+      const hint = "The name and the buttons now apply to the selected texts alone.";
+      return { key, label: labels.length === 1 && labels[0], prompt: "A name for the selected texts", hint };
+    }
+    if (chosen === loose) return { key, absent: true, hint: loose.rows.length ? "Select texts below to name them." : "" };
+    const hint = chosen.label ? stateOf(chosen) : "Enter takes this name, and N types another. Mixed? Split it.";
+    const peers = (label) => peersOf(chosen, label);
+    return { key, label: chosen.label, suggestion: suggestionFor(chosen), hint, peers };
+  },
+  decide: decideGroup,
+  // A name that was typed is not lost for want of Enter.
+  leave() {
+    const subject = this.subject();
+    const label = isTyped() && !subject.absent && (field.value.trim() || filled.value) ? meant(subject) : undefined;
+    if (label !== undefined && !isStrayKey(label)) tell(nameChosen(label));
+    dropTyped();
+  },
+  draw: () => (drawList(), drawGroup(), drawMap()),
+  rest() {
+    const entry = $("groups").children[listed().indexOf(chosen)];
+    entry?.focus({ preventScroll: true });
+    if (entry) scrollWithin($("groups"), entry);
+  },
+  reveal: (row) => show(groupOf(row)),
+  step: stepGroups,
+  keys: {
+    g: () => $("existing").click(),
+    x: () => $("junk").click(),
+    p: () => $("split").click(),
+    c: () => $("clear").click(),
+    t: () => controlOf($("texts").querySelector(".text"))?.focus(),
+    v: () => document.activeElement.closest(".text")?.querySelector("input").click(),
+  },
+};
+
+const firstOpenGroup = () => groups.find(({ status }) => status === "open") ?? groups[0] ?? loose;
+
+$("existing").onclick = once(() => decideGroup(nearestTo(chosen)));
+$("junk").onclick = once(() => decideGroup(JUNK));
+$("clear").onclick = once(() => decideGroup(null));
+$("split").onclick = once(split);

@@ -1,0 +1,46 @@
+// The keyboard.
+
+const REPEATING = ["arrowdown", "arrowup", "j", "k"];
+let held = null; // the key that ran the last shortcut
+
+// A Latin layout goes by its letters. Other scripts and input methods go by the keys' places, as do
+// the digits, which need Shift on some layouts.
+function keyOf({ key = "", code = "" }) {
+  const [, letter, digit] = code.match(/^(?:Key(.)|Digit(.))$/) ?? [];
+  const foreign = key === "Process" || (/[\p{L}\p{M}]/u.test(key) && !/\p{sc=Latin}/u.test(key));
+  return (digit ?? (foreign && letter ? letter : key)).toLowerCase();
+}
+
+function whileTyping(key, event) {
+  if (event.isComposing || event.keyCode === 229) return null; // the input method's own Enter or Esc
+  if (key === "tab") return !event.shiftKey && complete(0) ? () => {} : null;
+  const arrow = (by) => () => complete(by) || isTyped() || view.step(by);
+  const keys = { enter: accept, escape: () => view.rest(), arrowdown: arrow(1), arrowup: arrow(-1) };
+  return keys[key];
+}
+
+function actionFor(key, event) {
+  if (event.altKey || document.querySelector("dialog[open], [inert]")) return null;
+  if (event.ctrlKey || event.metaKey) {
+    return key === "s" ? form.end : key === "z" && !event.shiftKey && !(isTyping() && isTyped()) ? undo : null;
+  }
+  if (isTyping()) return whileTyping(key, event);
+  if (key === "enter") return event.target.matches("button:not(nav *)") ? null : accept;
+  const [next, previous] = [() => view.step(1), () => view.step(-1)];
+  const escape = () => (selected.clear(), draw(), view.rest());
+  const keys = { arrowdown: next, j: next, arrowup: previous, k: previous, n: startTyping, u: undo, escape };
+  return { ...keys, ...form.keys, ...view.keys }[key];
+}
+
+document.onkeydown = (event) => {
+  const key = keyOf(event);
+  // A key that is held down decides once, and types nothing into the field that it opened.
+  if (event.repeat && (key === "enter" || (held === event.code && !REPEATING.includes(key)))) {
+    return event.preventDefault();
+  }
+  const action = actionFor(key, event);
+  held = action ? event.code : null;
+  if (!action) return;
+  event.preventDefault();
+  action();
+};

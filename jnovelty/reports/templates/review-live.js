@@ -1,0 +1,106 @@
+// The live page. A step shows at once, and goes to the server, which has the work on disk.
+
+const TOKEN = new URLSearchParams(location.search).get("token");
+const POLL = 1500; // milliseconds between looks for another tab's changes
+
+let agreed = { revision: null, changes: [] }; // what the server has
+let likeliestAt = null; // the revision for which the groups have their suggestions
+let fault = "";
+let ended = false;
+let syncing = null;
+const unsent = [];
+
+const isSettled = () => advice !== null && !unsent.length;
+
+async function call(route, body) {
+  const headers = { "Content-Type": "application/json", Authorization: `Bearer ${TOKEN}` };
+  const request = { method: "POST", headers, body: JSON.stringify(body) };
+  // A small request may outlive the page, as that of a name that is typed when the tab closes.
+  const response = await fetch(`/api/${route}`, { ...request, keepalive: request.body.length < 9000 }).catch(() => {
+    throw new Error("The server has stopped. Run jnovelty review again, and open its new address.");
+  });
+  const answer = await response.json().catch(() => ({ detail: "The server failed. Its terminal says why." }));
+  if (!response.ok) throw Object.assign(new Error(answer.detail), { status: response.status });
+  return answer;
+}
+
+const lacksLikeliest = () => view === views.groups && (unsent.length > 0 || likeliestAt !== agreed.revision);
+
+async function exchange() {
+  const step = unsent[0];
+  const answer = await call("sync", { known: agreed.revision, likeliest: lacksLikeliest(), ...step }).catch((error) => {
+    if (!step || ![413, 422].includes(error.status)) throw error;
+    tell(`That was not saved. ${error.message}`); // and sending it again would not help
+    return call("sync", {});
+  });
+  if (!step && !fault && !answer.likeliest && answer.revision === agreed.revision) return;
+  if (step) unsent.shift();
+  agreed = { revision: answer.revision, changes: answer.changes ?? (step ? after(agreed.changes, step) : agreed.changes) };
+  Object.assign(data.texts, answer.texts);
+  Object.assign(data.copies, answer.copies);
+  if (answer.likeliest) {
+    likeliest = new Map(Object.entries(answer.likeliest).flatMap(([label, rows]) => rows.map((row) => [row, label])));
+    likeliestAt = answer.revision;
+  }
+  [advice, fault] = [answer, ""];
+  load(unsent.reduce(after, agreed.changes));
+  draw();
+}
+
+// One request at a time, so that steps arrive in order. After a fault, the next look tries again.
+function sync() {
+  return (syncing ??= (async () => {
+    try {
+      do await exchange();
+      while (unsent.length || lacksLikeliest());
+    } catch (error) {
+      fault = error.message;
+      draw();
+    }
+    syncing = null;
+  })());
+}
+
+function visit(name) {
+  view.leave();
+  enter(name);
+  tell("");
+  draw();
+  view.rest();
+  sync();
+}
+
+form = {
+  send(step) {
+    unsent.push(step);
+    load(after(changes, step));
+    sync();
+  },
+  draw() {
+    const lost = unsent.length ? `Not saved: your last ${counted(unsent.length, "change")}.` : "All your work is saved.";
+    const usual = unsent.length ? "Saving…" : changes.length ? "All your work is saved on disk." : "Each decision is saved at once.";
+    $("saved").textContent = ended ? "Finished." : fault ? `${fault} ${lost}` : usual;
+    $("saved").className = fault && !ended ? "warning" : "";
+    // Work that cannot be saved is not invited.
+    document.querySelector("main").inert = $("ending").inert = Boolean(fault);
+    for (const name in views) $(`tab-${name}`).ariaPressed = view.name === name;
+    if (location.hash !== `#${view.name}`) history.replaceState(null, "", `#${view.name}`);
+  },
+  end: finish,
+  keys: { f: finish, q: () => visit("questions"), r: () => visit("groups"), a: () => visit("audit") },
+};
+
+for (const name in views) $(`tab-${name}`).onclick = () => visit(name);
+addEventListener("beforeunload", (event) => unsent.length > 1 - Boolean(fault) && event.preventDefault());
+const look = () => document.hidden || $("finish").open || sync();
+setInterval(look, POLL);
+addEventListener("focus", look);
+
+enter(Object.keys(views).find((name) => location.hash === `#${name}`) ?? "questions");
+load([]);
+document.body.inert = true;
+await sync();
+document.body.inert = false;
+show(firstOpenGroup());
+draw();
+view.rest();

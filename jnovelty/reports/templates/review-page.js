@@ -1,0 +1,79 @@
+// What all views share. Users' texts only ever become text nodes.
+//
+// A view has `subject()`, `decide(label)`, `leave()`, `draw()`, `rest()`, `reveal(row)` and `keys`.
+// The page's `form` has `send(step)`, which keeps a step, and `draw()`, `end()` and `keys`.
+
+const $ = (id) => document.getElementById(id);
+const figure = (count) => count.toLocaleString("en");
+const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
+const quoted = (label) => (label === JUNK ? "out of scope" : `“\u2068${label}\u2069”`);
+const tell = (message) => ($("notice").textContent = message);
+
+const views = {};
+let view, form;
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// The second click of a double click would decide what the first brought up, unseen.
+const once = (action) => (event) => void (event.detail > 1 || action());
+
+// Only the list scrolls. If the page did, the buttons would move from under the pointer.
+function scrollWithin(list, entry) {
+  const [outer, inner] = [list, entry].map((own) => own.getBoundingClientRect());
+  list.scrollTop += Math.min(0, inner.top - outer.top) + Math.max(0, inner.bottom - outer.bottom);
+}
+
+function draw() {
+  const focused = document.activeElement.id;
+  view.draw();
+  drawName();
+  const reviewed = groups.filter(({ status }) => status !== "open").length;
+  const labelled = [...given.values()].reduce((sum, count) => sum + count, 0);
+  $("progress").textContent = [
+    `${counted(labelled, "text")} labelled`,
+    counted([...given.keys()].filter(isNew).length, "new class"),
+    `${reviewed} of ${counted(groups.length, "group")} reviewed`,
+  ].join(" · ");
+  $("undo").disabled = !changes.length;
+  form.draw();
+  if (focused) $(focused)?.focus({ preventScroll: true });
+}
+
+function load(list) {
+  replay(list);
+  regroup();
+}
+
+function record(...edits) {
+  form.send({ add: { id: newId(), view: view.name, edits } });
+}
+
+function enter(name) {
+  view = views[name];
+  for (const part of document.querySelectorAll("[data-views]")) {
+    part.hidden = !part.dataset.views.includes(name);
+  }
+}
+
+function undo() {
+  const last = changes.at(-1);
+  if (isTyped()) {
+    dropTyped();
+    tell("Undid the typing.");
+  } else if (last) {
+    enter(last.view);
+    form.send({ undo: last.id });
+    view.reveal(last.edits[0].rows[0]);
+    tell("Undid the last change, which was here.");
+  }
+  draw();
+  view.rest();
+}
+
+$("undo").onclick = undo;
+$("save").onclick = once(() => form.end());
+addEventListener("pagehide", () => view.leave());
