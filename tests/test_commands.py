@@ -220,7 +220,7 @@ def test_help_lists_every_detector_and_loads_nothing_slow():
 
 
 def test_imports_point_one_way():
-    order = ["__main__", "cli", "reports", "protocols", "estimator", "stored", "model"]
+    order = ["__main__", "cli", "server", "reports", "protocols", "estimator", "stored", "model"]
     order += ["standalone", "loop", "store", "parts", "clustering", "detectors", "training"]
     order += ["encoders", "tables", "hosts", "files", "devices", "progress", "core"]
     package = Path(jnovelty.__file__).parent

@@ -1,30 +1,22 @@
 """The review and evaluation pages, in a real browser."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 
 import pytest
 import toy
 from helpers import reported, run, write_csv
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from reviewing import browser, name, press  # noqa: F401
+
+from jnovelty.core.inputs import OUT_OF_SCOPE
 
 MARKUP = '</script><img src=x onerror="window.hacked=1"><!-- {{ 1 }} \u2028'
 CLASS = "<b>fruit</b>"
 
 
-@pytest.fixture(scope="module")
-def browser():
-    found = next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)
-    if not (found or os.environ.get("CI")):
-        pytest.skip("chromium is not on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=found)
-
-
 @pytest.fixture
-def visit(browser):
+def visit(browser):  # noqa: F811
     """Opens a file, and checks at the end that it fetched nothing and raised no error."""
     context, faults = browser.new_context(offline=True), []
 
@@ -51,17 +43,6 @@ def groups(model, files):
     found = model.discover(texts, all_texts=True)
     assert len(found) == 3
     return [[texts[row] for row in group.rows] for group in found]
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def name(page, text):
-    press(page, "n")
-    page.keyboard.type(text)
-    press(page, "Enter")
 
 
 def feedback(page):
@@ -98,7 +79,8 @@ def test_suggestions_existing_classes_junk_and_undo_survive_a_reload(groups, vis
     expect(page.locator("#notice")).to_contain_text("Every group is reviewed")
     page.reload()
     assert nearest in toy.OLD
-    assert feedback(page) == labelled(groups[0], suggested) + labelled(groups[2], nearest)
+    junk = labelled(groups[1], OUT_OF_SCOPE)
+    assert feedback(page) == labelled(groups[0], suggested) + junk + labelled(groups[2], nearest)
     press(page, "u", "Control+z")
     expect(page.locator("#heading")).to_have_text("Group 1")
     name(page, "METAL")
@@ -111,7 +93,7 @@ def test_with_the_mouse_a_typed_name_is_kept_and_tabs_agree(groups, visit):
     page.locator("nav button").nth(2).click()
     page.locator("#junk").click()
     expect(other.locator("#progress")).to_contain_text("2 of 3 groups reviewed")
-    assert feedback(other) == labelled(groups[0], "__proto__")
+    assert feedback(other) == labelled(groups[0], "__proto__") + labelled(groups[2], OUT_OF_SCOPE)
 
 
 def test_copies_are_removed_together_and_undo_takes_a_typed_name_first(saved, visit):
@@ -184,3 +166,17 @@ def test_the_evaluation_page(data, plots, saved, visit):
         if own["rows"]:
             cell = page.locator(f"tr:has(td:first-child:text-is('{label}')) td").nth(5)
             expect(cell).to_have_text(f"{100 * own['false_alarm_rate']:.2f}")
+
+
+def test_the_evaluation_page_states_the_rule_and_both_sides_of_a_weak_class(saved, visit):
+    texts, _ = toy.texts(["fruit"], 6)
+    write_csv("odd.csv", texts, ["fruit", "metal", "metal", "metal", "sweets", "sweets"])
+    run("evaluate", "odd.csv", "--false-alarm-rate", 0.02, "--report", "evaluation.html")
+    page = visit("evaluation.html")
+    expect(page.locator("#rule")).to_contain_text("a false-alarm rate of 0.02")
+    for label, sides in (
+        ("fruit", ["", "metal (3), novel: sweets (2)"]),
+        ("metal", ["fruit (3)", ""]),
+    ):
+        cells = page.locator(f"tr:has(td:first-child:text-is('{label}')) td")
+        assert cells.all_inner_texts()[-2:] == sides

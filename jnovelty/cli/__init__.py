@@ -26,6 +26,7 @@ from jnovelty.cli.download import download
 from jnovelty.cli.edit import forget, rename
 from jnovelty.cli.evaluate import evaluate
 from jnovelty.cli.info import info, rollback
+from jnovelty.cli.review import review
 from jnovelty.cli.rows import rows
 from jnovelty.cli.split import split
 from jnovelty.cli.terminal import printable, say
@@ -73,6 +74,7 @@ class _Commands(click.Group):
         train,
         detect,
         discover,
+        review,
         accommodate,
         calibrate,
         drift,

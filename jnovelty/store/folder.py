@@ -26,6 +26,7 @@ POINTER, LOCK = "jnovelty-model.json", "jnovelty.lock"
 # It tells our folder from another while there is no pointer. Some systems delete a released lock.
 MARKER = "jnovelty.folder"
 VERSIONS, WEIGHTS, CHECKPOINTS = "versions", "weights", "checkpoints"
+REVIEW, REVIEW_LOCK = "review.json", "review.lock"  # the decisions of an unfinished `review`
 
 
 class Pointer(BaseModel):
@@ -158,6 +159,11 @@ def writing(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def reviewing(folder: Path) -> FileLock:
+    """For a change to `REVIEW`. It is apart from `writing`, so that no answer waits for a refit."""
+    return FileLock(folder / REVIEW_LOCK)
+
+
 def commit(folder: Path, parts: Parts) -> Pointer:
     """Make `parts` the current version. Call it while `writing`."""
     try:
@@ -186,8 +192,19 @@ def commit(folder: Path, parts: Parts) -> Pointer:
         _delete_unused(folder)
         if (folder / CHECKPOINTS).exists():
             shutil.rmtree(folder / CHECKPOINTS)
+        _delete_review(folder)
         cache.purge()
     return pointer
+
+
+def _delete_review(folder: Path) -> None:
+    """Its ids would show that a text was here."""
+    if (folder / REVIEW).exists():
+        log.info("The purge also deletes the decisions of an unfinished review.")
+    if any(folder.glob(f"*{REVIEW}*")):
+        with reviewing(folder):
+            for path in [folder / REVIEW, *folder.glob(f".{REVIEW}.*.tmp")]:
+                path.unlink(missing_ok=True)
 
 
 def _asks_for_purge(folder: Path, parts: Parts) -> bool:

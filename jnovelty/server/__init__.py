@@ -1,0 +1,1 @@
+"""HTTP, by FastAPI and uvicorn: parse, call, answer."""

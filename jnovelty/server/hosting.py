@@ -1,0 +1,52 @@
+"""Listening on a port, and running an app there."""
+
+import errno
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from jnovelty.core.errors import InputError
+
+LOOPBACK = "127.0.0.1"
+_GRACE = 60  # seconds for the requests that are under way when it stops
+
+
+def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
+    """Port 0 is any free one. Call it before the slow work, so that a taken port is told early."""
+    try:
+        listener = socket.create_server((host, port))
+    except OSError as error:
+        problem = "is in use" if error.errno == errno.EADDRINUSE else "is not open to you"
+        raise InputError(f"port {port} {problem}. Choose another with --port") from None
+    # Else an answer's body waits 40 ms for the acknowledgement of its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextmanager
+def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
+    """Serve from a thread, so that signals stay with the caller. Gives the address."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        access_log=False,  # an address may hold a token
+        server_header=False,
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=_GRACE,
+    )
+    server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
+    thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+    thread.start()
+    try:
+        yield f"http://{host}:{port}"
+    finally:
+        server.should_exit = True
+        thread.join()
+        listener.close()

@@ -1,0 +1,62 @@
+"""The routes of the live review page."""
+
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fastapi import FastAPI
+from fastapi.responses import HTMLResponse, JSONResponse
+
+from jnovelty.server import guards, hosting
+from jnovelty.server.review.desk import Desk
+from jnovelty.server.review.work import Change, Strict
+
+MOST_BYTES = 2**23  # enough to name a million rows at once
+
+
+class _Sync(Strict):
+    known: str | None = None
+    add: Change[int] | None = None
+    undo: str | None = None
+    likeliest: bool = False
+
+
+class _Preview(Strict):
+    adapt: bool = False
+
+
+class _Finish(Strict):
+    plan: str
+
+
+def app(desk: Desk, token: str) -> FastAPI:
+    api = guards.new_app(MOST_BYTES)
+    guards.keep_private(api, token)
+
+    @api.get("/")
+    def page() -> HTMLResponse:
+        return HTMLResponse(desk.page)
+
+    @api.post("/api/sync")
+    def sync(body: _Sync) -> JSONResponse:
+        return JSONResponse(desk.sync(body.known, body.add, body.undo, body.likeliest))
+
+    @api.post("/api/preview")
+    def preview(body: _Preview) -> JSONResponse:
+        plan = desk.preview(body.adapt)
+        return JSONResponse({"id": plan.id, "refusal": plan.refusal} | plan.shown)
+
+    @api.post("/api/finish")
+    def finish(body: _Finish) -> JSONResponse:
+        return JSONResponse({"saved": desk.finish(body.plan)})
+
+    return api
+
+
+@contextmanager
+def serving(desk: Desk, listener: socket.socket) -> Iterator[str]:
+    """Gives the page's address, which holds a new token."""
+    token = secrets.token_urlsafe(24)
+    with hosting.running(app(desk, token), listener) as address:
+        yield f"{address}/?token={token}"

@@ -1,0 +1,131 @@
+"""Finishing a review: the model that the work makes, and what a person should know of it."""
+
+import uuid
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jnovelty.core import notices
+from jnovelty.core.errors import AccuracyDropError, InputError, counted
+from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled
+from jnovelty.core.rules import Rule
+from jnovelty.loop import accommodate, calibrate
+from jnovelty.model import Model
+from jnovelty.server.guards import sentence
+from jnovelty.stored import Stored
+
+# A row of the pool, and its label.
+Pairs = Sequence[tuple[int, str]]
+
+
+class Plan(NamedTuple):
+    id: str
+    base: str  # the identity of the model that it changes
+    model: Model
+    refusal: str | None
+    shown: dict[str, Any]
+
+
+def planned(
+    old: Stored, texts: Inputs, feedback: Pairs, audit: Pairs, adapt: bool, max_drop: float
+) -> Plan:
+    """Nothing is written."""
+    if not (feedback or audit):
+        raise InputError("nothing is labelled yet. Answer a question, or name a group")
+    heard: list[notices.Notice] = []
+    parts, refusal = old.parts, None
+    with notices.sent_to(heard.append):
+        if feedback := _apart_from(audit, feedback, old.classes):
+            rows = _labelled(texts, feedback, "your labels")
+            try:
+                parts = accommodate.accommodate(parts, rows, "instant", max_drop=max_drop)
+            except AccuracyDropError:  # once more, for the figures that say what to mend
+                parts = accommodate.accommodate(parts, rows, "instant")
+                refusal = _refusal(max_drop, "Check whether a new class is an old one renamed")
+        if audit:
+            parts = calibrate.calibrate(
+                parts, _labelled(texts, audit, "the audit"), Rule(), (), False
+            )
+        model = Model(parts).adapt(texts) if adapt and not refusal else Model(parts)
+    reports = {own["action"]: own for own in model.info()["history"][len(old.history) :]}
+    effects = _effects(old, reports)
+    if "adapt" in reports:  # guessed labels can cost accuracy too
+        own = accommodate._old_accuracy(old.parts, model._parts)[old.config.methods[0]]
+        effects.append(_accuracy("With the rest of the pool, the old classes'", own))
+        if own["rows"] and own["before"] - own["after"] > max_drop + 1e-12:
+            refusal = _refusal(max_drop, "Leave the rest of the pool out")
+    counts = Counter(label for _, label in feedback).most_common()
+    added = set(model.classes) - set(old.classes)
+    shown = {
+        "summary": _summary(old, reports, feedback, adapt and not refusal),
+        "effects": effects,
+        "added": [pair for pair in counts if pair[0] in added],
+        "extended": [pair for pair in counts if pair[0] not in added],
+        "notices": [sentence(message) for message in dict.fromkeys(own.message for own in heard)],
+    }
+    return Plan(uuid.uuid4().hex, old.parts.identity, model, refusal, shown)
+
+
+def _refusal(max_drop: float, advice: str) -> str:
+    return (
+        f"The old classes would lose more than {100 * max_drop:g} points of accuracy. Your work is "
+        f"kept. {advice}, or run review again with a higher --max-drop."
+    )
+
+
+def _apart_from(audit: Pairs, feedback: Pairs, classes: Sequence[str]) -> Pairs:
+    """A text that was taught cannot test the model. It stays only if a new class needs it."""
+    audited = dict(audit)
+    taught = {*classes, OUT_OF_SCOPE, *(label for row, label in feedback if row not in audited)}
+    return [(row, label) for row, label in feedback if row not in audited or label not in taught]
+
+
+def _labelled(texts: Inputs, pairs: Pairs, source: str) -> Labelled:
+    rows, labels = np.array([row for row, _ in pairs]), [label for _, label in pairs]
+    return Labelled(texts[rows], np.array(labels, object), rows + 1, source)
+
+
+def _summary(old: Stored, reports: dict[str, Any], feedback: Pairs, adapt: bool) -> list[str]:
+    lines = []
+    if report := reports.get("accommodate"):
+        junk = sum(label == OUT_OF_SCOPE for _, label in feedback)
+        lines.append(
+            f"The model learns from {counted(report['rows'], 'text')}"
+            + f", {junk:,} of them out of scope" * bool(junk)
+            + f", and gains {counted(len(report['added']), 'class')} beside its {len(old.classes)}."
+            + f" That corrects {counted(report['corrected'], 'row')}." * bool(report["corrected"])
+        )
+    if report := reports.get("calibrate"):
+        texts = counted(report["audit_rows"], "text")
+        lines.append(f"Its audit then has {texts}, {report['audit_novel']:,} of them of no class.")
+    if report := reports.get("adapt"):
+        lines.append(
+            f"It holds {counted(report['kept'], 'unlabelled text')}, and learns from "
+            f"{report['taught']:,}."
+        )
+    elif adapt:
+        lines.append("It learns nothing from the rest of the pool. The reason is below.")
+    return [*lines, f"This makes one new version. Version {old.version} stays, for rollback."]
+
+
+def _percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def _accuracy(whose: str, figures: dict[str, Any]) -> list[str]:
+    name = f"{whose} accuracy, on {counted(figures['rows'], 'text')}"
+    return [name, _percent(figures["before"]), _percent(figures["after"])]
+
+
+def _effects(old: Stored, reports: dict[str, Any]) -> list[list[str]]:
+    """Each a name, a figure before and one after."""
+    effects = []
+    if report := reports.get("accommodate"):
+        own = report["old_class_accuracy"][old.config.methods[0]]
+        effects.append(_accuracy("The old classes'", own))
+    if report := reports.get("calibrate"):
+        rates = [(report[when] or {}).get("false_alarm_rate") for when in ("before", "after")]
+        effects.append(["False alarms, by the audit", *map(_percent, rates)])
+    return effects
