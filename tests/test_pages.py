@@ -175,8 +175,8 @@ def test_the_evaluation_page_states_the_rule_and_both_sides_of_a_weak_class(save
     page = visit("evaluation.html")
     expect(page.locator("#rule")).to_contain_text("a false-alarm rate of 0.02")
     for label, sides in (
-        ("fruit", ["", "metal (3), novel: sweets (2)"]),
+        ("fruit", ["", "metal (3)\nnovel: sweets (2)"]),
         ("metal", ["fruit (3)", ""]),
     ):
-        cells = page.locator(f"tr:has(td:first-child:text-is('{label}')) td")
+        cells = page.locator(f"#exchanges tr:has(td:first-child:text-is('{label}')) td")
         assert cells.all_inner_texts()[-2:] == sides

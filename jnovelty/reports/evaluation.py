@@ -13,7 +13,7 @@ from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 
 _WORST = 15
-_NAMED = 2  # of the labels that a class loses to, or takes in
+_NAMED = 3  # of the labels that a class loses to, or takes in
 _BINS = 40
 _RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 
@@ -83,7 +83,7 @@ def _leading(names: Iterable[str]) -> str:
     counts = Counter(names).most_common()
     rest = sum(count for _, count in counts[_NAMED:])
     words = [f"{name} ({count:,})" for name, count in counts[:_NAMED]]
-    return ", ".join(words + [f"others ({rest:,})"] * bool(rest))
+    return "\n".join(words + [f"others ({rest:,})"] * bool(rest))
 
 
 def _losses(result: Evaluation, name: str) -> str:
@@ -100,19 +100,30 @@ def _intake(result: Evaluation, name: str) -> str:
     return _leading(label if known else f"novel: {label}" for label, known in pairs)
 
 
+def _weakest(result: Evaluation) -> list[tuple[str, dict[str, Any]]]:
+    measured = [(name, own) for name, own in result.figures["per_class"].items() if own["rows"]]
+    return sorted(measured, key=lambda item: item[1]["f1"])[:_WORST]
+
+
+def _exchanges(result: Evaluation) -> Table:
+    weak = [name for name, own in _weakest(result) if own["f1"] < 1]
+    rows = [[name, _losses(result, name), _intake(result, name)] for name in weak]
+    header = ["class", "loses texts to (lowers its recall)", "takes in (lowers its precision)"]
+    return Table("Where their errors are, in texts", header, rows)
+
+
 def _worst_known(result: Evaluation) -> Table:
-    measured = {name: own for name, own in result.figures["per_class"].items() if own["rows"]}
+    found, labels = result.found, result.labels
     rows = [
         [
             name,
             f"{own['rows']:,}",
             *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarm_rate")),
-            _losses(result, name),
-            _intake(result, name),
+            _commonest(found.nearest[(labels == name) & (found.nearest != name)]),
         ]
-        for name, own in sorted(measured.items(), key=lambda item: item[1]["f1"])[:_WORST]
+        for name, own in _weakest(result)
     ]
-    header = ["class", "texts", "F1", "precision", "recall", "false alarms", "loses to", "takes in"]
+    header = ["class", "texts", "F1", "precision", "recall", "false alarms", "most mistaken for"]
     return Table("Known classes with the lowest F1, in percent", header, rows)
 
 
@@ -152,7 +163,6 @@ def page(title: str, result: Evaluation) -> str:
     figures, known = result.figures, result.known
     both = known.any() and not known.all()
     values = [[percent(figures[name]) for name in TITLES]]
-    tables = [_worst_known(result)] if known.any() else []
     plots = {_histograms: True, _curve: both, _routing: known.any()}
     return document.page(
         "evaluation.html",
@@ -162,5 +172,7 @@ def page(title: str, result: Evaluation) -> str:
         summary=Table("In percent", list(TITLES.values()), values),
         plots=[draw(result) for draw, wanted in plots.items() if wanted],
         rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
-        worst=tables + ([] if known.all() else [_worst_novel(result)]),
+        worst_known=_worst_known(result),
+        exchanges=_exchanges(result),
+        worst_novel=None if known.all() else _worst_novel(result),
     )
