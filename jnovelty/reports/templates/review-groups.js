@@ -78,7 +78,6 @@ const keptSize = ({ rows }) => sizeOf(rows.filter((row) => work.label.get(row) |
 
 function drawList() {
   const [list, all] = [$("groups"), listed()];
-  // Entries are kept, since one that is replaced between press and release gets no click.
   while (list.children.length > all.length) list.lastChild.remove();
   while (list.children.length < all.length) {
     const parts = ["size", "title", "size", "state"].map((className) => element("span", { className }));
@@ -108,7 +107,7 @@ function textLine(row) {
   const own = work.label.get(row);
   const removed = !own && work.removed.has(row);
   const onclick = (event) => select(row, event.shiftKey);
-  const box = element("input", { id: `tick-${row}`, type: "checkbox", value: row, checked: selected.has(row), onclick });
+  const box = element("input", { id: `tick-${row}`, type: "checkbox", value: row, defaultChecked: selected.has(row), onclick });
   const text = element("label", { dir: "auto", htmlFor: box.id }, data.texts[row]);
   const line = element("div", { className: removed ? "text removed" : "text" }, box, text);
   if (copiesOf(row) > 1) line.append(element("span", { className: "size" }, `×${figure(copiesOf(row))}`));
@@ -133,10 +132,11 @@ function drawTexts() {
   const onclick = () => {
     shown += PAGE;
     drawTexts();
-    ($(`row-${rows[first.length]}`) ?? $(`tick-${rows[first.length]}`)).focus();
+    controlOf($("texts").querySelectorAll(".text")[shown - PAGE]).focus();
   };
   const rest = cut - first.length;
-  $("texts").replaceChildren(
+  update(
+    $("texts"),
     element("h3", { hidden: chosen === loose }, "Typical"),
     ...first.map(textLine),
     element("button", { id: "more", hidden: !rest, onclick }, `Show more (${figure(rest)} left)`),

@@ -18,6 +18,17 @@ function element(tag, properties, ...children) {
   return made;
 }
 
+// Children that have not changed are kept: one that is replaced between press and release, as when
+// the server answers just then, gets no click.
+function update(parent, ...children) {
+  while (parent.children.length > children.length) parent.lastChild.remove();
+  children.forEach((child, at) => {
+    const old = parent.children[at];
+    if (!old) parent.append(child);
+    else if (!old.isEqualNode(child)) old.replaceWith(child);
+  });
+}
+
 // The second click of a double click would decide what the first brought up, unseen.
 const once = (action) => (event) => void (event.detail > 1 || action());
 

@@ -10,17 +10,18 @@ const REASONS = {
 // The server's latest: { questions, audit, left }. The first two are each the next text, or null.
 let advice = null;
 
-function drawAnswers(answered, name, current, open) {
+function drawAnswers(answered, name, current) {
   const entry = (row, title, state, className) => {
     const spans = Object.entries({ title, state }).map(([part, words]) => element("span", { className: part }, words));
-    return element("button", { className, ariaCurrent: row === current, tabIndex: row === current ? 0 : -1, onclick: () => open(row) }, ...spans);
+    const place = { value: row, ariaCurrent: row === current, tabIndex: row === current ? 0 : -1 };
+    return element("button", { className, ...place, onclick: () => view.open(row) }, ...spans);
   };
   const entries = answered.slice(0, RECENT).map((row) => {
     const label = work[name].get(row);
     return entry(row, label || "skipped", data.texts[row].slice(0, 200), label && label !== JUNK ? "named" : "passed");
   });
   const hint = answered.length ? "Open an answer to change it." : "Your answers will show below.";
-  $("answers").replaceChildren(entry(null, "The next text", hint, ""), ...entries);
+  update($("answers"), entry(null, "The next text", hint, ""), ...entries);
 }
 
 function drawProgress(title, figures, verdict) {
@@ -88,7 +89,7 @@ function askingView(viewName, name, noun, drawSide) {
       button.disabled = label === undefined;
     });
     $("outside").disabled = $("skip").disabled = row === undefined;
-    drawAnswers(done, name, reopened, open);
+    drawAnswers(done, name, reopened);
     drawSide();
   }
 
@@ -117,6 +118,7 @@ function askingView(viewName, name, noun, drawSide) {
       dropTyped();
       [next, reopened] = [null, null];
     },
+    open,
     draw: drawText,
     rest() {
       $("question").focus({ preventScroll: true });

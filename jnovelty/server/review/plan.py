@@ -58,12 +58,14 @@ def planned(
             refusal = _refusal(max_drop, "Leave the rest of the pool out")
     counts = Counter(label for _, label in feedback).most_common()
     added = set(model.classes) - set(old.classes)
+    # Where adapting declines, the other steps still change the model.
+    said = (own.message.replace("the model is unchanged", "not adapted") for own in heard)
     shown = {
         "summary": _summary(old, reports, feedback, adapt and not refusal),
         "effects": effects,
         "added": [pair for pair in counts if pair[0] in added],
         "extended": [pair for pair in counts if pair[0] not in added],
-        "notices": [sentence(message) for message in dict.fromkeys(own.message for own in heard)],
+        "notices": [sentence(message) for message in dict.fromkeys(said)],
     }
     return Plan(uuid.uuid4().hex, old.parts.identity, model, refusal, shown)
 
