@@ -138,6 +138,13 @@ def test_the_guard_refuses_and_loses_no_work(saved):
         assert call(address, "preview")["refusal"] is None
 
 
+def test_a_pool_of_unreadable_texts_has_only_an_audit(saved):
+    with served(texts=["", "???", "???"]) as (_, address):
+        answer = call(address, "sync", likeliest=True)
+        assert (answer["questions"], answer["audit"]) == (None, {"row": 1, "suggestions": []})
+        assert call(address, "sync", add=change([2], OUT_OF_SCOPE, "audit"))["audit"] is None
+
+
 def test_a_purge_deletes_the_work_for_good(address):
     call(address, "sync", add=change(TREES, "tree"))
     run("forget", "sport", "--purge")

@@ -34,9 +34,10 @@ async function preview(note = "") {
     plan.refusal ? "This cannot be saved" : "What will change",
     ...[note, plan.refusal].filter(Boolean).map((words) => paragraph("warning", words)),
     ...plan.summary.map((words) => paragraph("", words)),
+    ...(plan.notices.length ? [paragraph("warning", `Read the ${counted(plan.notices.length, "warning")} at the end.`)] : []),
     effectsOf(plan.effects),
     ...Object.entries({ "New classes": plan.added, "More examples": plan.extended }).flatMap(countsOf),
-    ...(plan.notices.length ? [element("h3", {}, "Worth knowing")] : []),
+    ...(plan.notices.length ? [element("h3", {}, "Warnings")] : []),
     ...plan.notices.map((words) => paragraph("remark", words)),
   );
 }

@@ -36,18 +36,22 @@ function drawProgress(title, figures, verdict) {
 
 function drawLeft() {
   const { regions, unexplained, doubtful } = advice?.left ?? {};
-  const figures = [[regions, "regions that no label explains"], [unexplained, "texts in them"], [doubtful, "texts in doubt"]];
+  const figures = [
+    [regions, `${regions === 1 ? "region" : "regions"} that no label explains`],
+    [unexplained, `${unexplained === 1 ? "text" : "texts"} in ${regions === 1 ? "it" : "them"}`],
+    [doubtful, `${doubtful === 1 ? "text" : "texts"} in doubt`],
+  ];
   const verdict = regions
     ? "Each region may be a new class. Go on until none is left."
     : doubtful
-      ? "No new class seems to be left. More answers sharpen the boundaries, and you can finish at any time."
+      ? "A text in doubt can still be of a new class. Finish when your answers have stopped finding any."
       : "Nothing seems to be left. You can finish.";
   drawProgress("Left to find", figures, advice ? verdict : "");
 }
 
 function drawAudit() {
   const labelled = [...work.audit.values()].filter(Boolean).length;
-  const figures = [[labelled, "texts labelled"], [work.audit.size - labelled, "skipped"], [Math.max(0, AUDIT_GOAL - labelled), `more for a start of ${AUDIT_GOAL}`]];
+  const figures = [[labelled, "labelled"], [work.audit.size - labelled, "skipped"], [Math.max(0, AUDIT_GOAL - labelled), `more for a start of ${AUDIT_GOAL}`]];
   drawProgress("The audit", figures, "A random sample sets the threshold for your real traffic. Skip as few as you can, or it is not random.");
 }
 
@@ -86,6 +90,7 @@ function askingView(viewName, name, noun, drawSide) {
     [...$("suggestions").children].forEach((button, at) => {
       const label = offered.get(row)?.[at];
       button.querySelector("bdi").textContent = label ?? "";
+      button.querySelector("span").textContent = label && !namesInUse().includes(label) ? "a new class" : "";
       button.disabled = label === undefined;
     });
     $("outside").disabled = $("skip").disabled = row === undefined;

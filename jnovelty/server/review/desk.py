@@ -21,6 +21,8 @@ from jnovelty.reports import review
 from jnovelty.server.review.plan import Pairs, Plan, planned
 from jnovelty.server.review.work import Change, Journal, Work
 
+_OFFERED = 3  # suggestions for a text
+
 
 class Desk:
     """Any thread may call it."""
@@ -40,7 +42,7 @@ class Desk:
         self._flagged, self._copies = list(content["texts"]), Counter(first)
         self._adviser = ask.Adviser(model.parts, pool)
         order = ask.audit_order(model.parts, pool).tolist()
-        self._audit_order = [first[row] for row in order if texts[row].strip()]
+        self._audit_order = [first[row] for row in order]
         self._advised: tuple[str, ask.Advice] | None = None
         self._planned: tuple[Work, Plan] | None = None
         self._lock = threading.Lock()
@@ -55,15 +57,9 @@ class Desk:
             else:
                 before = (work := self.journal.read()).revision
             advice = self._advice(work)
-            asked = self.journal.first[advice.rows[0]] if len(advice.rows) else None
-            audited = next(iter(self._audit_order[self._audited(work) :]), None)
-            answer: dict[str, Any] = {
-                "revision": work.revision,
-                "questions": _question(advice, asked, next(iter(advice.reasons), None)),
-                "audit": _question(advice, audited, "random"),
-                "left": advice.left,
-            }
-            rows = {row for row in (asked, audited) if row is not None}
+            asked = {"questions": self._question(advice), "audit": self._drawn(advice, work)}
+            answer: dict[str, Any] = {"revision": work.revision, "left": advice.left, **asked}
+            rows = {own["row"] for own in asked.values() if own}
             if before != known:
                 answer["changes"] = work.changes
                 rows |= {*work.labels, *work.skipped, *work.audit, *work.audit_skipped}
@@ -123,11 +119,24 @@ class Desk:
                 self._advised = work.revision, self._adviser.advice(labels, skipped)
         return self._advised[1]
 
+    def _question(self, advice: ask.Advice) -> dict[str, Any] | None:
+        if not len(advice.rows):
+            return None
+        # For a region that nothing explains, the first is a new name.
+        labels = [self._adviser.suggestions(advice)[0], *advice.best(advice.rows)[0]]
+        row, offered = self.journal.first[advice.rows[0]], list(dict.fromkeys(labels))[:_OFFERED]
+        return {"row": row, "reason": advice.reasons[0], "suggestions": offered}
+
+    def _drawn(self, advice: ask.Advice, work: Work) -> dict[str, Any] | None:
+        if (at := self._audited(work)) == len(self._audit_order):
+            return None
+        row = self._audit_order[at]
+        return {"row": row, "suggestions": advice.best([row], _OFFERED)[0]}
+
     def _likeliest(self, advice: ask.Advice) -> dict[str, list[int]]:
         rows = defaultdict(list)
-        if self._flagged:
-            best = advice.best(np.array(self._flagged), 1)
-            for row, labels in zip(self._flagged, best, strict=True):
+        for row, labels in zip(self._flagged, advice.best(self._flagged, 1), strict=True):
+            if labels:  # an unreadable text has none
                 rows[labels[0]].append(row)
         return rows
 
@@ -149,12 +158,6 @@ class Desk:
         drawn = self._audit_order[: self._audited(work)]
         rows = [*drawn, *sorted(work.audit.keys() - set(drawn))]
         return [(row, work.audit[row]) for row in rows if row in work.audit]
-
-
-def _question(advice: ask.Advice, row: int | None, reason: str | None) -> dict[str, Any] | None:
-    if row is None:
-        return None
-    return {"row": row, "reason": reason, "suggestions": advice.best(np.array([row]))[0]}
 
 
 def _groups(model: stored.Stored, pool: Encoded) -> tuple[discover.Discovery, Vectors]:

@@ -11,7 +11,7 @@ from jnovelty.core import notices
 from jnovelty.core.errors import AccuracyDropError, InputError, counted
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled
 from jnovelty.core.rules import Rule
-from jnovelty.loop import accommodate, calibrate
+from jnovelty.loop import accommodate, calibrate, forgetting
 from jnovelty.model import Model
 from jnovelty.server.guards import sentence
 from jnovelty.stored import Stored
@@ -52,7 +52,7 @@ def planned(
     reports = {own["action"]: own for own in model.info()["history"][len(old.history) :]}
     effects = _effects(old, reports)
     if "adapt" in reports:  # guessed labels can cost accuracy too
-        own = accommodate._old_accuracy(old.parts, model._parts)[old.config.methods[0]]
+        own = forgetting.old_accuracy(old.parts, model._parts)[old.config.methods[0]]
         effects.append(_accuracy("With the rest of the pool, the old classes'", own))
         if own["rows"] and own["before"] - own["after"] > max_drop + 1e-12:
             refusal = _refusal(max_drop, "Leave the rest of the pool out")
@@ -96,7 +96,7 @@ def _summary(old: Stored, reports: dict[str, Any], feedback: Pairs, adapt: bool)
         lines.append(
             f"The model learns from {counted(report['rows'], 'text')}"
             + f", {junk:,} of them out of scope" * bool(junk)
-            + f", and gains {counted(len(report['added']), 'class')} beside its {len(old.classes)}."
+            + f", and gains {counted(len(report['added']), 'class')}."
             + f" That corrects {counted(report['corrected'], 'row')}." * bool(report["corrected"])
         )
     if report := reports.get("calibrate"):
