@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jnovelty.core.metrics import auroc, open_set_metrics
     from jnovelty.detectors.base import Detector
     from jnovelty.estimator import NoveltyClassifier
+    from jnovelty.loop.ask import Questions
     from jnovelty.loop.detect import Detections
     from jnovelty.loop.discover import Discovery, Group
     from jnovelty.model import Model, load, train
@@ -37,6 +38,7 @@ __all__ = [
     "Model",
     "ModelError",
     "NoveltyClassifier",
+    "Questions",
     "auroc",
     "fit_detector",
     "load",
@@ -54,6 +56,7 @@ _HOMES = {
     "Group": "loop.discover",
     "Model": "model",
     "NoveltyClassifier": "estimator",
+    "Questions": "loop.ask",
     "auroc": "core.metrics",
     "fit_detector": "standalone",
     "load": "model",

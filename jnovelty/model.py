@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from jnovelty.core.config import ConfigSource, TuneLayers, load_config
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Labelled, as_inputs, as_labelled, as_strings, spell
+from jnovelty.core.inputs import Labelled, as_inputs, as_labelled, as_strings, check_size, spell
 from jnovelty.core.rows import Embeddings, Encoded
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
@@ -15,6 +15,7 @@ from jnovelty.encoders.base import encode
 from jnovelty.loop import (
     accommodate,
     adapt,
+    ask,
     calibrate,
     compare,
     describe,
@@ -27,12 +28,13 @@ from jnovelty.loop import (
     stream,
 )
 from jnovelty.loop import train as training
+from jnovelty.loop.ask import Questions
 from jnovelty.loop.detect import Detections
 from jnovelty.loop.discover import Discovery
 from jnovelty.loop.recipe import Recipe, configure
 from jnovelty.loop.settling import settled
 from jnovelty.parts import Fitted, Parts
-from jnovelty.store import folder
+from jnovelty.store import cache, folder
 from jnovelty.tables.classes import as_classes
 from jnovelty.tables.images import as_images
 
@@ -101,12 +103,13 @@ class Model:
         return drift.drift(self._parts, self._encoded(texts, "the traffic"), "the traffic")
 
     def adapt(self, texts: Texts, *, force: bool = False) -> "Model":
-        """Learn what is novel from unlabelled traffic, which the model then holds.
+        """Learn from unlabelled traffic, which the model then holds: what is novel, and by guessed
+        labels, more of the classes that `accommodate` added.
 
         Where that would not help, it warns and changes nothing. `force` overrules the doubt about
         reworded traffic.
         """
-        given = self._encoded(texts, "the traffic")
+        given = self._pool(texts, "the traffic")
         return Model(adapt.adapt(self._parts, given, "the traffic", force))
 
     def calibrate(
@@ -146,8 +149,18 @@ class Model:
         `clusters` gives it.
         """
         request = discover.Request(method, clusters, all_texts, false_alarm_rate)
-        inputs = self._parts.encoder.accept(texts, "the input")
-        return discover.discover(self._parts, inputs, request)[0]
+        discover.check(self._parts, request)
+        return discover.discover(self._parts, self._pool(texts, "the input"), request)[0]
+
+    def ask(self, texts: Texts, count: int = 50, *, random: bool = False) -> Questions:
+        """Choose the `count` texts of a pool that are most worth a label.
+
+        With `random` they are a random sample, to be labelled as an audit.
+        """
+        ask.check(count)
+        if random:
+            return ask.at_random(self._parts, self._parts.encoder.accept(texts, "the pool"), count)
+        return ask.ask(self._parts, self._pool(texts, "the pool", keep=True), count)
 
     def evaluate(
         self,
@@ -234,6 +247,11 @@ class Model:
 
     def _encoded(self, texts: Texts, source: str) -> Encoded:
         return encode(self._parts.encoder, self._parts.encoder.accept(texts, source))
+
+    def _pool(self, texts: Texts, source: str, keep: bool = False) -> Encoded:
+        inputs = self._parts.encoder.accept(texts, source)
+        check_size(source, len(inputs), 0)
+        return cache.encoded(self._parts, inputs, keep)
 
     def _detector(self, name: str | None) -> Fitted:
         method = self._parts.method(name)

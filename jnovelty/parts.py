@@ -1,5 +1,6 @@
 """What a model is made of. `loop` computes these values, and `store` keeps them."""
 
+import json
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -13,6 +14,7 @@ from jaxtyping import Bool, Float, Int, UInt64
 from jnovelty import detectors
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import numbered
+from jnovelty.core.later import Later
 from jnovelty.core.rows import Role, Rows
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Detector, Method, State
@@ -53,13 +55,15 @@ class Parts:
     config: Config
     classes: tuple[str, ...]
     encoder: Encoder
-    head: Weights
+    head: Later[Weights]
     rows: Rows  # those that make the classes
     detectors: dict[str, Fitted]
     own_validation: bool  # the user chose the held-out rows, so only those calibrate
     history: tuple[dict[str, Any], ...]  # an `event` for each change
     aside: Rows  # the audit, the traffic and the out-of-scope rows: no gradient sees them
     rule: Rule = field(default_factory=Rule)
+    # Work that the next refit may reuse. It changes no result, and is never saved.
+    memo: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def all_rows(self) -> Rows:
@@ -72,6 +76,11 @@ class Parts:
     @property
     def identity(self) -> str:
         return self.history[-1]["id"]
+
+    @property
+    def reports(self) -> list[dict[str, Any]]:
+        """A copy of the history, with the figures that were left for `Later`."""
+        return json.loads(json.dumps(self.history, default=lambda later: later()))
 
     @cached_property
     def targets(self) -> Int[np.ndarray, " rows"]:

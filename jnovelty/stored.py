@@ -7,9 +7,9 @@ from typing import Any
 
 from jnovelty import hosts, progress
 from jnovelty.clustering.base import Vectors
-from jnovelty.core.config import Config
 from jnovelty.core.errors import ModelError, counted
 from jnovelty.core.inputs import Inputs, Labelled, check_size
+from jnovelty.core.rows import Encoded
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
 from jnovelty.loop import accommodate, calibrate, discover, evaluate, refit, stream, train
@@ -35,8 +35,8 @@ class Stored(Model):
     ) -> None:
         super().__init__(parts)
         self.path, self.pointer, self.version = path, pointer, version or pointer.versions[-1]
-        self.config: Config = parts.config
-        self.takes, self.history = parts.encoder.takes, parts.history
+        self.parts, self.config = parts, parts.config
+        self.takes, self.history = parts.encoder.takes, parts.reports
 
     def info(self) -> dict[str, Any]:
         place = {"format": self.pointer.format, "version": self.version}
@@ -73,8 +73,13 @@ class Stored(Model):
         self, table: Table, request: discover.Request
     ) -> tuple[Inputs, discover.Discovery, Vectors]:
         check_size(table.source.name, table.rows, 0)
+        discover.check(self._parts, request)
         inputs = self._parts.encoder.accept(reading.inputs_of(table), table.source.name)
-        return inputs, *discover.discover(self._parts, inputs, request)
+        given = self._pool(inputs, table.source.name)
+        return inputs, *discover.discover(self._parts, given, request)
+
+    def pool(self, inputs: Inputs, source: str) -> Encoded:
+        return self._pool(inputs, source, keep=True)
 
     def evaluation(self, rows: Labelled, method: str | None, rule: Rule) -> evaluate.Evaluation:
         return evaluate.evaluate(self._parts, self._detector(method), self._accepted(rows), rule)

@@ -89,7 +89,7 @@ def contents(folder):
 
 def parameters(model):
     parts = model._parts
-    leaves = jax.tree.leaves([parts.head, getattr(parts.encoder, "tuned", {})])
+    leaves = jax.tree.leaves([parts.head(), getattr(parts.encoder, "tuned", {})])
     return np.concatenate([np.ravel(leaf) for leaf in leaves])
 
 

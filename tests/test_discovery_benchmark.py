@@ -7,13 +7,13 @@ import toy
 from helpers import refused, reported, spy, write_csv
 
 from jnovelty.loop import discover
-from jnovelty.protocols import discovery
+from jnovelty.protocols.discovery import pools
 
 
 def test_figures_of_a_worked_example():
     labels = np.array(list("a" * 20 + "b" * 4 + "c" * 4 + "k" * 2))
     clusters = np.array([0] * 15 + [1] * 5 + [2] * 4 + [-1] * 6)
-    found = discovery.figures(labels, clusters, labels != "k")
+    found = pools.figures(labels, clusters, labels != "k")
     assert (found["classes"], found["clusters"]) == (3, 3)
     assert found["accuracy"] == pytest.approx(23 / 30)  # the stragglers are matched to c
     assert (found["largest"], found["small_found"], found["stragglers"]) == (0.75, 0.5, 0.2)
@@ -24,7 +24,7 @@ def test_figures_of_a_worked_example():
 
 def test_the_long_tail():
     labels = np.repeat(list("abcdk"), 400)
-    rows = discovery.long_tail(labels, labels != "k", labels == "k", seed=0)
+    rows = pools.long_tail(labels, labels != "k", labels == "k", seed=0)
     sizes = np.unique(labels[rows], return_counts=True)[1]
     assert sorted(sizes[:4]) == [5, 20, 77, 300]
     assert sizes[4] / len(set(rows)) == pytest.approx(0.2, abs=0.002)

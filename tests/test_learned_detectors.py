@@ -36,7 +36,7 @@ def test_the_placeholder_objective_shapes_the_encoder(config, tuned, monkeypatch
         "tuning": config["tuning"] | {"objective": "placeholder", "batch_size": 15}
     }
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=2)
-    assert model._parts.head.keys() == tuned._parts.head.keys()
+    assert model._parts.head().keys() == tuned._parts.head().keys()
     assert mixed  # the mixtures' loss was part of the step
     figures = model.evaluate(*toy.texts(toy.TOPICS, 20, seed=1), "maxprob")
     assert figures["closed_set_accuracy"] > 0.95

@@ -16,6 +16,7 @@ import click
 import jnovelty
 from jnovelty.cli import signals
 from jnovelty.cli.accommodate import accommodate
+from jnovelty.cli.ask import ask
 from jnovelty.cli.benchmark import benchmark
 from jnovelty.cli.calibrate import calibrate
 from jnovelty.cli.compare import compare
@@ -73,6 +74,7 @@ class _Commands(click.Group):
     commands=[
         train,
         detect,
+        ask,
         discover,
         review,
         accommodate,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -260,10 +261,20 @@ def read(source: Source, part: Part, model: Stored | None, labelled: bool = True
 
 
 def inputs(source: Source, model: Stored) -> Inputs:
-    """Of an unlabelled table, whole."""
+    """Of an unlabelled table."""
+    return whole(read(source, "incoming", model, labelled=False))
+
+
+def whole(table: Table) -> Inputs:
     from jnovelty.core.inputs import check_size
     from jnovelty.tables import reading
 
-    table = read(source, "incoming", model, labelled=False)
-    check_size(source.name, table.rows, 0)
+    check_size(table.source.name, table.rows, 0)
     return reading.inputs_of(table)
+
+
+def command_line(command: str, data: object, model: Path, columns: tuple[str, ...] = ()) -> str:
+    """The next command, to be pasted."""
+    words = ["jnovelty", command, str(data)]
+    words += ["--model", str(model)] * (model != Path(DEFAULT_MODEL))
+    return shlex.join(words + [word for name in columns for word in ("--text-column", name)])

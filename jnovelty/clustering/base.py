@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
+from jnovelty.detectors import terms
 from jnovelty.detectors.base import whitener
 
 # Each row's group, or -1 for none.
@@ -14,6 +15,7 @@ Vectors: TypeAlias = Float[np.ndarray, "rows width"]
 
 # Trees are built on this many rows at most, so that time and memory are linear in the rest.
 SAMPLE = 8_000
+SMALLEST = 3  # texts in a group
 _SHRINKAGE = 0.7
 _ROWS_AT_ONCE = 4_096
 
@@ -31,6 +33,10 @@ class Known(NamedTuple):
 
     points: Points
     labels: Int[np.ndarray, " rows"]
+
+
+def bags_of(has: sparse.csr_array) -> sparse.csr_array:
+    return terms.tfidf(has, *terms.commonest(has, has.shape[1])).astype(np.float32)
 
 
 def unit(x: Vectors) -> Vectors:
@@ -62,6 +68,12 @@ def directions(pool: Vectors, known: Known) -> tuple[Vectors, Vectors]:
     centre = (1 - share) * means.mean(axis=0) + share * pool.mean(axis=0, dtype=np.float64)
     pool, x = (unit((v - centre.astype(np.float32)) @ white) for v in (pool, known.points.vectors))
     return pool, x
+
+
+def compared(pool: Points, known: Known) -> tuple[Points, Known]:
+    """Both, with their `directions`."""
+    x, seen = directions(pool.vectors, known)
+    return pool._replace(vectors=x), known._replace(points=known.points._replace(vectors=seen))
 
 
 def nearest(x: Vectors, centres: Float[np.ndarray, "groups width"]) -> Clusters:

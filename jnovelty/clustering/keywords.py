@@ -1,26 +1,46 @@
 """The words that set each group apart, and a name made of them."""
 
-import re
+from collections import Counter
 from collections.abc import Sequence
+from unicodedata import east_asian_width
 
 import numpy as np
+from icu4py.breakers import WordBreaker
+from jaxtyping import Bool
 
-from jnovelty.clustering.base import Clusters, sums
+from jnovelty.clustering.base import Clusters, group_means, sums
+from jnovelty.core.inputs import Inputs
 from jnovelty.encoders.shifts import FUNCTION_WORDS
 
 KEYWORDS = 5
 _MOST_CHARACTERS = 2_000
 _LONGEST_WORD = 30
-_WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
+_FAMILIAR_WORDS = 0.25  # a group with a smaller share of them is noise
+
+
+def _all_words(text: str) -> list[str]:
+    """ICU knows where words end, also in scripts with vowel signs or with no spaces."""
+    pieces = WordBreaker(text[:_MOST_CHARACTERS].lower(), "und")
+    return [piece for piece in pieces if any(map(str.isalnum, piece))]
 
 
 def _words(text: str) -> list[str]:
-    found = _WORD.findall(text[:_MOST_CHARACTERS].lower())
     return [
         word
-        for word in found
-        if 1 < len(word) <= _LONGEST_WORD and not FUNCTION_WORDS.fullmatch(word)
+        for word in _all_words(text)
+        # One sign is a word only where signs are wide, as in Chinese.
+        if (len(word) > 1 or east_asian_width(word) == "W")
+        and len(word) <= _LONGEST_WORD
+        and not FUNCTION_WORDS.fullmatch(word)
     ]
+
+
+def are_noise(texts: Inputs, clusters: Clusters, known: Inputs) -> Bool[np.ndarray, " groups"]:
+    """Groups whose words hardly occur in any other of these distinct texts, as random letters."""
+    words = [set(_all_words(text)) for text in [*texts, *known]]
+    texts_with = Counter(word for own in words for word in own)
+    shares = [np.mean([texts_with[word] > 1 for word in own] or 1) for own in words[: len(texts)]]
+    return group_means(np.array(shares), clusters) < _FAMILIAR_WORDS
 
 
 def keywords(texts: Sequence[str], clusters: Clusters) -> list[list[str]]:

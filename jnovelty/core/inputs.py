@@ -18,6 +18,8 @@ MAX_CLASSES = 5_000
 MAX_ROWS = 1_000_000
 # It shows as an empty line, but people do not type it, so cleaning can find the columns again.
 BETWEEN_COLUMNS = "\n \t \n"
+# In feedback and audits, this label needs no --out-of-scope.
+OUT_OF_SCOPE = "(out of scope)"
 
 # Texts, as a vector of Python strings, or precomputed embeddings, as a float32 matrix.
 Inputs: TypeAlias = Shaped[np.ndarray, " rows"] | Float[np.ndarray, "rows width"]

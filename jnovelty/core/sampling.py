@@ -47,11 +47,15 @@ def hold_out(labels: Labels, keys: Keys, share: float, seed: int) -> Bool[np.nda
     return np.isin(keys, keys[chosen])
 
 
-def relative_sizes(labels: Labels, keys: Keys) -> Float[np.ndarray, " rows"]:
-    """The size of each row's class, over the size of a typical class."""
-    rows = distinct(labels, keys)
-    sizes = np.bincount(labels[rows])
+def typical_size(labels: Labels) -> float:
+    """Of the classes of distinct rows."""
+    sizes = np.bincount(labels)
     # The median class would not do alone: a run of few-shot classes would make that the norm.
     # Nor would the median row's class: one huge class would make all the others count as small.
-    typical = max(np.median(sizes[sizes > 0]), min(np.median(sizes[labels[rows]]), _AMPLE_ROWS))
-    return sizes[labels] / typical
+    return max(np.median(sizes[sizes > 0]), min(np.median(sizes[labels]), _AMPLE_ROWS))
+
+
+def relative_sizes(labels: Labels, keys: Keys) -> Float[np.ndarray, " rows"]:
+    """The size of each row's class, over the size of a typical class."""
+    own = labels[distinct(labels, keys)]
+    return np.bincount(own)[labels] / typical_size(own)

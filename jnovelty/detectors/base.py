@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped, UInt32
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 
 from jnovelty import devices
 from jnovelty.core.config import DetectorConfig
@@ -50,8 +50,11 @@ class Examples(NamedTuple):
     classes: int
     shifted: Float[np.ndarray, "others width"] | None = None  # embedded texts of no class
     names: "Names | None" = None
-    # For a detector that `rejects`: how much a row of no class, whose label is -1, counts.
+    # For a detector that `rejects`: how much a row counts. One of no class has the label -1.
     weights: Float[np.ndarray, " rows"] | None = None
+    # Rows that later fits are likely to have too, and a place to keep the work done on them.
+    core: Bool[np.ndarray, " rows"] | None = None
+    memo: dict[str, Any] | None = None
 
     @property
     def groups(self) -> Keys:
@@ -65,6 +68,7 @@ class Examples(NamedTuple):
             copies=self.copies[which],
             duplicates=self.duplicates[which],
             weights=None if self.weights is None else self.weights[which],
+            core=None if self.core is None else self.core[which],
         )
 
 

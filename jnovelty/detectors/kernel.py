@@ -27,38 +27,54 @@ _BOOST = 0.3
 _LACK = 0.5
 
 
+def scaling(
+    x: Float[np.ndarray, "rows width"], config: DetectorConfig
+) -> tuple[Float[np.ndarray, " width"], float]:
+    """The centre, and the factor that makes the Gaussian exp(-squared distance)."""
+    return x.mean(axis=0), np.sqrt(config.kernel_gamma / (x.var(axis=0).sum() or 1.0))
+
+
+def target(relative_sizes: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    return np.minimum(relative_sizes, 1) ** -_BOOST
+
+
 def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Callable[[], Outputs]]:
     """The state, and a way to get the examples' outputs had they been left out."""
     _, first, copy_of = np.unique(examples.copies, return_index=True, return_inverse=True)
     labels, known = examples.labels, examples.labels >= 0
-    sizes = np.ones(len(labels)) if examples.weights is None else 1 / examples.weights
+    sizes = np.ones(len(labels))
     sizes[known] = sampling.relative_sizes(labels[known], examples.copies[known])
+    boosts, shape = target(sizes[known]), (len(labels), examples.classes)
+    # The core alone sets the kernel and its own weights, so that its part of the system stays put.
+    core = np.ones(len(labels), bool) if examples.core is None else examples.core
+    sizes[core & known] = sampling.relative_sizes(
+        labels[core & known], examples.copies[core & known]
+    )
+    sizes /= 1 if examples.weights is None else examples.weights
     # Rows of small classes weigh more. Copies merge into one row of their total weight.
     weight = np.bincount(copy_of, 1 / sizes)
     rows, share = np.arange(len(copy_of)), 1 / sizes / weight[copy_of]
     merge = sparse.csr_array((share, (copy_of, rows)))
-    boosts, shape = np.minimum(sizes[known], 1) ** -_BOOST, (len(rows), examples.classes)
     targets = sparse.csr_array((boosts, (rows[known], labels[known])), shape)
 
-    dense = merge @ examples.features.embeddings
-    centre = dense.mean(axis=0)
-    scale = np.sqrt(config.kernel_gamma / (dense.var(axis=0).sum() or 1.0))
-    state, bags = {"centre": centre, "scale": scale}, sparse.csr_array((len(dense), 0))
+    dense, core = merge @ examples.features.embeddings, core[first]
+    centre, scale = scaling(dense[core], config)
+    state: State = {"centre": centre, "scale": scale}
+    bags = sparse.csr_array((len(dense), 0))
     if not known.all():
         state["rejects"] = np.True_
     root = config.kernel_token_share**0.5
     if examples.features.tokens is not None:
         tokens = examples.features.tokens[first]  # copies have the same
-        state["terms"], state["idf"] = terms.commonest(
-            tokens, _MOST_TOKEN_WEIGHTS // examples.classes
-        )
+        state["terms"] = terms.commonest(tokens, _MOST_TOKEN_WEIGHTS // examples.classes)[0]
+        texts = np.bincount(tokens[core].indices, minlength=tokens.shape[1])[state["terms"]]
+        state["idf"] = terms.rarity(np.maximum(texts, 1), int(core.sum()))
         bags = root * terms.tfidf(tokens, state["terms"], state["idf"])
     points = ridge.Points((dense - centre) * scale, bags)
-    basis, weights, left_out = ridge.solve(
-        ridge.Problem(
-            points, merge @ targets, config.kernel_ridge / weight, examples.duplicates[first]
-        )
+    problem = ridge.Problem(
+        points, merge @ targets, config.kernel_ridge / weight, examples.duplicates[first]
     )
+    basis, weights, left_out = ridge.solve(problem, core, examples.memo)
     if "terms" in state:  # that part of the kernel is linear, so its examples can be summed up
         state["token_weights"] = root * (basis.bags.T @ weights)
 

@@ -11,7 +11,8 @@ from jaxtyping import Float, Int
 from scipy import linalg, sparse
 
 from jnovelty.core import sampling
-from jnovelty.core.rows import Keys
+from jnovelty.core.rows import Keys, Mask
+from jnovelty.detectors import terms
 
 EXACT_ROWS = 12_000
 LANDMARKS = 4_096  # at least
@@ -41,24 +42,29 @@ LeftOut: TypeAlias = Iterator[tuple[Int[np.ndarray, " some"], Float[np.ndarray, 
 Solution: TypeAlias = tuple[Points, Float[np.ndarray, "basis classes"], LeftOut]
 
 
-def solve(problem: Problem) -> Solution:
-    return (_exact if len(problem.ridge) <= EXACT_ROWS else _nystrom)(problem)
+def solve(problem: Problem, core: Mask, memo: dict[str, Any] | None) -> Solution:
+    """`memo` keeps the factor of the `core` rows, which later problems only have to extend."""
+    if len(problem.ridge) > EXACT_ROWS:
+        return _nystrom(problem)
+    return _exact(problem) if memo is None or core.all() else _extended(problem, core, memo)
 
 
-def _gram(x: Points, z: Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
+def gram(x: Points, z: Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
     """With `upper`, x is z, and what lies below the diagonal may be left 0."""
-    gram, squares = np.zeros((len(x.dense), len(z.dense))), np.sum(z.dense**2, axis=1)
-    by_term = z.bags.T.tocsr()
-    for start in range(0, len(gram), _CHUNK):
+    found, squares = (
+        np.zeros((len(x.dense), len(z.dense)), x.dense.dtype),
+        np.sum(z.dense**2, axis=1),
+    )
+    for start in range(0, len(found), _CHUNK):
         own, first = x.take(slice(start, start + _CHUNK)), start * upper
         block = (2 * own.dense) @ z.dense[first:].T
         block -= np.sum(own.dense**2, axis=1)[:, None]
         block -= squares[first:]
         np.exp(block, out=block)
-        if by_term.nnz:
-            block += (own.bags @ (by_term[:, first:] if first else by_term)).toarray()
-        gram[start : start + _CHUNK, first:] = block
-    return gram
+        if own.bags.nnz:
+            block += terms.products(own.bags, z.bags[first:])
+        found[start : start + _CHUNK, first:] = block
+    return found
 
 
 def _sets(duplicates: Keys) -> Iterator[Int[np.ndarray, "sets size"]]:
@@ -79,7 +85,7 @@ def _solved(system: Float[np.ndarray, "m m"], right: Any) -> tuple[Any, Callable
 
 
 def _exact(problem: Problem) -> Solution:
-    targets, system = problem.targets.toarray(), _gram(problem.points, problem.points, upper=True)
+    targets, system = problem.targets.toarray(), gram(problem.points, problem.points, upper=True)
     system[np.diag_indices_from(system)] += problem.ridge
     weights, inverted = _solved(system, targets)
 
@@ -88,6 +94,58 @@ def _exact(problem: Problem) -> Solution:
         for rows in _sets(problem.duplicates):
             own = root[rows]
             outputs = targets[rows] - np.linalg.solve(own @ own.mT, weights[rows])
+            yield rows.ravel(), outputs.reshape(rows.size, -1)
+
+    return problem.points, weights, left_out()
+
+
+class _Factor(NamedTuple):
+    of: tuple[np.ndarray, ...]  # all that it depends on
+    root: Float[np.ndarray, "core core"]  # upper triangular; times its transpose, the inverse
+    diagonal: Float[np.ndarray, " core"]  # of the inverse
+
+
+def _factor(points: Points, ridge: Float[np.ndarray, " core"], memo: dict[str, Any]) -> _Factor:
+    # Terms get other numbers as the vocabulary grows, but keep their order.
+    of = (
+        points.dense,
+        ridge,
+        points.bags.data,
+        np.unique(points.bags.indices, return_inverse=True)[1],
+    )
+    if (kept := memo.pop("factor", None)) is None or not all(map(np.array_equal, of, kept.of)):
+        kept, system = None, gram(points, points, upper=True)  # the old one makes room first
+        system[np.diag_indices_from(system)] += ridge
+        root = _solved(system, ridge)[1]()
+        kept = _Factor(of, root, np.einsum("ij,ij->i", root, root))
+    memo["factor"] = kept
+    return kept
+
+
+def _extended(problem: Problem, core: Mask, memo: dict[str, Any]) -> Solution:
+    """As `_exact`, by the Schur complement of the core: quadratic in its rows, and not cubic."""
+    old, new = problem.points.take(core), problem.points.take(~core)
+    targets, count = problem.targets.toarray(), len(new.dense)
+    _, root, diagonal = _factor(old, problem.ridge[core], memo)
+    both = linalg.blas.dtrmm(
+        1.0, root.T, np.vstack([gram(new, old), targets[core].T]).T, lower=True
+    )
+    cross, told = both[:, :count], both[:, count:]
+    system = gram(new, new) - cross.T @ cross + np.diag(problem.ridge[~core])
+    weights, added = np.empty_like(targets), np.empty((len(core), count))  # columns of the root
+    weights[~core], inverted = _solved(system, targets[~core] - cross.T @ told)
+    added[~core] = inverted()
+    both = np.hstack([-cross @ added[~core], told - cross @ weights[~core]])
+    both = linalg.blas.dtrmm(1.0, root.T, both, lower=True, trans_a=True)
+    added[core], weights[core] = both[:, :count], both[:, count:]
+
+    def left_out() -> LeftOut:
+        places = np.cumsum(core) - 1
+        for rows in _sets(problem.duplicates):
+            at, of_core = places[rows], core[rows, None]
+            inner = diagonal[at, None] if rows.shape[1] == 1 else root[at] @ root[at].mT
+            inverse = inner * of_core * of_core.mT + added[rows] @ added[rows].mT
+            outputs = targets[rows] - np.linalg.solve(inverse, weights[rows])
             yield rows.ravel(), outputs.reshape(rows.size, -1)
 
     return problem.points, weights, left_out()
@@ -102,11 +160,11 @@ def _nystrom(problem: Problem) -> Solution:
     owners = np.where(targets.sum(axis=1) > 0, targets.argmax(axis=1), places % targets.shape[1])
     turn = sampling.rank_in_class(owners, places.astype(float))
     landmarks = points.take(chosen := np.argsort(turn, kind="stable")[:count])
-    system, moments = _gram(landmarks, landmarks, upper=True), 0.0
+    system, moments = gram(landmarks, landmarks, upper=True), 0.0
     system[np.diag_indices_from(system)] += 1e-6
     for rows in np.array_split(np.arange(len(ridge)), -(-len(ridge) // (4 * _CHUNK))):
         scale = ridge[rows, None] ** -0.5
-        weighted = _gram(points.take(rows), landmarks) * scale
+        weighted = gram(points.take(rows), landmarks) * scale
         linalg.blas.dsyrk(1.0, weighted.T, 1.0, system.T, lower=True, overwrite_c=True)
         moments += (weighted * scale).T @ targets[rows]
     weights, inverted = _solved(system, moments)
@@ -116,9 +174,9 @@ def _nystrom(problem: Problem) -> Solution:
         root, place = inverted(), np.full(len(ridge), -1)
         place[chosen] = np.arange(len(chosen))
         for rows in _sets(duplicates):
-            gram, is_landmark = _gram(points.take(rows.ravel()), landmarks), place[rows, None] >= 0
-            fitted = (gram @ weights).reshape(*rows.shape, -1)
-            own = linalg.blas.dtrmm(1.0, root.T, gram.T, lower=True).T.reshape(*rows.shape, -1)
+            cross, is_landmark = gram(points.take(rows.ravel()), landmarks), place[rows, None] >= 0
+            fitted = (cross @ weights).reshape(*rows.shape, -1)
+            own = linalg.blas.dtrmm(1.0, root.T, cross.T, lower=True).T.reshape(*rows.shape, -1)
             # Woodbury's update: take each row's observation back, and add one of its weight.
             both = np.hstack([own, root[place[rows]] * is_landmark])
             errors = targets[rows.ravel()].toarray().reshape(fitted.shape) - fitted

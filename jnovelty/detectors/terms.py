@@ -29,3 +29,9 @@ def tfidf(
     x = known @ sparse.diags_array(idf)
     lengths = np.sqrt(x.power(2).sum(axis=1) + unseen + 1e-24)
     return sparse.csr_array(sparse.diags_array(1 / lengths) @ x)
+
+
+def products(some: sparse.csr_array, all_rows: sparse.csr_array) -> Float[np.ndarray, "some all"]:
+    """Most pairs of texts share a term, so it is quicker to make the few rows dense."""
+    used = np.unique(some.indices)
+    return (all_rows[:, used] @ some[:, used].T.toarray(order="C")).T

@@ -1,4 +1,4 @@
-"""An encoder that looks up the texts it has met, for benchmarks that meet them often."""
+"""An encoder that looks up the texts it has met, for work that meets them often."""
 
 from dataclasses import dataclass, field, fields
 

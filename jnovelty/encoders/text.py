@@ -98,8 +98,9 @@ class TextEncoder:
         return len(tokens) == 1 and tokens[0] not in _UNKNOWN
 
     def respelled(self, spelling: Spelling | None) -> Self:
-        """A copy, so that the weights stay on their devices."""
-        vars(other := copy(self))["spelling"] = spelling
+        """A copy, that shares the tokenizer and the weights on their devices."""
+        shared = {"placed": self.placed, "tokenizer": self.tokenizer}
+        vars(other := copy(self)).update(shared, spelling=spelling)
         return other
 
     def embed(self, reading: Reading) -> Embeddings:

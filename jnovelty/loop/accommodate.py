@@ -3,19 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 
 from jnovelty.core import edits, sampling
 from jnovelty.core.config import TuneLayers
-from jnovelty.core.errors import AccuracyDropError, InputError, counted, listing
+from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
-from jnovelty.core.metrics import share
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Role, Rows
-from jnovelty.loop import classifier, edit, intake, refit, strategies
+from jnovelty.loop import classifier, edit, forgetting, intake, refit, strategies
 from jnovelty.parts import Parts, event
 
 
@@ -44,9 +41,9 @@ def accommodate(
         raise InputError("the feedback holds no text that may be trained on. Give new texts")
     parts = refit.refitted(parts)
     intake.note_rivals(parts, added)
-    accuracy = _old_accuracy(old, parts)
+    accuracy = forgetting.old_accuracy(old, parts)
     if max_drop is not None:
-        _check_drop(accuracy, strategy, max_drop)
+        forgetting.check_drop(accuracy, strategy, max_drop)
     report = event(
         "accommodate",
         strategy=strategy,
@@ -55,7 +52,7 @@ def accommodate(
         corrected=corrected,
         old_class_accuracy=accuracy,
     )
-    return replace(parts, history=(*old.history, report))
+    return replace(parts, history=(*forgetting.lightened(old.history), report))
 
 
 def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, int]:
@@ -109,31 +106,3 @@ def _superseded(old: Parts, given: Rows, source: str) -> Mask:
             "and leave the audit. Its promises cover that class only after another audit",
         )
     return leaving | (rows.of_role(Role.TRAFFIC) & np.isin(rows.ids, given.ids))
-
-
-def _old_accuracy(old: Parts, new: Parts) -> dict[str, dict[str, Any]]:
-    """Closed-set accuracy on the same old rows, before and after: default method, then head."""
-    keys = [list(zip(own.rows.ids.tolist(), own.rows.labels, strict=True)) for own in (old, new)]
-    places = {key: at for at, key in reversed(list(enumerate(keys[1])))}
-    now, method = np.array([places.get(key, -1) for key in keys[0]]), old.config.methods[0]
-
-    def compare(before: Int[np.ndarray, " old"], after: Int[np.ndarray, " new"]) -> dict[str, Any]:
-        both = (now >= 0) & (before >= 0) & (after[now] >= 0)
-        right = (before == old.targets)[both], (after == new.targets)[now][both]
-        return {"before": share(right[0]), "after": share(right[1]), "rows": int(both.sum())}
-
-    return {
-        method: compare(old.detectors[method].nearest, new.detectors[method].nearest),
-        "head": compare(refit.head_nearest(old), refit.head_nearest(new)),
-    }
-
-
-def _check_drop(accuracy: dict[str, dict[str, Any]], strategy: str, max_drop: float) -> None:
-    for judge, figures in accuracy.items():
-        counts = judge != "head" or strategy != "instant"  # the head answers for the others only
-        if counts and figures["rows"] and figures["before"] - figures["after"] > max_drop + 1e-12:
-            raise AccuracyDropError(
-                f"the old classes' accuracy ({judge}) would fall from {figures['before']:.3f} to "
-                f"{figures['after']:.3f}, by more than {max_drop:g}. The model is unchanged. "
-                "Try another strategy, or check that the new classes differ from the old"
-            )

@@ -6,14 +6,18 @@ import numpy as np
 
 from jnovelty.core.errors import counted
 from jnovelty.core.metrics import auroc
-from jnovelty.core.notices import notify
-from jnovelty.core.rows import Encoded, Role, as_rows
-from jnovelty.loop import drift, edit, refit
+from jnovelty.core.notices import muted, notify
+from jnovelty.core.rows import Encoded, Keys, Role, as_rows
+from jnovelty.loop import detect, drift, edit, guesses, refit
 from jnovelty.parts import Outcome, Parts, event
 
 MOST_TRAFFIC = 5_000
 _FEWEST_AUDITED = 10  # known texts, and novel ones, to compare two models by
 _GAIN = 0.01  # in AUROC, that overrules a verdict of rewording
+_REWORDED = (
+    "known classes are worded differently in this traffic, and would be learned as novel. "
+    "Label a random sample for `calibrate` first, or add --force"
+)
 
 
 def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts:
@@ -21,31 +25,54 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
     method = old.detectors[old.config.methods[0]].method
     if not method.detector.rejects or old.rows.has_names:
         return _declined(old, f"{method.name} cannot learn from traffic in this model")
-    verdict = drift.drift(old, given, source)["verdict"]
-    if verdict == drift.STEADY:
+    rows = len(given)
+    with muted("capped"):
+        guessed, verdict = _looked_at(old, given, source)
+    if verdict == drift.STEADY and not len(guessed):
         return _declined(old, "the traffic is steady, so it has nothing to teach")
-    reworded = (
-        "known classes are worded differently in this traffic, and would be learned as novel. "
-        "Label a random sample for `calibrate` first, or add --force"
-    )
     before = _audited_auroc(old)
     if verdict == drift.REWORDED and before is None and not force:
-        return _declined(old, reworded)
+        if not len(guessed):
+            return _declined(old, _REWORDED)
+        notify(
+            "reworded",
+            "only the texts with guessed labels are kept. The others look like known classes in "
+            "other words, and would be learned as novel",
+        )
+        given = given.take(np.isin(given.ids, guessed))
     parts = refit.refitted(_with_traffic(old, given))
-    after = _audited_auroc(parts)
+    after, fitted = _audited_auroc(parts), parts.detectors[method.name]
     if not force and before is not None and after is not None:
         change = f"the audit's AUROC would go from {before:.3f} to {after:.3f}"
-        if after < before + _GAIN * (verdict == drift.REWORDED):
+        # Guessed labels are for accuracy, and may cost a little of the AUROC.
+        if after < before + _GAIN * (1 if verdict == drift.REWORDED else -min(len(guessed), 1)):
             return _declined(old, f"{change}, which shows no gain. To adapt anyway, add --force")
     entry = event(
         "adapt",
-        rows=len(given),
+        rows=rows,
         verdict=verdict,
         kept=int(parts.aside.of_role(Role.TRAFFIC).sum()),
-        taught=len(parts.detectors[method.name].guessed),
+        taught=len(fitted.guessed),
         audit_auroc=None if before is None else {"before": before, "after": after},
     )
     return replace(parts, history=(*old.history, entry))
+
+
+def _looked_at(old: Parts, given: Encoded, source: str) -> tuple[Keys, str]:
+    """The ids of the texts that would get guessed labels, and the verdict on the others."""
+    if old.original.all() or not len(given):
+        return given.ids[:0], drift.drift(old, given, source)["verdict"]
+    parts, fitted = _with_traffic(old, given), old.detectors[old.config.methods[0]]
+    traffic = parts.aside.take(parts.aside.of_role(Role.TRAFFIC))
+    scored = detect.score(old, fitted, traffic)
+    guessed = guesses.of_added_classes(parts, fitted, (scored.score, scored.nearest))[0] >= 0
+    if not guessed.any():
+        return given.ids[:0], drift.drift(old, given, source)["verdict"]
+    # Texts of classes that have only a few labels look reworded, so those are not judged.
+    rest = traffic.take(~guessed & old.original[scored.nearest])
+    with muted("few"):
+        verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else drift.STEADY
+    return traffic.ids[guessed], verdict
 
 
 def _declined(parts: Parts, reason: str) -> Parts:

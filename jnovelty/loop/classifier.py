@@ -1,6 +1,7 @@
 """A model's gradient training: which rows its head and its encoder's layers learn from."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxtyping import Int
 from jnovelty import hosts
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
+from jnovelty.core.later import Later
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
@@ -38,8 +40,10 @@ def trained_head(
 
 
 def with_new_head(parts: Parts) -> Parts:
+    """It is trained when a detector reads it, or the model is saved."""
     lesson = Lesson(parts.rows, parts.targets, ~parts.rows.held_out)
-    return replace(parts, head=trained_head(lesson, parts.rows.embeddings, parts.config))
+    fit = partial(trained_head, lesson, parts.rows.embeddings, parts.config)
+    return replace(parts, head=Later(fit))
 
 
 def tuned(

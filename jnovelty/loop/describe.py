@@ -1,6 +1,5 @@
 """A model in plain values, ready for JSON."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "calibration_rows": {name: len(own.calibration) for name, own in fitted.items()},
         "calibrated_on": {name: basis(parts, own) for name, own in fitted.items()},
         "config": parts.config.model_dump(mode="json"),
-        "history": deepcopy(list(parts.history)),
+        "history": parts.reports,
     }
 
 

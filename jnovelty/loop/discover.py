@@ -6,26 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
-from scipy import sparse
 
 from jnovelty import clustering
-from jnovelty.clustering import base, keywords, latent
-from jnovelty.clustering.base import Clusters, Known, Points, Vectors
-from jnovelty.core import calibration, sampling
+from jnovelty.clustering import base, keywords
+from jnovelty.clustering.base import Clusters, Known, Vectors
+from jnovelty.core import calibration, rules
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Inputs, are_texts, check_size, spell
+from jnovelty.core.inputs import Inputs, are_texts, spell
 from jnovelty.core.rows import Encoded
 from jnovelty.core.rules import Rule
-from jnovelty.encoders.base import encode
-from jnovelty.encoders.ngrams import ngrams
-from jnovelty.encoders.text import TextEncoder, token_sets
-from jnovelty.loop import detect, remarks
+from jnovelty.loop import detect, remarks, space
 from jnovelty.loop.settling import settled
 from jnovelty.parts import Parts
 
-SMALLEST = 3  # texts in a group
 TYPICAL, BORDERLINE = 10, 5
-_LESSON_ROWS = 15  # of each known class at least, if it has them
 _FALSE_ALARMS = 0.4  # a group is dropped if a greater share of it is likely to be false alarms
 
 
@@ -90,25 +84,24 @@ class Request(NamedTuple):
 
 def check(parts: Parts, request: Request) -> None:
     clustering.check(request.method, request.clusters, len(parts.classes))
-    if request.clusters is None and np.median(np.bincount(parts.targets)) < 2:
+    if request.clusters is None and np.median(np.bincount(parts.targets)[parts.targets]) < 2:
         raise InputError(
             "most known classes have no two examples to show how fine a class is. "
             "Give a number of clusters"
         )
     if request.everything and request.rate is not None:
         raise InputError("all texts are to be grouped, so no false-alarm rate applies")
+    rules.check(Rule(request.rate))
 
 
-def discover(parts: Parts, inputs: Inputs, request: Request) -> tuple[Discovery, Vectors]:
+def discover(parts: Parts, given: Encoded, request: Request) -> tuple[Discovery, Vectors]:
     """The groups, and the flagged texts in the space in which they were compared."""
     check(parts, request)
-    check_size("the input", len(inputs), 0)
     fitted = parts.detectors[parts.config.methods[0]]
     rule = None if request.everything else settled(Rule(request.rate), fitted, parts.rule)
-    given = encode(parts.encoder, inputs)
     scored = detect.score(parts, fitted, given)
     remarks.on_inputs(parts, scored.counts)
-    flagged = detect.flags(rule, fitted, scored) if rule else np.ones(len(inputs), bool)
+    flagged = detect.flags(rule, fitted, scored) if rule else np.ones(len(given), bool)
     if rule:
         remarks.on_flags(fitted, rule, int(flagged.sum()), len(flagged))
     doubts = calibration.false_alarm_chances(
@@ -135,36 +128,22 @@ def grouped(
         return clusters, np.zeros((flagged.sum(), 2), np.float32)
     # Copies count once, and are sorted by their hash, so the order of the inputs cannot matter.
     _, first, copy_of = np.unique(given.copies[rows], return_index=True, return_inverse=True)
-    pool = _points(parts, given.take(rows[first]))
-    known = _known(parts, len(first), rng)
-    if parts.config.detectors.ngrams:
-        pool, known = latent.of_ngrams(pool, known, rng)
+    lesson = space.known_rows(parts, len(first), rng)
+    pool, seen = space.points(parts, given.take(rows[first]), parts.rows.take(lesson), rng)
+    known = Known(seen, base.renumbered(parts.targets[lesson]))
     found = clustering.cluster(request.method, pool, known, request.clusters, rng)
     x = np.zeros((flagged.sum(), pool.vectors.shape[1]), np.float32)
     clusters[rows] = found[copy_of]
     x[~blank[flagged]] = base.directions(pool.vectors, known)[0][copy_of]
     if request.clusters is None:
-        small = np.bincount(clusters[clusters >= 0]) < SMALLEST
+        small = np.bincount(clusters[clusters >= 0]) < base.SMALLEST
         dropped = small | (base.group_means(doubts, clusters) > _FALSE_ALARMS)
+        if are_texts(given.inputs):
+            dropped |= keywords.are_noise(
+                given.inputs[rows[first]], found, parts.rows.inputs[lesson]
+            )
         clusters = base.without(clusters, dropped)
     return clusters, x
-
-
-def _points(parts: Parts, given: Encoded) -> Points:
-    if not isinstance(encoder := parts.encoder, TextEncoder):
-        return Points(given.embeddings, sparse.csr_array((len(given), 0)))
-    has = ngrams(given.inputs) if encoder.whole else token_sets(encoder, given)
-    return Points(given.embeddings, has)
-
-
-def _known(parts: Parts, pool_rows: int, rng: np.random.Generator) -> Known:
-    """About as many known rows as the pool has, so that their neighbours lie as close."""
-    rows = sampling.distinct(parts.targets, parts.rows.copies)
-    chosen = rng.permutation(len(parts.classes))[: base.SAMPLE // _LESSON_ROWS]
-    quota = max(_LESSON_ROWS, min(pool_rows, base.SAMPLE) / len(chosen))
-    turns = sampling.rank_in_class(parts.targets[rows], rng.random(len(rows)))
-    rows = rows[(turns < quota) & np.isin(parts.targets[rows], chosen)]
-    return Known(_points(parts, parts.rows.take(rows)), base.renumbered(parts.targets[rows]))
 
 
 def _described(

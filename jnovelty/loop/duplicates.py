@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -31,21 +31,31 @@ _NUMBER = re.compile(r"(?<![a-z])[a-z]*+\d[a-z\d]*")  # also as part of a code, 
 _WORD = re.compile(r"[^\W_]+")
 
 
-def find(reading: Reading, targets: sampling.Labels) -> Keys:
-    """For each row, the least of its duplicates' `copies`."""
+def find(reading: Reading, targets: sampling.Labels, memo: dict[str, Any] | None = None) -> Keys:
+    """For each row, the least of its duplicates' `copies`. `memo` spares the unchanged classes."""
     keys, first, copy_of = np.unique(reading.copies, return_index=True, return_inverse=True)
-    likeness = _of_texts if are_texts(reading.inputs) else _of_vectors
+    earlier, classes = (memo or {}).get("duplicates", {}), {}
     order, found = np.argsort(targets[first], kind="stable"), keys.copy()
     for members in np.split(order, np.flatnonzero(np.diff(targets[first][order])) + 1):
-        rank, alike = likeness(reading.inputs[first[members]])
-        for some in np.array_split(np.argsort(rank, kind="stable"), -(-len(rank) // _AT_ONCE)):
-            count, sets = connected_components(sparse.csr_array(alike(some := np.sort(some))))
-            # A class that is all one pattern, like "error 4012", will go on being so.
-            if count > _TEMPLATE_SETS or len(rank) <= _TEMPLATE_ROWS or len(rank) > _AT_ONCE:
-                found[members[some]] = keys[members[some]][np.unique(sets, return_index=True)[1]][
-                    sets
-                ]
+        which = keys[members].tobytes(), reading.ids[first[members]].tobytes()
+        known = earlier.get(which)
+        classes[which] = _in_class(reading.inputs[first[members]]) if known is None else known
+        found[members] = keys[members][classes[which]]
+    if memo is not None:
+        memo["duplicates"] = classes
     return found[copy_of]
+
+
+def _in_class(inputs: Inputs) -> Int[np.ndarray, " rows"]:
+    """The first of each row's near-copies."""
+    rank, alike = (_of_texts if are_texts(inputs) else _of_vectors)(inputs)
+    found = np.arange(len(inputs))
+    for some in np.array_split(np.argsort(rank, kind="stable"), -(-len(rank) // _AT_ONCE)):
+        count, sets = connected_components(sparse.csr_array(alike(some := np.sort(some))))
+        # A class that is all one pattern, like "error 4012", will go on being so.
+        if count > _TEMPLATE_SETS or len(rank) <= _TEMPLATE_ROWS or len(rank) > _AT_ONCE:
+            found[some] = some[np.unique(sets, return_index=True)[1]][sets]
+    return found
 
 
 def _of_texts(texts: Shaped[np.ndarray, " rows"]) -> _Likeness:

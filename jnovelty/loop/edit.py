@@ -8,7 +8,7 @@ import numpy as np
 from jnovelty.core import edits
 from jnovelty.core.config import load_config
 from jnovelty.core.errors import InputError, counted, listing
-from jnovelty.core.inputs import Inputs, Labelled, among, note_lookalikes, numbered
+from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled, among, note_lookalikes, numbered
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Reading, Role, Rows, as_rows, spelled_id
 from jnovelty.encoders.base import encode
@@ -38,7 +38,8 @@ def with_rows(parts: Parts, rows: Rows) -> Parts:
     # The user's own validation rows are a sample of what comes, with its share of near-copies.
     sets, free = rows.copies.copy(), aside | (not parts.own_validation)
     if free.any():
-        sets[free] = duplicates.find(rows.take(free), numbered(rows.labels[free], classes))
+        targets = numbered(rows.labels[free], classes)
+        sets[free] = duplicates.find(rows.take(free), targets, parts.memo)
     rows = replace(rows, duplicates=sets)
     own = edits.with_holdout(rows.take(~aside), config.holdout, config.seed)
     others = replace(rows, held_out=aside).take(aside)
@@ -68,14 +69,17 @@ def as_lessons(parts: Parts, given: Labelled, role: Role) -> Rows:
 
 def with_out_of_scope(parts: Parts, labels: Sequence[str], coming: Iterable[str]) -> Parts:
     """It takes effect with the next `with_rows`, which brings rows with the `coming` labels."""
-    intake.note_out_of_scope(labels, {*parts.all_rows.labels, *coming})
+    present = {*parts.all_rows.labels, *coming}
+    intake.note_out_of_scope(labels, present)
     if ended := [name for name in parts.classes if name in labels]:
         notify("out-of-scope", f"{listing(ended)} is no class any more: its rows are out of scope")
-    return _marking(parts, [*parts.config.out_of_scope, *labels])
+    built_in = present.difference(parts.classes) & {OUT_OF_SCOPE}
+    return _marking(parts, [*parts.config.out_of_scope, *labels, *built_in])
 
 
 def _marking(parts: Parts, out_of_scope: Iterable[str]) -> Parts:
-    labels = tuple(dict.fromkeys(out_of_scope))
+    if (labels := tuple(dict.fromkeys(out_of_scope))) == parts.config.out_of_scope:
+        return parts
     return replace(parts, config=load_config(parts.config.model_dump(), out_of_scope=labels))
 
 

@@ -36,7 +36,9 @@ _OF_THE_EXAMPLES: dict[str, Callable[[Parts, Examples], Any]] = {
 def features(parts: Parts, detector: Detector, given: Encoded) -> Features:
     needed = (need for need in detector.needs if need in _OF_ANY_ROW)
     more = {need: _OF_ANY_ROW[need](parts.encoder, given) for need in needed}
-    logits = head.logits(parts.head, given.embeddings)
+    # Where a detector has no outputs of its own, the head's stand in.
+    wanted = "logits" in detector.needs or not detector.outputs
+    logits = head.logits(parts.head(), given.embeddings) if wanted else None
     return Features(given.embeddings, logits, given.copies.astype(np.uint32), **more)
 
 

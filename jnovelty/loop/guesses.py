@@ -1,34 +1,97 @@
 """What unlabelled traffic teaches. It is worked out anew at each refit.
 
-Every traffic row is taught as one of no class. Where a class has labelled rows they outweigh it,
+Where labels of added classes explain the traffic, it is taught with guessed labels. Every other
+traffic row is taught as one of no class. Where a class has labelled rows they outweigh it,
 and where there are none, novelty rises. Picking only the flagged rows would do less, and would
 bend the calibration, since each labelled row shields its own neighbours from being picked.
 """
 
-import numpy as np
-from jaxtyping import Float
+from typing import NamedTuple
 
-from jnovelty.core import calibration
-from jnovelty.core.rows import Role
+import numpy as np
+from jaxtyping import Float, Int
+
+from jnovelty.core import calibration, sampling
+from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Scores
 from jnovelty.loop import surplus
+from jnovelty.loop.survey import survey
 from jnovelty.parts import Fitted, Parts
 
 _WEIGHT = 0.3  # beside 1 for a labelled row
 _OF_A_CLASS = 0.1  # its own traffic counts as no more rows than this share of its labelled ones
 _THIN = 50  # rows, below which an added class cannot tell its own traffic from novel texts
 _NEGLIGIBLE = 0.02
+_GUESS_WEIGHT = 0.5
+_FEEDBACK = 1_500  # rows at most
+_SPREADS, _FROM_NEIGHBOURS = 3, 0.6
+_UNSURE = 0.15  # the share of the guesses that is left out
 
 
-def weights(parts: Parts, fitted: Fitted, scores: Scores) -> Float[np.ndarray, " traffic"]:
-    """Of each traffic row, from its scores by a fit without the traffic."""
-    (novelty, nearest), rows = scores, parts.all_rows
-    traffic, sizes = rows.of_role(Role.TRAFFIC), np.bincount(parts.targets)
-    thin = ~parts.original & (sizes < _THIN)
-    free = ~(thin[nearest] | rows.blank[traffic])
-    free &= ~np.isin(rows.duplicates[traffic], rows.duplicates[~traffic])
-    p = calibration.p_values(novelty, fitted.calibration)
-    if not surplus.has_surplus(p[free], len(fitted.calibration)):
+class Guesses(NamedTuple):
+    labels: sampling.Labels  # -1 for no class
+    weights: Float[np.ndarray, " rows"]  # 0 for a row that is not taught
+
+
+def guesses(parts: Parts, fitted: Fitted, scores: Scores) -> Guesses:
+    """For each traffic row, from its scores by a fit without the traffic."""
+    (labels, sure), p = of_added_classes(parts, fitted, scores), _p_values(fitted, scores)
+    free = _free(parts) & (labels < 0)
+    weights = _of_no_class(parts, p, scores[1], free, len(fitted.calibration))
+    return Guesses(labels, np.where(sure, _GUESS_WEIGHT, weights))
+
+
+def _p_values(fitted: Fitted, scores: Scores) -> surplus.PValues:
+    return calibration.p_values(scores[0], fitted.calibration)
+
+
+def _free(parts: Parts) -> Mask:
+    """The traffic that may be taught: readable, and no duplicate of a labelled row."""
+    rows, traffic = parts.all_rows, parts.all_rows.of_role(Role.TRAFFIC)
+    return ~(rows.blank | np.isin(rows.duplicates, rows.duplicates[~traffic]))[traffic]
+
+
+def of_added_classes(parts: Parts, fitted: Fitted, scores: Scores) -> tuple[sampling.Labels, Mask]:
+    """Each traffic row's class, if feedback added that, or else -1. And whether it is sure."""
+    labels, sure = np.full(len(free := _free(parts)), -1), np.zeros(len(free), bool)
+    if free.any() and not parts.original.all():
+        familiar = (_p_values(fitted, scores) > calibration.DEFAULT_RATE) & parts.original[
+            scores[1]
+        ]
+        rows = np.flatnonzero(parts.all_rows.of_role(Role.TRAFFIC))
+        labels[free], sure[free] = _spread(parts, rows[free], familiar[free])
+    return labels, sure
+
+
+def _spread(
+    parts: Parts, traffic: Int[np.ndarray, " some"], familiar: Mask
+) -> tuple[sampling.Labels, Mask]:
+    # The feedback joins the traffic, to show which of its regions have a label.
+    fed = np.flatnonzero(parts.rows.of_role(Role.FEEDBACK))
+    turns = sampling.rank_in_class(parts.targets[fed], parts.rows.ids[fed].astype(float))
+    fed = fed[np.argsort(turns, kind="stable")[:_FEEDBACK]]
+    pool = parts.all_rows.take(np.append(traffic, fed))
+    found = survey(parts, pool, np.pad(familiar, (0, len(fed))))
+    outputs = spread = found.belief.outputs(fed[:0], fed[:0])
+    degrees = np.maximum(found.links.sum(axis=1), 1)[:, None]
+    for _ in range(_SPREADS):
+        spread = (
+            1 - _FROM_NEIGHBOURS
+        ) * outputs + _FROM_NEIGHBOURS * found.links @ spread / degrees
+    labels, best = spread.argmax(axis=1), np.partition(spread, -2, axis=1)[:, -2:]
+    added = np.pad(~parts.original, (0, len(found.names) - len(parts.classes)))[labels]
+    added = (added & np.append(found.explained, False)[found.regions])[: len(traffic)]
+    margins = (best[:, 1] - best[:, 0])[: len(traffic)]
+    least = np.quantile(margins[added], _UNSURE) if added.any() else 0
+    return np.where(added, labels[: len(traffic)], -1), added & (margins >= least)
+
+
+def _of_no_class(
+    parts: Parts, p: surplus.PValues, nearest: sampling.Labels, free: Mask, known: int
+) -> Float[np.ndarray, " traffic"]:
+    sizes = np.bincount(parts.targets)
+    free = free & (parts.original | (sizes >= _THIN))[nearest]
+    if not surplus.has_surplus(p[free], known):
         return np.zeros(len(p))
     # Half of a class's own texts have a p-value above a half, and hardly any novel ones do.
     own = 2 * np.bincount(nearest, free & (p > 0.5), len(sizes))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from jnovelty import detectors, devices
 from jnovelty.core import calibration, edits, sampling
@@ -18,6 +18,8 @@ from jnovelty.loop.features import examples
 from jnovelty.parts import Fitted, Outcome, Parts
 from jnovelty.training import head
 
+QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick
+_GROWTH = 1.25
 _REPEATS = 3
 
 
@@ -31,22 +33,29 @@ def fit_detector(parts: Parts, method: Method) -> Fitted:
     """A state that `parts` has for the method is carried over, if the detector can do that."""
     devices.claim()
     given, traffic = examples(parts, method.detector, True), parts.all_rows.of_role(Role.TRAFFIC)
-    fitted, (novelty, nearest) = _fitted(parts, method, given, np.zeros(len(traffic)))
+    guess = guesses.Guesses(np.full(len(traffic), -1), np.zeros(len(traffic)))
+    fitted, (novelty, nearest) = _fitted(parts, method, given, guess)
     _note_coverage(parts, fitted)
     if not (method.detector.rejects and traffic.any()):
         return fitted
-    weights = np.zeros(len(traffic))
-    weights[traffic] = guesses.weights(parts, fitted, (novelty[traffic], nearest[traffic]))
-    return _fitted(parts, method, given, weights)[0] if weights.any() else fitted
+    found = guesses.guesses(parts, fitted, (novelty[traffic], nearest[traffic]))
+    guess.labels[traffic], guess.weights[traffic] = found
+    return _fitted(parts, method, given, guess)[0] if guess.weights.any() else fitted
 
 
 def _fitted(
-    parts: Parts, method: Method, given: Examples, guessed: Float[np.ndarray, " rows"]
+    parts: Parts, method: Method, given: Examples, guess: guesses.Guesses
 ) -> tuple[Fitted, Scores]:
-    """With the scores of all rows that measure it. `guessed` weighs the traffic rows."""
+    """With the scores of all rows that measure it."""
+    guessed = guess.weights
     (name, detector), config, rows = method, parts.config, parts.all_rows
     taught, left_out = (own | (guessed > 0) for own in _taught(parts, detector))
-    trained = given._replace(weights=np.where(guessed > 0, guessed, 1)).take(taught)
+    trained = given._replace(
+        labels=np.where(guessed > 0, guess.labels, given.labels),
+        weights=np.where(guessed > 0, guessed, 1),
+        core=None if guessed.any() else _core(parts),
+        memo=parts.memo,
+    ).take(taught)
     novelty, nearest = np.zeros(len(rows)), np.full(len(rows), -1, np.int32)
     chosen = calibrating(parts, detector)
     if detector.fit_left_out and left_out.any():
@@ -78,6 +87,14 @@ def _fitted(
         guessed_as=nearest[traffic],
     )
     return _with_audit(parts, fitted, given.labels, (novelty, nearest)), (novelty, nearest)
+
+
+def _core(parts: Parts) -> Mask | None:
+    """The oldest rows, which stay the same until the model has grown by a quarter."""
+    size = max(int((parts.rows.roles != Role.FEEDBACK).sum()), QUICK_FROM)
+    while size * _GROWTH < len(parts.rows):
+        size = int(size * _GROWTH)
+    return np.arange(len(parts.all_rows)) < size if size < len(parts.rows) else None
 
 
 def _with_audit(parts: Parts, fitted: Fitted, labels: sampling.Labels, scores: Scores) -> Fitted:
@@ -175,7 +192,7 @@ def _unused(parts: Parts) -> list[str]:
 
 def head_nearest(parts: Parts) -> Int[np.ndarray, " rows"]:
     """As `Fitted.nearest`, for the head."""
-    best = head.logits(parts.head, parts.rows.embeddings).argmax(axis=1)
+    best = head.logits(parts.head(), parts.rows.embeddings).argmax(axis=1)
     return np.where(_probed(parts), best, -1)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jnovelty.core import sampling
 from jnovelty.core.config import STRATEGIES, TuneLayers, load_config
 from jnovelty.core.errors import InputError
+from jnovelty.core.later import Later
 from jnovelty.core.rows import Embeddings, Mask
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder, check_tuning
@@ -21,7 +22,9 @@ from jnovelty.training.tuning import Frozen
 def configured(parts: Parts, strategy: str, tune_layers: TuneLayers | None) -> Parts:
     if strategy not in STRATEGIES:
         raise InputError(f"unknown strategy {strategy!r}. Choose from: {', '.join(STRATEGIES)}")
-    config = load_config(parts.config.model_dump(), tune_layers=tune_layers)
+    config = parts.config
+    if tune_layers is not None:
+        config = load_config(config.model_dump(), tune_layers=tune_layers)
     if tune_layers and strategy == "instant":
         raise InputError(
             "the instant strategy tunes no layers. Choose sampled, finetune or retrain"
@@ -44,9 +47,9 @@ def learned(parts: Parts, strategy: str, chosen: Mask) -> Parts:
         frozen = Frozen(starting_encoder(parts, strategy), parts.config)
         encoder, trained = tuned(parts, strategy, chosen, frozen)
         embeddings = classifier.embedded_again(encoder, frozen, parts.all_rows)
-        return _moved(replace(parts, encoder=encoder, head=trained), embeddings)
+        return _moved(replace(parts, encoder=encoder, head=Later(value=trained)), embeddings)
     if strategy != "retrain":
-        return replace(parts, head=_further_head(parts, chosen))
+        return replace(parts, head=Later(value=_further_head(parts, chosen)))
     if parts.encoder.is_tuned:
         encoder = starting_encoder(parts, strategy)
         parts = _moved(replace(parts, encoder=encoder), encoder.embed(parts.all_rows))
@@ -83,7 +86,7 @@ def tuned(
 
 def _further_head(parts: Parts, chosen: Mask) -> Weights:
     lesson = classifier.Lesson(parts.rows, parts.targets, chosen)
-    start = head.widened(parts.head, len(parts.classes))
+    start = head.widened(parts.head(), len(parts.classes))
     return classifier.trained_head(lesson, parts.rows.embeddings, parts.config, start)
 
 

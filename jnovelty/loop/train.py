@@ -13,6 +13,7 @@ from jnovelty.core import sampling
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.inputs import Labelled, among, check_alike, learnable, note_lookalikes, numbered
+from jnovelty.core.later import Later
 from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
@@ -114,7 +115,7 @@ def assembled(draft: Draft, encoder: Encoder, head: Weights, embeddings: Embeddi
         draft.config,
         draft.classes,
         encoder,
-        head,
+        Later(value=head),
         rows,
         {},
         draft.own_validation,
@@ -139,7 +140,17 @@ def _from_names(given: Labelled, config: Config) -> Parts:
     head = classifier.trained_head(lesson, vectors, config)
     history = (event("train", rows=len(rows), sample=False, names=True),)
     return refit.refitted(
-        Parts(config, classes, reader, head, rows, {}, False, history, rows.take(slice(0)))
+        Parts(
+            config,
+            classes,
+            reader,
+            Later(value=head),
+            rows,
+            {},
+            False,
+            history,
+            rows.take(slice(0)),
+        )
     )
 
 

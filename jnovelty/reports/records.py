@@ -5,6 +5,7 @@ from typing import Any
 
 from jnovelty.core.inputs import is_missing
 from jnovelty.core.rules import Rule
+from jnovelty.loop.ask import Questions
 from jnovelty.loop.detect import Detections
 from jnovelty.loop.discover import Discovery
 from jnovelty.loop.stream import Extras
@@ -47,6 +48,17 @@ def of_groups(table: Table, found: Discovery) -> tuple[Columns, Iterator[Record]
     records = (record for chunk in table.chunks for record in chunk.records)
     pairs = zip(records, found.cluster, strict=True)
     return _extended(table, fields, ((record, *cells[at], None) for record, at in pairs))
+
+
+def of_questions(table: Table, found: Questions) -> tuple[Columns, Iterator[Record]]:
+    """The chosen rows in the order of their worth, each with a suggestion and an empty label."""
+    every = enumerate(record for chunk in table.chunks for record in chunk.records)
+    wanted = set(found.rows.tolist())
+    records = {row: record for row, record in every if row in wanted}
+    rows = (
+        (records[row], own, None) for row, own in zip(found.rows, found.suggestion, strict=True)
+    )
+    return _extended(table, {"suggestion": "string", "label": "string"}, rows)
 
 
 def of_changes(table: Table, changes: Iterable[Record]) -> tuple[Columns, Iterator[Record]]:

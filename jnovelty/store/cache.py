@@ -1,4 +1,4 @@
-"""The user's cache: detectors that were fitted on demand, and generated texts."""
+"""The user's cache: detectors fitted on demand, pools' embeddings, and generated texts."""
 
 import hashlib
 import json
@@ -7,16 +7,24 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import platformdirs
 
 import jnovelty
 from jnovelty import files, progress
+from jnovelty.core.inputs import Inputs
+from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
+from jnovelty.encoders.base import encode
+from jnovelty.encoders.cached import cached as looking_up
+from jnovelty.encoders.text import TextEncoder
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import contents
 
-KEPT_DETECTORS = 32
+KEPT_DETECTORS, KEPT_POOLS = 32, 4
+_OTHER_TEXTS = 50_000  # of earlier pools, that stay beside the latest
 _TEXTS_AT_ONCE = 256
 
 
@@ -24,22 +32,40 @@ def root() -> Path:
     return Path(os.environ.get("JNOVELTY_CACHE") or platformdirs.user_cache_dir("jnovelty"))
 
 
-def _folder() -> Path:
-    return root() / "detectors"
-
-
 def cached(parts: Parts, method: Method, fit: Callable[[Parts, Method], Fitted]) -> Fitted:
     """A cache that cannot be read or written only costs time."""
-    path = _folder() / f"{parts.identity}-{jnovelty.__version__}-{method.name}.npz"
+    path = root() / "detectors" / f"{parts.identity}-{jnovelty.__version__}-{method.name}.npz"
     if arrays := files.read_sealed(path):
         return contents.unpacked(method, arrays)
     fitted = fit(parts, method)
+    _keep(path, contents.packed(fitted), KEPT_DETECTORS)
+    return fitted
+
+
+def encoded(parts: Parts, inputs: Inputs, keep: bool) -> Encoded:
+    """Texts that a model with the same weights has kept are looked up. `keep` adds these."""
+    if not isinstance(encoder := parts.encoder, TextEncoder):
+        return encode(encoder, inputs)
+    weights = f"{parts.history[0]['id']}-{contents.digest(encoder.tuned)}"
+    path = root() / "pools" / f"{weights}-{jnovelty.__version__}.npz"
+    old = files.read_sealed(path) or {
+        "copies": np.empty(0, np.uint64),
+        "embeddings": parts.rows.embeddings[:0],
+    }
+    given = encode(looking_up(encoder, **old), inputs)
+    if keep and not np.isin(given.copies, old["copies"]).all():
+        others = np.flatnonzero(~np.isin(old["copies"], given.copies))[:_OTHER_TEXTS]
+        both = {name: np.concatenate([getattr(given, name), old[name][others]]) for name in old}
+        _keep(path, both, KEPT_POOLS)
+    return given
+
+
+def _keep(path: Path, arrays: dict[str, Any], most: int) -> None:
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_sealed(path, contents.packed(fitted))
-        for old in sorted(path.parent.glob("*-*-*.npz"), key=os.path.getmtime)[:-KEPT_DETECTORS]:
+        files.write_sealed(path, arrays)
+        for old in sorted(path.parent.glob("*-*-*.npz"), key=os.path.getmtime)[:-most]:
             old.unlink()
-    return fitted
 
 
 def _generated_file() -> Path:
@@ -89,5 +115,6 @@ def _connection() -> sqlite3.Connection:
 
 def purge() -> None:
     """Delete what can hold texts or embeddings. Any model's may: they can share a text."""
-    for path in [*_folder().glob("*.npz*"), *_generated_file().parent.glob("texts.sqlite*")]:
+    arrays = (path for kind in ("detectors", "pools") for path in (root() / kind).glob("*.npz*"))
+    for path in [*arrays, *_generated_file().parent.glob("texts.sqlite*")]:
         path.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from jnovelty import detectors, files
 from jnovelty.core.config import Config, load_config
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import numbered
+from jnovelty.core.later import Later
 from jnovelty.core.rows import Rows
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
@@ -38,7 +39,7 @@ class NewerFormatError(ModelError):
 
 def write(parts: Parts, version: Path, weights: Path) -> None:
     encoder = parts.encoder.save()
-    trees = {"head": parts.head} | encoder.weights
+    trees = {"head": parts.head()} | encoder.weights
     manifest = {
         "format": FORMAT,
         "written_by": jnovelty.__version__,
@@ -48,7 +49,7 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
         "rule": {"rate": parts.rule.rate, "precision": parts.rule.precision},
         "labels": (labels := [*parts.classes, *sorted(set(parts.aside.labels) - {*parts.classes})]),
         "aside": len(parts.aside),
-        "history": parts.history,
+        "history": parts.reports,
         "weights": {name: _write_weights(tree, weights) for name, tree in trees.items() if tree},
         "encoder": {"kind": parts.encoder.kind, "settings": encoder.settings},
     }
@@ -84,8 +85,7 @@ def read(version: Path, weights: Path) -> Parts:
     manifest = format1.upgraded(manifest, arrays) if old else manifest
     config, tokenizer = _known_config(manifest), version / "tokenizer.json"
     trees = {
-        name: files.load_tree(_whole(weights / digest))
-        for name, digest in manifest["weights"].items()
+        name: files.load_tree(_whole(weights / own)) for name, own in manifest["weights"].items()
     }
     text = tokenizer.read_text("utf-8") if tokenizer.exists() else ""
     saved = Saved(manifest["encoder"]["settings"], trees, text)
@@ -103,7 +103,7 @@ def read(version: Path, weights: Path) -> Parts:
         config=config,
         classes=tuple(manifest["classes"]),
         encoder=encoder,
-        head=trees["head"],
+        head=Later(value=trees["head"]),
         rows=rows.take(slice(first_aside)),
         aside=rows.take(slice(first_aside, None)),
         rule=Rule(**manifest["rule"]),
@@ -155,13 +155,17 @@ def _whole(folder: Path) -> Path:
     return folder
 
 
+def digest(tree: Weights) -> str:
+    found = hashlib.sha256()
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        found.update(f"{'/'.join(step.key for step in path)}{leaf.shape}".encode())
+        found.update(np.ascontiguousarray(leaf).data)
+    return found.hexdigest()[:16]
+
+
 def _write_weights(tree: Weights, weights: Path) -> str:
     """Named by their content, so that unchanged weights are not written again."""
-    digest = hashlib.sha256()
-    for path, leaf in jax.tree.leaves_with_path(tree):
-        digest.update(f"{'/'.join(step.key for step in path)}{leaf.shape}".encode())
-        digest.update(np.ascontiguousarray(leaf).data)
-    folder = weights / digest.hexdigest()[:16]
+    folder = weights / digest(tree)
     if checksums.damage(folder):
         shutil.rmtree(folder, ignore_errors=True)
         files.save_tree(folder, tree)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from jnovelty.cli import options
 from jnovelty.cli.terminal import show_results
@@ -14,6 +15,23 @@ _POOLS = ("novel", "flagged", "long-tail")
 
 @click.command()
 @click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--protocol",
+    type=click.Choice(["pools", "literature", "labels"]),
+    default="pools",
+    show_default=True,
+    help="pools groups novel texts with no count. literature is USNID's protocol, with 0.75 of the "
+    "classes known. labels measures accuracy as `ask` gets labels, beside random labelling.",
+)
+@click.option(
+    "--labels",
+    multiple=True,
+    type=click.IntRange(1, 8_000),
+    default=(100, 200, 571),
+    show_default=True,
+    metavar="N",
+    help="For the labels protocol: measure after so many. Repeat it for more.",
+)
 @options.results("discovery-results")
 @options.config
 @options.encoder
@@ -44,6 +62,8 @@ _POOLS = ("novel", "flagged", "long-tail")
 def discovery(
     source: Source,
     data: tuple[str, ...],
+    protocol: str,
+    labels: tuple[int, ...],
     output: Path,
     config: str,
     encoder: str | None,
@@ -59,7 +79,7 @@ def discovery(
     DATA is as for open-set. After a stop, the same command goes on where it was.
     """
     from jnovelty.loop.recipe import configure
-    from jnovelty.protocols import discovery as protocol
+    from jnovelty.protocols import discovery as benchmark
     from jnovelty.protocols import workspace
     from jnovelty.protocols.open_set.data import read
     from jnovelty.reports import discovery as report
@@ -67,9 +87,17 @@ def discovery(
     sets = [read(source._replace(path=path)) for path in data]
     for each in sets:
         settings = configure(each.train, config, encoder, tune_layers, None, 0)
-    plan = protocol.Plan(ratio, seeds, list(dict.fromkeys(methods)), list(dict.fromkeys(pools)))
-    protocol.check(sets, plan)
+    usual = click.get_current_context().get_parameter_source("ratio") == ParameterSource.DEFAULT
+    plan = benchmark.Plan(
+        0.75 if usual and protocol == "literature" else ratio,
+        seeds,
+        list(dict.fromkeys(methods)),
+        list(dict.fromkeys(pools)),
+        protocol,
+        sorted(set(labels)),
+    )
+    benchmark.check(sets, plan)
     with workspace.opened(output, settings, {}) as work:
-        results = protocol.run(sets, settings, plan, work)
+        results = benchmark.run(sets, settings, plan, work)
         workspace.publish(output, results, {"tables.md": report.markdown(results)})
     show_results(results, report.tables(results), as_json)

@@ -119,7 +119,7 @@ class System:
                 nearest = self._after_tuning(parts, strategy, chosen, checkpoints)
             else:
                 parts = strategies.learned(parts, strategy, chosen) if chosen.any() else parts
-                nearest = head.logits(parts.head, final.embeddings).argmax(1)
+                nearest = head.logits(parts.head(), final.embeddings).argmax(1)
                 if strategy == "instant":
                     nearest = _scores(parts, parts.method("kernel"), final)[1]
             return {"nearest": nearest, "seconds": time.monotonic() - started}

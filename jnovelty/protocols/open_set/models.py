@@ -13,7 +13,7 @@ from jaxtyping import Int
 from jnovelty import detectors
 from jnovelty.core.config import Config
 from jnovelty.core.notices import muted
-from jnovelty.core.rows import Embeddings, Encoded, Reading
+from jnovelty.core.rows import Embeddings, Encoded, Mask, Reading
 from jnovelty.detectors.base import Detector
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.cached import cached
@@ -64,10 +64,13 @@ class Models:
     def _frozen(self) -> Frozen:
         return Frozen(cast(TextEncoder, self._encoder), self._config)
 
-    def trained(self, known: Sequence[str], seed: int, validated: bool = True) -> Parts:
-        """On the known classes' training rows. If `validated`, their validation rows too."""
+    def trained(
+        self, known: Sequence[str], seed: int, validated: bool = True, only: Mask | None = None
+    ) -> Parts:
+        """On the known classes' training rows, or `only` some. `validated` adds validation."""
         config, data = self._config.model_copy(update={"seed": seed}), self._data
-        rows, validation = data.train.of_classes(known), data.validation.of_classes(known)
+        rows = data.train.of_classes(known) if only is None else data.train.take(only)
+        validation = data.validation.of_classes(known)
         with muted():  # they would repeat for every seed
             draft = train.drafted(self._encoder, rows, validation if validated else None, config)
         if not config.tune_layers:
@@ -75,7 +78,8 @@ class Models:
         # The layers are large, so they are kept only for a method that embeds texts of its own.
         needs = {need for method in self.methods.values() for need in method.detector.needs}
         whole, start = bool(needs & {"shifted", "names"}), cast(TextEncoder, self._encoder)
-        key = f"tuned-{digest(self._key, sorted(known), seed, whole, *[False] * (not validated))}"
+        unusual = [False] * (not validated) + [len(rows.labels)] * (only is not None)
+        key = f"tuned-{digest(self._key, sorted(known), seed, whole, *unusual)}"
         checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
 
         def compute() -> Arrays:
