@@ -27,9 +27,9 @@ class Belief:
         both = sparse.vstack([known[1], pool[1]], format="csr")
         bags = terms.tfidf(both, *terms.commonest(both, both.shape[1]))
         points = ridge.Points(
-            ((np.concatenate([known[0], pool[0]]) - centre) * scale).astype(np.float32),
-            (config.kernel_token_share**0.5 * bags).astype(np.float32),
-        )
+            (np.concatenate([known[0], pool[0]]) - centre) * scale,
+            config.kernel_token_share**0.5 * bags,
+        ).astype(np.float32)
         seen, self._pool = points.take(slice(len(labels))), points.take(slice(len(labels), None))
         self._ridge, self._sizes = config.kernel_ridge, np.bincount(labels)
         self._typical = sampling.typical_size(labels)

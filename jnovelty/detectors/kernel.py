@@ -16,7 +16,7 @@ from scipy import sparse
 
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
-from jnovelty.detectors import base, ridge, sparse_kernel, terms
+from jnovelty.detectors import base, extension, ridge, sparse_kernel, terms
 from jnovelty.detectors.base import Detector, Examples, Features, Outputs, Scores, State
 
 _GAUSSIAN = "centre", "scale", "points", "weights"
@@ -74,7 +74,10 @@ def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Callable[
     problem = ridge.Problem(
         points, merge @ targets, config.kernel_ridge / weight, examples.duplicates[first]
     )
-    basis, weights, left_out = ridge.solve(problem, core, examples.memo)
+    if examples.memo is None or core.all() or len(core) > ridge.EXACT_ROWS:
+        basis, weights, left_out = ridge.solve(problem)
+    else:
+        basis, weights, left_out = extension.solve(problem, core, examples.memo)
     if "terms" in state:  # that part of the kernel is linear, so its examples can be summed up
         state["token_weights"] = root * (basis.bags.T @ weights)
 

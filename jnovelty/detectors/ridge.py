@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy import linalg, sparse
 
 from jnovelty.core import sampling
-from jnovelty.core.rows import Keys, Mask
+from jnovelty.core.rows import Keys
 from jnovelty.detectors import terms
 
 EXACT_ROWS = 12_000
@@ -29,6 +29,9 @@ class Points(NamedTuple):
     def take(self, which: Any) -> "Points":
         return Points(self.dense[which], self.bags[which])
 
+    def astype(self, dtype: Any) -> "Points":
+        return Points(self.dense.astype(dtype), self.bags.astype(dtype))
+
 
 class Problem(NamedTuple):
     points: Points
@@ -42,11 +45,8 @@ LeftOut: TypeAlias = Iterator[tuple[Int[np.ndarray, " some"], Float[np.ndarray, 
 Solution: TypeAlias = tuple[Points, Float[np.ndarray, "basis classes"], LeftOut]
 
 
-def solve(problem: Problem, core: Mask, memo: dict[str, Any] | None) -> Solution:
-    """`memo` keeps the factor of the `core` rows, which later problems only have to extend."""
-    if len(problem.ridge) > EXACT_ROWS:
-        return _nystrom(problem)
-    return _exact(problem) if memo is None or core.all() else _extended(problem, core, memo)
+def solve(problem: Problem) -> Solution:
+    return (_exact if len(problem.ridge) <= EXACT_ROWS else _nystrom)(problem)
 
 
 def gram(x: Points, z: Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
@@ -67,7 +67,7 @@ def gram(x: Points, z: Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
     return found
 
 
-def _sets(duplicates: Keys) -> Iterator[Int[np.ndarray, "sets size"]]:
+def in_sets(duplicates: Keys) -> Iterator[Int[np.ndarray, "sets size"]]:
     """The rows of each set of duplicates, in batches of sets of one size."""
     _, which, sizes = np.unique(duplicates, return_inverse=True, return_counts=True)
     order = np.argsort(which, kind="stable")
@@ -91,61 +91,9 @@ def _exact(problem: Problem) -> Solution:
 
     def left_out() -> LeftOut:
         root = inverted()
-        for rows in _sets(problem.duplicates):
+        for rows in in_sets(problem.duplicates):
             own = root[rows]
             outputs = targets[rows] - np.linalg.solve(own @ own.mT, weights[rows])
-            yield rows.ravel(), outputs.reshape(rows.size, -1)
-
-    return problem.points, weights, left_out()
-
-
-class _Factor(NamedTuple):
-    of: tuple[np.ndarray, ...]  # all that it depends on
-    root: Float[np.ndarray, "core core"]  # upper triangular; times its transpose, the inverse
-    diagonal: Float[np.ndarray, " core"]  # of the inverse
-
-
-def _factor(points: Points, ridge: Float[np.ndarray, " core"], memo: dict[str, Any]) -> _Factor:
-    # Terms get other numbers as the vocabulary grows, but keep their order.
-    of = (
-        points.dense,
-        ridge,
-        points.bags.data,
-        np.unique(points.bags.indices, return_inverse=True)[1],
-    )
-    if (kept := memo.pop("factor", None)) is None or not all(map(np.array_equal, of, kept.of)):
-        kept, system = None, gram(points, points, upper=True)  # the old one makes room first
-        system[np.diag_indices_from(system)] += ridge
-        root = _solved(system, ridge)[1]()
-        kept = _Factor(of, root, np.einsum("ij,ij->i", root, root))
-    memo["factor"] = kept
-    return kept
-
-
-def _extended(problem: Problem, core: Mask, memo: dict[str, Any]) -> Solution:
-    """As `_exact`, by the Schur complement of the core: quadratic in its rows, and not cubic."""
-    old, new = problem.points.take(core), problem.points.take(~core)
-    targets, count = problem.targets.toarray(), len(new.dense)
-    _, root, diagonal = _factor(old, problem.ridge[core], memo)
-    both = linalg.blas.dtrmm(
-        1.0, root.T, np.vstack([gram(new, old), targets[core].T]).T, lower=True
-    )
-    cross, told = both[:, :count], both[:, count:]
-    system = gram(new, new) - cross.T @ cross + np.diag(problem.ridge[~core])
-    weights, added = np.empty_like(targets), np.empty((len(core), count))  # columns of the root
-    weights[~core], inverted = _solved(system, targets[~core] - cross.T @ told)
-    added[~core] = inverted()
-    both = np.hstack([-cross @ added[~core], told - cross @ weights[~core]])
-    both = linalg.blas.dtrmm(1.0, root.T, both, lower=True, trans_a=True)
-    added[core], weights[core] = both[:, :count], both[:, count:]
-
-    def left_out() -> LeftOut:
-        places = np.cumsum(core) - 1
-        for rows in _sets(problem.duplicates):
-            at, of_core = places[rows], core[rows, None]
-            inner = diagonal[at, None] if rows.shape[1] == 1 else root[at] @ root[at].mT
-            inverse = inner * of_core * of_core.mT + added[rows] @ added[rows].mT
-            outputs = targets[rows] - np.linalg.solve(inverse, weights[rows])
             yield rows.ravel(), outputs.reshape(rows.size, -1)
 
     return problem.points, weights, left_out()
@@ -173,7 +121,7 @@ def _nystrom(problem: Problem) -> Solution:
         """A row that is left out is no landmark either, so its weight is also held at 0."""
         root, place = inverted(), np.full(len(ridge), -1)
         place[chosen] = np.arange(len(chosen))
-        for rows in _sets(duplicates):
+        for rows in in_sets(duplicates):
             cross, is_landmark = gram(points.take(rows.ravel()), landmarks), place[rows, None] >= 0
             fitted = (cross @ weights).reshape(*rows.shape, -1)
             own = linalg.blas.dtrmm(1.0, root.T, cross.T, lower=True).T.reshape(*rows.shape, -1)
