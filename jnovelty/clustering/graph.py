@@ -53,7 +53,7 @@ class _Lesson(NamedTuple):
 
 class Regions(NamedTuple):
     clusters: Clusters
-    seeded: int  # so many come first, and each has grown from the labelled rows of a class
+    seeds: Int[np.ndarray, " seeded"]  # the known classes from which the first groups grew
     graph: seeded.Graph
 
 
@@ -131,7 +131,7 @@ def _regions(pool: Points, known: Known, lesson: _Lesson) -> Regions:
     fringe &= base.group_means(close, clusters) < _FRINGE_TIGHTNESS * lesson.tightness
     fringe[: pins.max() + 1] = False
     clusters = seeded.settled(graph.x, graph.bags, base.without(clusters, fringe), pins, 3)
-    return Regions(clusters[: graph.free], pins.max() + 1, graph)
+    return Regions(clusters[: graph.free], np.unique(graph.pins[pins >= 0]), graph)
 
 
 def regions(pool: Points, known: Known) -> Regions:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from unicodedata import east_asian_width
 
 import numpy as np
 from icu4py.breakers import WordBreaker
@@ -28,10 +27,7 @@ def _words(text: str) -> list[str]:
     return [
         word
         for word in _all_words(text)
-        # One sign is a word only where signs are wide, as in Chinese.
-        if (len(word) > 1 or east_asian_width(word) == "W")
-        and len(word) <= _LONGEST_WORD
-        and not FUNCTION_WORDS.fullmatch(word)
+        if 1 < len(word) <= _LONGEST_WORD and not FUNCTION_WORDS.fullmatch(word)
     ]
 
 

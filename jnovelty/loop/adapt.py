@@ -59,19 +59,19 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
 
 
 def _looked_at(old: Parts, given: Encoded, source: str) -> tuple[Keys, str]:
-    """The ids of the texts that would get guessed labels, and the verdict on the others."""
-    if old.original.all() or not len(given):
-        return given.ids[:0], drift.drift(old, given, source)["verdict"]
+    """The ids of the texts that would get guessed labels, and the verdict on the traffic."""
+    verdict = drift.drift(old, given, source)["verdict"]
+    if old.original.all():
+        return given.ids[:0], verdict
     parts, fitted = _with_traffic(old, given), old.detectors[old.config.methods[0]]
     traffic = parts.aside.take(parts.aside.of_role(Role.TRAFFIC))
     scored = detect.score(old, fitted, traffic)
     guessed = guesses.of_added_classes(parts, fitted, (scored.score, scored.nearest))[0] >= 0
-    if not guessed.any():
-        return given.ids[:0], drift.drift(old, given, source)["verdict"]
-    # Texts of classes that have only a few labels look reworded, so those are not judged.
-    rest = traffic.take(~guessed & old.original[scored.nearest])
-    with muted("few"):
-        verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else drift.STEADY
+    if verdict == drift.REWORDED and guessed.any():
+        # Texts of classes that have only a few labels look reworded too, so judge the others.
+        rest = traffic.take(~guessed & old.original[scored.nearest])
+        with muted():
+            verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else drift.STEADY
     return traffic.ids[guessed], verdict
 
 

@@ -16,13 +16,13 @@ from scipy import sparse
 
 from jnovelty.clustering import base, keywords
 from jnovelty.clustering.neighbours import neighbours
-from jnovelty.core import calibration, sampling
+from jnovelty.core import sampling
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, numbered
 from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import Outputs
 from jnovelty.loop import detect, remarks
-from jnovelty.loop.survey import is_labelled, survey
+from jnovelty.loop.survey import familiar, is_labelled, survey
 from jnovelty.parts import Parts
 
 UNEXPLAINED, DOUBTFUL, RANDOM = "unexplained", "doubtful", "random"
@@ -75,13 +75,12 @@ class Adviser:
         fitted = parts.detectors[parts.config.methods[0]]
         scored = detect.score(parts, fitted, pool)
         remarks.on_inputs(parts, scored.counts)
-        familiar = calibration.p_values(scored.score, fitted.calibration) > calibration.DEFAULT_RATE
-        familiar &= parts.original[scored.nearest]
+        known = familiar(parts, fitted, (scored.score, scored.nearest))
         self._parts, self._pool = parts, pool
-        self._rows, self._places = _sample(pool, ~scored.blank, familiar)
+        self._rows, self._places = _sample(pool, ~scored.blank, known)
         if not len(self._rows):
             return
-        self._survey = found = survey(parts, pool.take(self._rows), familiar[self._rows])
+        self._survey = found = survey(parts, pool.take(self._rows), known[self._rows])
         self._sizes = np.bincount(self._places[self._places >= 0])
         near, count = neighbours(found.x, k=_REACH), len(self._rows)
         settles = np.exp((np.minimum(near.cosines, 1) - 1) / _FADING).ravel()
@@ -117,7 +116,7 @@ class Adviser:
         waiting[np.isin(waiting, waiting[done])] = -1
         chosen = self._chosen(np.exp(-margins / _MARGIN), done, waiting, count)
         reasons = [UNEXPLAINED if own else DOUBTFUL for own in unexplained[chosen]]
-        return Advice(self._rows[chosen], reasons, left, names, outputs, self._places)
+        return Advice(self._rows[chosen], reasons, left, names, found.spread(outputs), self._places)
 
     def _outputs(self, places: Int[np.ndarray, " given"], labels: sampling.Labels) -> Outputs:
         first = np.sort(np.unique(places, return_index=True)[1])
@@ -163,7 +162,7 @@ class Adviser:
 
 
 def _sample(
-    pool: Encoded, readable: Mask, familiar: Mask
+    pool: Encoded, readable: Mask, known: Mask
 ) -> tuple[Int[np.ndarray, " sample"], Int[np.ndarray, " pool"]]:
     """Distinct rows, and for every readable row the place of its copy or nearest among them.
 
@@ -171,7 +170,7 @@ def _sample(
     """
     rows, places = np.flatnonzero(readable), np.full(len(pool), -1)
     keys, first, copy_of = np.unique(pool.copies[rows], return_index=True, return_inverse=True)
-    first, lots = rows[first], keys * np.where(familiar[rows[first]], _FAMILIAR_ODDS, 1.0)
+    first, lots = rows[first], keys * np.where(known[rows[first]], _FAMILIAR_ODDS, 1.0)
     drawn = np.isin(np.arange(len(keys)), np.argsort(lots, kind="stable")[: base.SAMPLE])
     nearest = np.cumsum(drawn) - 1
     if not drawn.all():

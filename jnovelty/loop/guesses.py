@@ -15,7 +15,7 @@ from jnovelty.core import calibration, sampling
 from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Scores
 from jnovelty.loop import surplus
-from jnovelty.loop.survey import survey
+from jnovelty.loop.survey import familiar, survey
 from jnovelty.parts import Fitted, Parts
 
 _WEIGHT = 0.3  # beside 1 for a labelled row
@@ -24,7 +24,6 @@ _THIN = 50  # rows, below which an added class cannot tell its own traffic from 
 _NEGLIGIBLE = 0.02
 _GUESS_WEIGHT = 0.5
 _FEEDBACK = 1_500  # rows at most
-_SPREADS, _FROM_NEIGHBOURS = 3, 0.6
 _UNSURE = 0.15  # the share of the guesses that is left out
 
 
@@ -35,14 +34,11 @@ class Guesses(NamedTuple):
 
 def guesses(parts: Parts, fitted: Fitted, scores: Scores) -> Guesses:
     """For each traffic row, from its scores by a fit without the traffic."""
-    (labels, sure), p = of_added_classes(parts, fitted, scores), _p_values(fitted, scores)
+    labels, sure = of_added_classes(parts, fitted, scores)
+    p = calibration.p_values(scores[0], fitted.calibration)
     free = _free(parts) & (labels < 0)
     weights = _of_no_class(parts, p, scores[1], free, len(fitted.calibration))
     return Guesses(labels, np.where(sure, _GUESS_WEIGHT, weights))
-
-
-def _p_values(fitted: Fitted, scores: Scores) -> surplus.PValues:
-    return calibration.p_values(scores[0], fitted.calibration)
 
 
 def _free(parts: Parts) -> Mask:
@@ -55,29 +51,21 @@ def of_added_classes(parts: Parts, fitted: Fitted, scores: Scores) -> tuple[samp
     """Each traffic row's class, if feedback added that, or else -1. And whether it is sure."""
     labels, sure = np.full(len(free := _free(parts)), -1), np.zeros(len(free), bool)
     if free.any() and not parts.original.all():
-        familiar = (_p_values(fitted, scores) > calibration.DEFAULT_RATE) & parts.original[
-            scores[1]
-        ]
         rows = np.flatnonzero(parts.all_rows.of_role(Role.TRAFFIC))
-        labels[free], sure[free] = _spread(parts, rows[free], familiar[free])
+        labels[free], sure[free] = _spread(parts, rows[free], familiar(parts, fitted, scores)[free])
     return labels, sure
 
 
 def _spread(
-    parts: Parts, traffic: Int[np.ndarray, " some"], familiar: Mask
+    parts: Parts, traffic: Int[np.ndarray, " some"], are_familiar: Mask
 ) -> tuple[sampling.Labels, Mask]:
     # The feedback joins the traffic, to show which of its regions have a label.
     fed = np.flatnonzero(parts.rows.of_role(Role.FEEDBACK))
     turns = sampling.rank_in_class(parts.targets[fed], parts.rows.ids[fed].astype(float))
     fed = fed[np.argsort(turns, kind="stable")[:_FEEDBACK]]
     pool = parts.all_rows.take(np.append(traffic, fed))
-    found = survey(parts, pool, np.pad(familiar, (0, len(fed))))
-    outputs = spread = found.belief.outputs(fed[:0], fed[:0])
-    degrees = np.maximum(found.links.sum(axis=1), 1)[:, None]
-    for _ in range(_SPREADS):
-        spread = (
-            1 - _FROM_NEIGHBOURS
-        ) * outputs + _FROM_NEIGHBOURS * found.links @ spread / degrees
+    found = survey(parts, pool, np.pad(are_familiar, (0, len(fed))))
+    spread = found.spread(found.belief.outputs(fed[:0], fed[:0]))
     labels, best = spread.argmax(axis=1), np.partition(spread, -2, axis=1)[:, -2:]
     added = np.pad(~parts.original, (0, len(found.names) - len(parts.classes)))[labels]
     added = (added & np.append(found.explained, False)[found.regions])[: len(traffic)]

@@ -12,15 +12,18 @@ from scipy import sparse
 from jnovelty.clustering import base, graph, keywords
 from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.clustering.neighbours import smoothed
-from jnovelty.core import sampling
+from jnovelty.core import calibration, sampling
 from jnovelty.core.inputs import OUT_OF_SCOPE, among, are_texts, numbered
 from jnovelty.core.rows import Encoded, Mask, Role
+from jnovelty.detectors.base import Outputs, Scores
 from jnovelty.detectors.belief import Belief
 from jnovelty.loop import space
-from jnovelty.parts import Parts
+from jnovelty.parts import Fitted, Parts
 
 _LABELLED_ROWS = 4_000  # at most, that the belief starts from
 _SMOOTHINGS = 2
+_SPREADS, _OF_NEIGHBOURS = 3, 0.6
+_FAMILIAR = 0.2  # a p-value that most known texts pass, and few novel ones
 _SURE_OUTSIDE = 0.5
 
 
@@ -36,14 +39,26 @@ class Survey(NamedTuple):
     names: tuple[str, ...]  # of the belief's classes: the model's, then the labels of no class
     belief: Belief
 
+    def spread(self, outputs: Outputs) -> Outputs:
+        """Mixed with the neighbours', so that a label reaches all of its region."""
+        found, degrees = outputs, np.maximum(self.links.sum(axis=1), 1)[:, None]
+        for _ in range(_SPREADS):
+            found = (1 - _OF_NEIGHBOURS) * outputs + _OF_NEIGHBOURS / degrees * (self.links @ found)
+        return found
+
+
+def familiar(parts: Parts, fitted: Fitted, scores: Scores) -> Mask:
+    """The texts that look well like a class that the model was trained with."""
+    p = calibration.p_values(scores[0], fitted.calibration)
+    return (p > _FAMILIAR) & parts.original[scores[1]]
+
 
 def is_labelled(parts: Parts, ids: np.ndarray, copies: np.ndarray) -> Mask:
     own = parts.all_rows.ids[~parts.all_rows.of_role(Role.TRAFFIC)]
     return np.isin(ids, own) | np.isin(copies, parts.labelled_copies)
 
 
-def survey(parts: Parts, pool: Encoded, familiar: Mask) -> Survey:
-    """`familiar` texts are accepted as of a class that the model was trained with."""
+def survey(parts: Parts, pool: Encoded, are_familiar: Mask) -> Survey:
     rng, rows = np.random.default_rng(parts.config.seed), parts.all_rows
     names = (*parts.classes, *sorted(set(parts.aside.labels) - {"", *parts.classes}))
     labels = numbered(rows.labels, names)
@@ -58,7 +73,7 @@ def survey(parts: Parts, pool: Encoded, familiar: Mask) -> Survey:
     points, both = space.points(parts, pool, rows.take(np.append(taught, lesson)), rng)
     belief = Belief(both.take(slice(len(taught))), labels[taught], points, parts.config.detectors)
     known = Known(both.take(slice(len(taught), None)), base.renumbered(parts.targets[lesson]))
-    regions, seeded, joint = graph.regions(*base.compared(points, known))
+    regions, seeds, joint = graph.regions(*base.compared(points, known))
     links = joint.near.links()[: len(pool), : len(pool)]
 
     labelled = is_labelled(parts, pool.ids, pool.copies)
@@ -68,8 +83,10 @@ def survey(parts: Parts, pool: Encoded, familiar: Mask) -> Survey:
     noise = np.zeros(len(sizes), bool)
     if are_texts(pool.inputs):
         noise = keywords.are_noise(pool.inputs, regions, parts.rows.inputs[lesson])
-    explained = (np.arange(len(sizes)) < seeded) | (base.group_means(labelled, regions) > 0)
-    explained |= base.group_means(familiar | (outside > _SURE_OUTSIDE), regions) > 0.5
+    # Scores tell whether a region is of an original class. An added one has too few rows for that.
+    added = np.flatnonzero(~parts.original[np.unique(parts.targets[lesson])[seeds]])
+    explained = np.isin(np.arange(len(sizes)), added) | (base.group_means(labelled, regions) > 0)
+    explained |= base.group_means(are_familiar | (outside > _SURE_OUTSIDE), regions) > 0.5
     kept = (sizes >= base.SMALLEST) & ~noise
     return Survey(
         smoothed(joint.x[: len(pool)], links, _SMOOTHINGS),
