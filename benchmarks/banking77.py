@@ -5,15 +5,16 @@ import os
 import string
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from common import cli, data_file, known_classes, table
+from sklearn.metrics import normalized_mutual_info_score
 
 import jnovelty
 from jnovelty.core.inputs import Labelled
+from jnovelty.tables import reading, sample
 from jnovelty.tables.writing import write_table
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
@@ -63,43 +64,14 @@ def loop() -> dict[str, Any]:
 
 
 def discovery() -> dict[str, Any]:
-    """Name each group by its ten most typical texts, against labelling as many flagged texts."""
-    model = jnovelty.train(*TRAIN.take(np.isin(TRAIN.labels, OLD))[:2])
-    parts = TRAIN.take(~np.isin(TRAIN.labels, OLD)), table("banking77/dev.tsv")
-    texts, labels = (np.concatenate([rows[field] for rows in parts]) for field in (0, 1))
-    found = model.discover(texts)
-    finer = model.discover(texts, clusters=round(1.5 * len(found)))
-    figures = {
-        "default": named(model, found, texts, labels),
-        "finer": named(model, finer, texts, labels),
-    }
-    return {f"{run}, {name}": own for run, parts in figures.items() for name, own in parts.items()}
-
-
-def named(
-    model: jnovelty.Model, found: jnovelty.Discovery, texts: np.ndarray, labels: np.ndarray
-) -> dict[str, Any]:
-    seen = [group.rows[:10] for group in found]
-    names = {at: Counter(labels[rows]).most_common(1)[0][0] for at, rows in enumerate(seen)}
-    count, flagged = sum(map(len, seen)), np.flatnonzero(found.flagged)
-
-    def learned(*feedback: np.ndarray) -> dict[str, float]:
-        grown = model.accommodate(*feedback)
-        answers = grown.detect(TEST.inputs)
-        return {
-            "labelled": len(feedback[1]),
-            "classes": len(grown.classes),
-            "closed_set_accuracy": np.mean(answers.nearest == TEST.labels),
-            "accepted_and_right": np.mean(answers.prediction == TEST.labels),
-        }
-
-    draws = [np.random.default_rng(seed).choice(flagged, count, False) for seed in range(3)]
-    runs = [learned(texts[rows], labels[rows]) for rows in draws]
-    return {
-        "pool": {"texts": len(texts), "flagged": len(flagged), "groups": len(found), "seen": count},
-        "named": learned(*found.feedback(names)),
-        "random": {name: np.mean([run[name] for run in runs]) for name in runs[0]},
-    }
+    """How many groups a model of the small bundled sample makes of all 77 classes."""
+    model = jnovelty.train(*reading.rows_of(sample.sample("training"))[:2])
+    figures = {}
+    for name, rows in (("train", TRAIN), ("test", TEST)):
+        found = model.discover(rows.inputs, all_texts=True)
+        nmi = normalized_mutual_info_score(rows.labels, found.cluster)
+        figures[name] = {"groups": len(found), "nmi": nmi}
+    return figures
 
 
 def tuning() -> dict[str, Any]:

@@ -72,8 +72,14 @@ def score(method: str, rows: int) -> Timed:
 
 
 def accommodate(model: str, feedback: Labelled) -> Timed:
+    """As the first change after loading, with no earlier work to build on."""
     loaded = jnovelty.load(model)
-    return lambda: len(loaded.accommodate(*feedback).classes)
+    return lambda: loaded._parts.memo.clear() or len(loaded.accommodate(*feedback).classes)
+
+
+def accommodate_again(model: str, first: Labelled, feedback: Labelled) -> Timed:
+    grown = jnovelty.load(model).accommodate(*first)
+    return lambda: len(grown.accommodate(*feedback).classes)
 
 
 def one_text(model: str, text: str) -> Timed:

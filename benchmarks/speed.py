@@ -114,7 +114,8 @@ def _model(work: Workload) -> str:
 def _learning(work: Workload) -> Figures:
     """One PyTorch training stands for both: learning new classes would take it at least as long."""
     known, training, test = work.known(), work.intents("train"), work.intents("test")
-    feedback = training.of(sorted(set(training.labels) - set(known))[:10], 10)
+    novel = sorted(set(training.labels) - set(known))
+    feedback, more = training.of(novel[:10], 10), training.of(novel[10:20], 10)
     data = training.of(known), work.intents("dev").of(known), test
     model, rounds = str(work.folder / "model"), _rounds(work, 3)
     contenders = {
@@ -122,7 +123,11 @@ def _learning(work: Workload) -> Figures:
         "peer": Contender("peers.train", (work.encoder(MINILM), *data, work.precision), 1, False),
     }
     figures, outputs = race(contenders)
-    figures |= race({"accommodate": Contender("ours.accommodate", (model, feedback), rounds)})[0]
+    adding = {
+        "accommodate": Contender("ours.accommodate", (model, feedback), rounds),
+        "accommodate-again": Contender("ours.accommodate_again", (model, feedback, more), rounds),
+    }
+    figures |= race(adding)[0]
     report = cli("evaluate", _table(work.folder / "test.csv", *test), "--model", model, "--json")[0]
     figures["train"]["macro_f1"] = json.loads(report)["macro_f1"]
     figures["peer"] |= outputs["peer"]
@@ -166,8 +171,7 @@ STAGES: dict[str, Callable[[Workload], Figures]] = {
     "step-minilm": partial(steps, encoder=MINILM),
     "step-base": partial(steps, encoder=BASE),
     **{f"score-{m}": partial(scoring, method=m) for m in ("mahdist", "euclid", "compmean")},
-    "train": partial(learning, step="train"),
-    "accommodate": partial(learning, step="accommodate"),
+    **{s: partial(learning, step=s) for s in ("train", "accommodate", "accommodate-again")},
     "detect": detect,
     "latency": latency,
 }

@@ -239,3 +239,42 @@ def test_an_empty_pool_still_writes_its_files(saved):
     assert "Nothing new" in result.stderr
     assert Path("groups.csv").read_text().split() == ["text,cluster,keywords,label"]
     assert Path("review.html").exists()
+
+
+def test_known_classes_seed_their_groups():
+    # Two known classes lie closer together than the halves of a wide novel one.
+    rng, axes = np.random.default_rng(0), np.eye(12)
+    centres = np.array([axes[0] + 0.25 * axes[1], axes[0] - 0.25 * axes[1], axes[2], axes[3]])
+    labels = np.repeat(range(4), 100)
+    known, vectors = centres[labels] + rng.normal(0, 0.08, (2, 400, 12))
+    vectors[300:, 4] += rng.normal(0, 0.5, 100)
+    model = jnovelty.train(known[:300], labels[:300], config=toy.QUICK)
+    seeded, plain = (
+        adjusted_rand_score(
+            labels, model.discover(vectors, own, all_texts=True, clusters=4).cluster
+        )
+        for own in ("graph", "kmeans")
+    )
+    assert seeded > 0.95 > 0.8 > plain
+
+
+def test_random_letters_are_noise_and_a_new_topic_is_not():
+    rng, letters = np.random.default_rng(0), list("abcdefghijklmnopqrstuvwxyz")
+    noise = [" ".join("".join(rng.choice(letters, 6)) for _ in range(4)) for _ in range(30)]
+    texts = np.array(noise + toy.texts(["tree"], 30)[0], object)
+    known = np.array(toy.texts(toy.OLD, 5)[0], object)
+    assert keywords.are_noise(texts, np.repeat([0, 1], 30), known).tolist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("texts", "word"),
+    [
+        (["मेरा किराया बताओ", "किराया कितना है"], "किराया"),
+        (["我的订单在哪里", "请取消订单"], "订单"),
+        (["ขอคืนสินค้าได้ไหม", "สินค้าเสียหาย"], "สินค้า"),
+        (["Meine Überweisung fehlt", "die überweisung, bitte"], "überweisung"),
+    ],
+)
+def test_keywords_are_whole_words_in_any_script(texts, word):
+    others = toy.texts(toy.OLD, 5)[0]
+    assert keywords.keywords(texts + others, np.array([0, 0] + [-1] * 15))[0][0] == word

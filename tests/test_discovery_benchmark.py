@@ -7,7 +7,7 @@ import toy
 from helpers import refused, reported, spy, write_csv
 
 from jnovelty.loop import discover
-from jnovelty.protocols.discovery import pools
+from jnovelty.protocols.discovery import literature, pools
 
 
 def test_figures_of_a_worked_example():
@@ -30,12 +30,39 @@ def test_the_long_tail():
     assert sizes[4] / len(set(rows)) == pytest.approx(0.2, abs=0.002)
 
 
-def test_the_command_and_its_reuse(files, monkeypatch):
+def test_one_matching_serves_known_and_novel_accuracy():
+    labels = np.array(list("kkkkkknnnn"))
+    # Alone, n would take group 0 and get 3 of 4. Together, k takes it.
+    found = literature.figures(labels, np.array([0] * 9 + [1]), labels == "n")
+    assert [found[f"{kind}accuracy"] for kind in ("", "known_", "novel_")] == [0.7, 1, 0.25]
+
+
+@pytest.fixture
+def command(files):
     Path("data").mkdir()
     write_csv("data/train.csv", *toy.texts(toy.TOPICS, 60))
     texts, labels = toy.texts(toy.TOPICS, 20, seed=1)
     write_csv("data/test.csv", [*texts, "the a my"], [*labels, "oos"])
-    command = ["benchmark", "discovery", "data", "--config", "quick.yaml", "--seed", 0]
+    return ["benchmark", "discovery", "data", "--config", "quick.yaml", "--seed", 0]
+
+
+def test_the_protocol_of_the_literature(command):
+    results = reported(*command, "--protocol", "literature", "--method", "graph")
+    [found] = results["runs"]
+    assert results["ratio"] == 0.75
+    assert min(found["known_accuracy"], found["novel_accuracy"]) > 0.9
+
+
+def test_the_curve_of_labels(command):
+    results = reported(*command, "--protocol", "labels", "--labels", 4)
+    runs = {(one["method"], one["labels"]): one for one in results["runs"]}
+    assert set(runs) == {("ask", 4), ("ask", None), ("random", 4), ("random", 10), ("random", None)}
+    assert runs["ask", 4]["classes_found"] == 1
+    assert runs["ask", 4]["adapted_accuracy"] > 0.9
+    assert "| whole | random | 10 |" in Path("discovery-results/tables.md").read_text("utf-8")
+
+
+def test_the_command_and_its_reuse(command, monkeypatch):
     results = reported(*command)
     runs = {(one["pool"], one["method"]): one for one in results["runs"]}
     assert len(runs) == 6

@@ -131,7 +131,8 @@ def test_a_class_learned_later_is_not_fought_by_its_traffic(large):
         np.mean(own.accommodate(*feedback).detect(test).prediction == "new")
         for own in (large, adapted)
     ]
-    assert right[1] >= right[0] - 0.02 > 0.2
+    # Guessed labels fill the class out, and it is then flagged at the rate, as any other.
+    assert min(right) > 0.9
     assert adapted.accommodate(*feedback).info()["traffic_rows"] == 592
 
 

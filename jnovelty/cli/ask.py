@@ -70,5 +70,5 @@ def what_is_left(left: dict[str, int]) -> str:
         return f"Every region of the pool is explained. {doubtful}"
     return (
         f"No label explains {counted(left['regions'], 'region')} of the pool, "
-        f"with {counted(left['unexplained'], 'text')}. Elsewhere: {doubtful.lower()}"
+        f"with {counted(left['unexplained'], 'text')}. Elsewhere, {doubtful.lower()}"
     )

@@ -1,14 +1,14 @@
 """`jnovelty demo`."""
 
-from collections import Counter
-
 import click
 
 from jnovelty.cli import options
-from jnovelty.cli.accommodate import show_accommodation
 from jnovelty.cli.detect import show_detections
 from jnovelty.cli.discover import show_groups, summary
-from jnovelty.cli.terminal import show
+from jnovelty.cli.terminal import show, show_table
+from jnovelty.core.notices import muted
+
+_ROUNDS, _COUNT = 2, 6
 
 
 @click.command()
@@ -58,23 +58,30 @@ def demo(encoder: str | None) -> None:
         )
 
     step(
-        f"3. {len(feedback.labels)} more such messages come in, and the flagged ones are grouped.",
-        "discover --report review.html",
+        f"3. {len(feedback.labels)} more such messages come in, with no labels. "
+        "The flagged ones fall into groups.",
+        "discover",
     )
     found = model.discover(feedback.inputs)
     show_groups(found)
     show(summary(found, everything=False))
-    if not found:
-        return
 
-    # The sample's labels stand in for the person.
-    names = {g.cluster: Counter(feedback.labels[g.rows[:3]]).most_common(1)[0][0] for g in found}
     step(
-        "4. Someone reads three typical messages of each group and names it. The model learns.",
-        "accommodate feedback.jsonl",
+        f"4. The model asks for {_ROUNDS * _COUNT} labels, {_COUNT} at a time, "
+        "and guesses the rest.",
+        "review    # or: ask, accommodate and adapt",
     )
-    model = model.accommodate(*found.feedback(names))
-    show_accommodation(model.info()["history"][-1])
+    answers: list[tuple[str, str]] = []
+    with muted():  # so small a sample draws warnings
+        for _ in range(_ROUNDS):
+            rows = model.ask(feedback.inputs, _COUNT).rows
+            # The sample's labels stand in for the person.
+            texts, labels = feedback.inputs[rows], feedback.labels[rows]
+            answers += zip(texts, labels, strict=True)
+            model = model.accommodate(texts, labels)
+        model = model.adapt(feedback.inputs)
+    show_table(["question", "answer"], answers, elastic=0)
+    show(f"Learned {', '.join(name for name in model.classes if name not in training.labels)}.")
 
     step("5. The same new messages again.", "detect")
     show_detections(shown, model.detect(shown))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,7 +69,8 @@ def discover(
     if report:
         from jnovelty.reports import review
 
-        title, learn = Path(table.source.name).name, _accommodate("feedback.jsonl", path)
+        title = Path(table.source.name).name
+        learn = options.command_line("accommodate", "feedback.jsonl", path)
         files.write_text(report, review.page(title, learn, model.classes, inputs, found, vectors))
     if not (output or report or sys.stdout.isatty()):
         writing.json_lines(sys.stdout.buffer, *of_groups(table, found))
@@ -79,7 +79,7 @@ def discover(
         show_groups(found)
     say(summary(found, everything))
     if output:
-        learn = _accommodate(str(output), path, source.usual)
+        learn = options.command_line("accommodate", output, path, source.usual)
         naming = (
             f" To name group 0: {learn} --name 0=LABEL"
             if found and extension(source.path) != "npz"
@@ -92,13 +92,6 @@ def discover(
         say(f"Wrote {report}." + " Open it in a browser to name the groups." * bool(found))
     if found and not (output or report) and sys.stdout.isatty():
         say("To name the groups, add --report review.html or --output groups.csv.")
-
-
-def _accommodate(feedback: str, model: Path, columns: tuple[str, ...] = ()) -> str:
-    """The next command, to be pasted."""
-    words = ["jnovelty", "accommodate", feedback]
-    words += ["--model", str(model)] * (model != Path(options.DEFAULT_MODEL))
-    return shlex.join(words + [word for name in columns for word in ("--text-column", name)])
 
 
 def summary(found: Discovery, everything: bool) -> str:

@@ -54,13 +54,20 @@ def _next_steps(command: str | None, source: Source, model: Path) -> dict[str, s
         named = ["--model", str(model)] * (model != Path(options.DEFAULT_MODEL))
         return shlex.join(["jnovelty", *filter(None, words), *named])
 
-    if command == "calibrate":
-        return {"Label a random sample of 150 texts or more, and run": line(command, "audit.csv")}
     data = [source.path, *(word for name in source.usual for word in ("--text-column", name))]
     data += ["--encoding", source.encoding] * (source.encoding != Source("").encoding)
     data += ["--input-format", source.format] if source.format else []
+    if command == "calibrate":
+        sample = "--random", "--count", "150", "--output", "audit.csv"
+        return {
+            "Draw a random sample": line("ask", *data, *sample),
+            "Fill in its labels, and run": options.command_line(
+                command, "audit.csv", model, source.usual
+            ),
+        }
     steps = {
         "To see the new topics": line("discover", *data, "--report", "review.html"),
+        "To label and learn them": line("review", *data),
         "To flag them better": line("adapt", *data),
     }
     return steps if command else {}
@@ -73,9 +80,10 @@ def _next_steps(command: str | None, source: Source, model: Path) -> dict[str, s
 )
 @options.table("[TRAFFIC|-]")
 def adapt(source: Source, path: Path, force: bool) -> None:
-    """Learn what is novel from unlabelled traffic, which the model then holds.
+    """Learn from unlabelled traffic, which the model then holds.
 
-    It changes nothing where the traffic is steady, or where it would do harm.
+    It learns what is novel and, by guessed labels, more of the classes that accommodate added.
+    It changes nothing where there is nothing to learn, or where it would do harm.
     """
     from jnovelty import stored
     from jnovelty.model import Model

@@ -7,7 +7,7 @@ import numpy as np
 from icu4py.breakers import WordBreaker
 from jaxtyping import Bool
 
-from jnovelty.clustering.base import Clusters, group_means, sums
+from jnovelty.clustering.base import SMALLEST, Clusters, group_means, sums
 from jnovelty.core.inputs import Inputs
 from jnovelty.encoders.shifts import FUNCTION_WORDS
 
@@ -36,7 +36,8 @@ def are_noise(texts: Inputs, clusters: Clusters, known: Inputs) -> Bool[np.ndarr
     words = [set(_all_words(text)) for text in [*texts, *known]]
     texts_with = Counter(word for own in words for word in own)
     shares = [np.mean([texts_with[word] > 1 for word in own] or 1) for own in words[: len(texts)]]
-    return group_means(np.array(shares), clusters) < _FAMILIAR_WORDS
+    several = np.bincount(clusters[clusters >= 0]) >= SMALLEST  # else one text came again and again
+    return several & (group_means(np.array(shares), clusters) < _FAMILIAR_WORDS)
 
 
 def keywords(texts: Sequence[str], clusters: Clusters) -> list[list[str]]:

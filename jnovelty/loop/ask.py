@@ -77,10 +77,10 @@ class Adviser:
         remarks.on_inputs(parts, scored.counts)
         known = familiar(parts, fitted, (scored.score, scored.nearest))
         self._parts, self._pool = parts, pool
-        self._rows, self._places = _sample(pool, ~scored.blank, known)
+        self._rows, self._places, weights = _sample(pool, ~scored.blank, known)
         if not len(self._rows):
             return
-        self._survey = found = survey(parts, pool.take(self._rows), known[self._rows])
+        self._survey = found = survey(parts, pool.take(self._rows), known[self._rows], weights)
         self._sizes = np.bincount(self._places[self._places >= 0])
         near, count = neighbours(found.x, k=_REACH), len(self._rows)
         settles = np.exp((np.minimum(near.cosines, 1) - 1) / _FADING).ravel()
@@ -163,8 +163,9 @@ class Adviser:
 
 def _sample(
     pool: Encoded, readable: Mask, known: Mask
-) -> tuple[Int[np.ndarray, " sample"], Int[np.ndarray, " pool"]]:
-    """Distinct rows, and for every readable row the place of its copy or nearest among them.
+) -> tuple[Int[np.ndarray, " sample"], Int[np.ndarray, " pool"], Float[np.ndarray, " sample"]]:
+    """Distinct rows, for every readable row the place of its copy or nearest among them, and how
+    many distinct rows each stands for.
 
     They are drawn by their hashes, so that neither the pool's order nor the round matters.
     """
@@ -177,7 +178,9 @@ def _sample(
         x = pool.embeddings[first] - pool.embeddings[first[drawn]].mean(axis=0)
         nearest[~drawn] = base.nearest(x[~drawn], x[drawn])
     places[rows] = nearest[copy_of]
-    return first[drawn], places
+    kinds = known[first].astype(int)
+    weights = np.bincount(kinds, minlength=2) / np.bincount(kinds[drawn], minlength=2).clip(1)
+    return first[drawn], places, weights[kinds[drawn]]
 
 
 def check(count: int) -> None:

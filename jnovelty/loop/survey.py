@@ -3,7 +3,7 @@
 `ask` and the labels that `adapt` guesses both rest on it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool
@@ -58,7 +58,8 @@ def is_labelled(parts: Parts, ids: np.ndarray, copies: np.ndarray) -> Mask:
     return np.isin(ids, own) | np.isin(copies, parts.labelled_copies)
 
 
-def survey(parts: Parts, pool: Encoded, are_familiar: Mask) -> Survey:
+def survey(parts: Parts, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) -> Survey:
+    """`weights` undo the bias of a sample."""
     rng, rows = np.random.default_rng(parts.config.seed), parts.all_rows
     names = (*parts.classes, *sorted(set(parts.aside.labels) - {"", *parts.classes}))
     labels = numbered(rows.labels, names)
@@ -86,7 +87,8 @@ def survey(parts: Parts, pool: Encoded, are_familiar: Mask) -> Survey:
     # Scores tell whether a region is of an original class. An added one has too few rows for that.
     added = np.flatnonzero(~parts.original[np.unique(parts.targets[lesson])[seeds]])
     explained = np.isin(np.arange(len(sizes)), added) | (base.group_means(labelled, regions) > 0)
-    explained |= base.group_means(are_familiar | (outside > _SURE_OUTSIDE), regions) > 0.5
+    votes = np.where(are_familiar | (outside > _SURE_OUTSIDE), weights, -weights)
+    explained |= base.group_means(votes, regions) > 0
     kept = (sizes >= base.SMALLEST) & ~noise
     return Survey(
         smoothed(joint.x[: len(pool)], links, _SMOOTHINGS),

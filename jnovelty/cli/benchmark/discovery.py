@@ -74,7 +74,7 @@ def discovery(
     seeds: list[int],
     as_json: bool,
 ) -> None:
-    """Train on some of the classes, and group the texts of the others.
+    """Train on some of the classes, and find the others among unlabelled texts.
 
     DATA is as for open-set. After a stop, the same command goes on where it was.
     """

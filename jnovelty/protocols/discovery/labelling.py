@@ -75,7 +75,7 @@ def runs(run: Run) -> list[dict[str, Any]]:
             stages = _stages(model(), run, pools[pool], method, marks)
             for mark, (parts, rows) in zip(marks, stages, strict=True):
                 models = {"accuracy": parts}
-                if pool == "whole" and mark in run.plan.labels:
+                if (pool, method) == ("whole", "ask"):
                     given = run.models.encoded(parts, pools[pool])
                     models["adapted_accuracy"] = adapt.adapt(parts, given, run.data.name)
                 found[f"rows-{mark}"] = rows
