@@ -11,7 +11,8 @@ from workload import BATCH, Labelled, logits, sorted_batches
 import jnovelty
 from jnovelty.core.config import load_config
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 from jnovelty.training import epochs, head, step, tuning
 
 Timed: TypeAlias = Callable[[], Any]

@@ -15,12 +15,13 @@ from jnovelty.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from jnovelty.answers.judge import Detections
     from jnovelty.core.calibration import p_values
     from jnovelty.core.metrics import auroc, open_set_metrics
     from jnovelty.detectors.base import Detector
     from jnovelty.estimator import NoveltyClassifier
+    from jnovelty.exported import Export
     from jnovelty.loop.ask import Questions
-    from jnovelty.loop.detect import Detections
     from jnovelty.loop.discover import Discovery, Group
     from jnovelty.model import Model, load, train
     from jnovelty.standalone import fit_detector, score_detector
@@ -31,6 +32,7 @@ __all__ = [
     "Detections",
     "Detector",
     "Discovery",
+    "Export",
     "Group",
     "InputError",
     "JnoveltyError",
@@ -50,9 +52,10 @@ __all__ = [
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
-    "Detections": "loop.detect",
+    "Detections": "answers.judge",
     "Detector": "detectors.base",
     "Discovery": "loop.discover",
+    "Export": "exported",
     "Group": "loop.discover",
     "Model": "model",
     "NoveltyClassifier": "estimator",

@@ -13,11 +13,11 @@ import numpy as np
 
 from jnovelty.core.config import Precision
 from jnovelty.core.errors import JnoveltyError
+from jnovelty.cores import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_CPU_THREADS = 16
 _KEPT_PROGRAMS = 32
 
 
@@ -44,14 +44,6 @@ def claim() -> None:
             "Load the model after the fork (for gunicorn, leave out --preload), or use "
             "multiprocessing's 'spawn' start method"
         )
-
-
-@cache
-def cores() -> int:
-    """Those that this process may use, under its affinity and its container's quota."""
-    import joblib  # only work of several batches pays for the import
-
-    return joblib.cpu_count()
 
 
 def on_cpu() -> bool:
@@ -104,7 +96,7 @@ def spread(work: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
     if len(first) < 2:
         yield from (work(devices[0], item) for item in first)
         return
-    threads = min(cores(), _MOST_CPU_THREADS) if on_cpu() else 2 * len(devices)
+    threads = cores() if on_cpu() else 2 * len(devices)
     pool, pending = ThreadPoolExecutor(threads), deque[Future[R]]()
     try:
         for device, item in zip(cycle(devices), chain(first, remaining)):

@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
+from jnovelty.answers.judge import Judge
+from jnovelty.applied import Applied, Labels, Texts
 from jnovelty.core.config import ConfigSource, TuneLayers, load_config
-from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Labelled, as_inputs, as_labelled, as_strings, check_size, spell
+from jnovelty.core.errors import InputError, needed
+from jnovelty.core.inputs import Inputs, as_inputs, as_labelled, as_strings, check_size, spell
 from jnovelty.core.rows import Embeddings, Encoded
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
@@ -22,35 +24,28 @@ from jnovelty.loop import (
     discover,
     drift,
     edit,
-    evaluate,
     listing,
     refit,
-    stream,
 )
 from jnovelty.loop import train as training
 from jnovelty.loop.ask import Questions
-from jnovelty.loop.detect import Detections
 from jnovelty.loop.discover import Discovery
+from jnovelty.loop.judging import judge_of
 from jnovelty.loop.recipe import Recipe, configure
-from jnovelty.loop.settling import settled
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import cache, folder
 from jnovelty.tables.classes import as_classes
 from jnovelty.tables.images import as_images
 
-# Any column of strings, a matrix with one precomputed embedding a row, or images.
-Texts: TypeAlias = Iterable[Any]
-Labels: TypeAlias = Iterable[Any]
 
-
-class Model:
+class Model(Applied):
     """A classifier that knows when a text is of none of its classes.
 
     Get one from `train` or `load`. It never changes: each edit gives a new one.
     """
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, parts: Parts, version: int | None = None) -> None:
+        self._parts, self._version = parts, version  # that of the folder that it was read from
         self._fitted = dict(parts.detectors)  # grows by those fitted on demand
 
     def __repr__(self) -> str:
@@ -66,33 +61,6 @@ class Model:
     def info(self) -> dict[str, Any]:
         """Classes, encoder, config and history. An accommodation's report is its history entry."""
         return describe.describe(self._parts)
-
-    def detect(
-        self,
-        texts: Texts,
-        method: str | None = None,
-        *,
-        false_alarm_rate: float | None = None,
-        budget: int | None = None,
-        published_rule: bool = False,
-        explain: bool = False,
-        target_precision: float | None = None,
-        top: int | None = None,
-    ) -> Detections:
-        """Classify texts, and flag those of no known class.
-
-        About `false_alarm_rate` of known texts get flagged. With `budget`, just that many texts
-        do, the most novel. With `published_rule`, the method's own rule decides. With
-        `target_precision`, that share of the predictions is right. With none, the rule is the one
-        that `calibrate` stored, or a rate of 0.10. `explain` adds the examples and words behind
-        each decision, and `top` that many of the best classes.
-        """
-        parts, fitted = self._parts, self._detector(method)
-        inputs = parts.encoder.accept(texts, "the input")
-        asked = Rule(false_alarm_rate, budget, published_rule, target_precision)
-        rule, extras = settled(asked, fitted, parts.rule), stream.Extras(explain, top)
-        [found] = stream.detect(parts, fitted, lambda: [inputs], rule, extras)
-        return found
 
     def embed(self, texts: Texts) -> Embeddings:
         """The vector by which the model knows each text, after its cleaning."""
@@ -162,21 +130,6 @@ class Model:
             return ask.at_random(self._parts, self._parts.encoder.accept(texts, "the pool"), count)
         return ask.ask(self._parts, self._pool(texts, "the pool", keep=True), count)
 
-    def evaluate(
-        self,
-        texts: Texts,
-        labels: Labels,
-        method: str | None = None,
-        *,
-        false_alarm_rate: float | None = None,
-        published_rule: bool = False,
-        target_precision: float | None = None,
-    ) -> dict[str, Any]:
-        """Open-set figures on labelled texts. A label that the model does not know is novel."""
-        rows = self._labelled(texts, labels, "the test data")
-        rule = Rule(false_alarm_rate, published=published_rule, precision=target_precision)
-        return evaluate.evaluate(self._parts, self._detector(method), rows, rule).figures
-
     def accommodate(
         self,
         texts: Texts,
@@ -242,8 +195,24 @@ class Model:
         """
         folder.save(Path(path).expanduser(), self._parts, overwrite)
 
-    def _labelled(self, texts: Texts, labels: Labels, source: str) -> Labelled:
-        return as_labelled(self._parts.encoder.accept(texts, source), labels, source)
+    def export(
+        self, path: str | os.PathLike[str], method: str | None = None, *, int8: bool = False
+    ) -> dict[str, Any]:
+        """Write an ONNX graph into a folder, which `jnovelty.Export` opens without JAX.
+
+        Gives a report of how far the two agree. It needs the onnx extra.
+        """
+        needed("onnx", "onnx")
+        from jnovelty.export import making
+
+        making.check(self._parts, method, target := Path(path).expanduser())
+        return making.export(self._parts, self._detector(method), target, int8, self._version)
+
+    def _accept(self, texts: Texts, source: str) -> Inputs:
+        return self._parts.encoder.accept(texts, source)
+
+    def _judge(self, method: str | None) -> Judge:
+        return judge_of(self._parts, self._detector(method))
 
     def _encoded(self, texts: Texts, source: str) -> Encoded:
         return encode(self._parts.encoder, self._parts.encoder.accept(texts, source))
@@ -321,4 +290,5 @@ def _labels(given: Labels) -> list[str]:
 
 def load(path: str | os.PathLike[str], *, version: int | None = None) -> Model:
     """Open a saved model, or a `version` that it keeps. It needs no network, and runs no code."""
-    return Model(folder.load(Path(path).expanduser(), version)[0])
+    parts, pointer = folder.load(Path(path).expanduser(), version)
+    return Model(parts, int(version or pointer.versions[-1]))

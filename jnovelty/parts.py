@@ -4,14 +4,15 @@ import json
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from enum import IntEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, UInt64
+from jaxtyping import Bool, Int, UInt64
 
 from jnovelty import detectors
+from jnovelty.answers import remarks
+from jnovelty.answers.standard import Standard
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import numbered
 from jnovelty.core.later import Later
@@ -22,32 +23,14 @@ from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
 
 
-class Outcome(IntEnum):
-    """What an audit row is, if it is given its nearest class. Saved models hold these numbers."""
-
-    RIGHT = 0
-    WRONG = 1
-    OUT_OF_SCOPE = 2
-    NOVEL = 3
-
-
-class Fitted(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fitted(Standard):
     """A detector, ready to use."""
 
     method: Method
     state: State
-    calibration: Float[np.ndarray, " known"]  # the scores of known texts that it had not seen
     nearest: Int[np.ndarray, " rows"]  # its class for the rows that measure it; else -1
     on_feedback: bool = False  # whether the calibration had to draw on feedback
-    repeated: UInt64[np.ndarray, " texts"] = np.empty(0, np.uint64)  # sorted `Rows.copies`
-    repeated_as: Int[np.ndarray, " texts"] = np.empty(0, np.int32)  # the class of each
-    on_audit: bool = False
-    audit: Float[np.ndarray, " audited"] = np.empty(0)  # the scores of audit rows, left out
-    outcomes: Int[np.ndarray, " audited"] = np.empty(0, np.int8)  # the `Outcome` of each
-    # The traffic that it learned from, by sorted `Rows.copies`, as scored when left out.
-    guessed: UInt64[np.ndarray, " guesses"] = np.empty(0, np.uint64)
-    guessed_scores: Float[np.ndarray, " guesses"] = np.empty(0)
-    guessed_as: Int[np.ndarray, " guesses"] = np.empty(0, np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +52,7 @@ class Parts:
     def all_rows(self) -> Rows:
         return self.rows.extended(self.aside) if len(self.aside) else self.rows
 
-    @property
+    @cached_property
     def labelled_copies(self) -> UInt64[np.ndarray, " labelled"]:
         return self.all_rows.copies[~self.all_rows.of_role(Role.TRAFFIC)]
 
@@ -87,10 +70,14 @@ class Parts:
         """The number of each row's class."""
         return numbered(self.rows.labels, self.classes)
 
-    @property
+    @cached_property
     def original(self) -> Bool[np.ndarray, " classes"]:
         """Which classes have rows from the first training: the false-alarm promise covers those."""
         return np.isin(np.arange(len(self.classes)), self.targets[self.rows.roles != Role.FEEDBACK])
+
+    @cached_property
+    def markup(self) -> dict[str, float]:
+        return remarks.markup_shares(self.rows.inputs, self.config.clean)
 
     def method(self, name: str | None = None, own: Detector | None = None) -> Method:
         """What a name stands for in this model. With none, its default method."""

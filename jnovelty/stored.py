@@ -1,27 +1,24 @@
 """A model in its folder, as the commands use it: it reads tables, and changes under the lock."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-from jnovelty import hosts, progress
+from jnovelty import hosts
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.errors import ModelError, counted
 from jnovelty.core.inputs import Inputs, Labelled, check_size
 from jnovelty.core.rows import Encoded
-from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
-from jnovelty.loop import accommodate, calibrate, discover, evaluate, refit, stream, train
-from jnovelty.loop.detect import Detections
+from jnovelty.loop import accommodate, calibrate, discover, refit, train, warming
 from jnovelty.loop.recipe import Recipe
-from jnovelty.loop.settling import settled
 from jnovelty.model import Model
 from jnovelty.parts import Fitted, Parts
 from jnovelty.progress import log
 from jnovelty.store import cache, folder
 from jnovelty.tables import reading
-from jnovelty.tables.reading import Chunk, Table
+from jnovelty.tables.reading import Table
 from jnovelty.tables.source import Source
 from jnovelty.tables.spool import Spool
 from jnovelty.training.checkpoints import Checkpoints
@@ -30,13 +27,17 @@ from jnovelty.training.checkpoints import Checkpoints
 class Stored(Model):
     """One version. It adds to `Model` what is not for the public interface, which cannot shrink."""
 
+    accept, judge = Model._accept, Model._judge
+
     def __init__(
         self, parts: Parts, path: Path, pointer: folder.Pointer, version: int | None = None
     ) -> None:
-        super().__init__(parts)
         self.path, self.pointer, self.version = path, pointer, version or pointer.versions[-1]
+        super().__init__(parts, self.version)
         self.parts, self.config = parts, parts.config
         self.takes, self.history = parts.encoder.takes, parts.reports
+        self.methods, self.of_sample = parts.config.methods, parts.history[0]["sample"]
+        self._warm: Hashable = None
 
     def info(self) -> dict[str, Any]:
         place = {"format": self.pointer.format, "version": self.version}
@@ -52,22 +53,9 @@ class Stored(Model):
         chunks = (c._replace(inputs=accept(c.inputs, source.name, c.numbers)) for c in table.chunks)
         return table._replace(chunks=Spool(chunks))
 
-    def rule(self, asked: Rule, method: str | None) -> Rule:
-        return settled(asked, self._detector(method), self._parts.rule)
-
-    def detections(
-        self, table: Table, method: str | None, rule: Rule, extras: stream.Extras
-    ) -> Iterator[tuple[Chunk, Detections]]:
-        """By what `rule` has settled."""
-
-        def inputs() -> Iterator[Inputs]:
-            return (self._parts.encoder.accept(c.inputs, table.source.name) for c in table.chunks)
-
-        results = stream.detect(self._parts, self._detector(method), inputs, rule, extras)
-        with progress.bar("detecting", table.rows, "row") as bar:
-            for found, chunk in zip(results, table.chunks, strict=True):
-                bar.update(len(found))
-                yield chunk, found
+    def warm_up(self, most_texts: int) -> None:
+        self._warm = warming.encoder(self._parts, self._warm)
+        warming.detectors(self._parts, most_texts)
 
     def discovery(
         self, table: Table, request: discover.Request
@@ -80,9 +68,6 @@ class Stored(Model):
 
     def pool(self, inputs: Inputs, source: str) -> Encoded:
         return self._pool(inputs, source, keep=True)
-
-    def evaluation(self, rows: Labelled, method: str | None, rule: Rule) -> evaluate.Evaluation:
-        return evaluate.evaluate(self._parts, self._detector(method), self._accepted(rows), rule)
 
     def accommodated(self, rows: Labelled, *settings: Any) -> Model:
         return Model(accommodate.accommodate(self._parts, self._accepted(rows), *settings))
@@ -105,9 +90,12 @@ class Stored(Model):
         return cache.cached(self._parts, method, refit.fit_detector)
 
 
-def opened(path: Path, version: int | None = None) -> Stored:
-    parts, pointer = folder.load(path, version)
-    return Stored(parts, path, pointer, version)
+def opened(path: Path, version: int | None = None, earlier: Stored | None = None) -> Stored:
+    """What an `earlier` version has read and compiled is used again."""
+    parts, pointer = folder.load(path, version, earlier.parts if earlier else None)
+    model = Stored(parts, path, pointer, version)
+    model._warm = earlier and earlier._warm
+    return model
 
 
 def update(path: Path, change: Callable[[Stored], Model], save_as: Path | None = None) -> Stored:

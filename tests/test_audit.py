@@ -11,7 +11,7 @@ from scipy import stats
 
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
-from jnovelty.loop import bounds
+from jnovelty.answers import bounds
 
 AUDIT = toy.texts([*toy.OLD, "tree"], 30, seed=2)
 

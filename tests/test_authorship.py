@@ -19,7 +19,8 @@ from jnovelty.core.config import load_config
 from jnovelty.detectors import sparse_kernel
 from jnovelty.encoders import ngrams as module
 from jnovelty.encoders.ngrams import HASH_BITS, ngrams
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 
 # One topic for all, and habits that the uncased toy encoder cannot see.
 HABITS = {

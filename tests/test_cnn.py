@@ -8,7 +8,8 @@ from helpers import refused
 import jnovelty
 from jnovelty.core.config import load_config
 from jnovelty.encoders import cnn
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 
 
 @pytest.fixture(scope="module")

@@ -220,9 +220,10 @@ def test_help_lists_every_detector_and_loads_nothing_slow():
 
 
 def test_imports_point_one_way():
-    order = ["__main__", "cli", "server", "reports", "protocols", "estimator", "stored", "model"]
-    order += ["standalone", "loop", "store", "parts", "clustering", "detectors", "training"]
-    order += ["encoders", "tables", "hosts", "files", "devices", "progress", "core"]
+    order = ["__main__", "cli", "server", "reports", "protocols", "estimator", "opening", "stored"]
+    order += ["model", "exported", "applied", "standalone", "export", "loop", "store", "parts"]
+    order += ["clustering", "detectors", "training", "answers", "encoders", "tables", "hosts"]
+    order += ["files", "devices", "cores", "progress", "core"]
     package = Path(jnovelty.__file__).parent
     for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
         home = path.relative_to(package).parts[0].removesuffix(".py")

@@ -14,7 +14,8 @@ from jnovelty import devices
 from jnovelty.devices import FULL, Compute
 from jnovelty.encoders import batching
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 from jnovelty.training import head, step
 from jnovelty.training.losses import Tuned
 

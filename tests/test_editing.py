@@ -14,6 +14,7 @@ from scipy import stats
 
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
+from jnovelty.encoders import reader
 from jnovelty.encoders import text as text_encoder
 
 TEXTS, LABELS = toy.texts(toy.OLD, 40)
@@ -44,7 +45,7 @@ def test_how_a_file_was_saved_is_no_part_of_a_texts_identity(model):
 
 
 def test_each_text_is_tokenized_and_encoded_once(config, monkeypatch):
-    calls = [spy(monkeypatch, text_encoder, name) for name in ("tokenize", "embed")]
+    calls = [spy(monkeypatch, reader, "tokenize"), spy(monkeypatch, text_encoder, "embed")]
     model = jnovelty.train(TEXTS, LABELS, config=config).accommodate(["oak elm"], ["tree"])
     model.evaluate(*TEST)
     model.discover(TEST[0])

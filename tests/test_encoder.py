@@ -12,7 +12,8 @@ from safetensors.numpy import load_file, save_file
 import jnovelty
 from jnovelty.encoders import batching
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.text import embed, hidden_states, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed, hidden_states
 
 
 @pytest.fixture

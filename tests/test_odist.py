@@ -14,7 +14,8 @@ from jnovelty.core.config import load_config
 from jnovelty.detectors import adb, network
 from jnovelty.detectors.base import Features
 from jnovelty.encoders import language, shifts
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 from jnovelty.loop import features
 from jnovelty.loop.shifted import shifted_ids
 from jnovelty.store import cache

@@ -10,7 +10,8 @@ from helpers import MINILM, TINY, from_hub
 from jnovelty.devices import Compute
 from jnovelty.encoders import batching
 from jnovelty.encoders.pretrained import convert
-from jnovelty.encoders.text import embed, hidden_states, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed, hidden_states
 from jnovelty.training import head, step
 from jnovelty.training.losses import Tuned
 

@@ -15,6 +15,7 @@ from helpers import contents, python, reported, run, start
 import jnovelty
 from jnovelty import devices
 from jnovelty.core import notices
+from jnovelty.cores import cores
 from jnovelty.store import folder
 
 
@@ -143,10 +144,10 @@ def test_a_change_that_was_rolled_back_does_not_return(saved, model):
 def test_only_the_allowed_cores_count():
     code = (
         "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); "
-        "from jnovelty import devices; print(devices.cores())"
+        "from jnovelty.cores import cores; print(cores())"
     )
     assert python("-c", code) == "1\n"
-    assert devices.cores() <= len(os.sched_getaffinity(0))
+    assert cores() <= len(os.sched_getaffinity(0))
 
 
 def test_each_thread_gets_its_own_notices(model):

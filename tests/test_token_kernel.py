@@ -9,7 +9,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import jnovelty
 from jnovelty.detectors import ridge as solver
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 
 
 @pytest.fixture(scope="module")

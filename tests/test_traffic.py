@@ -11,8 +11,9 @@ from scipy import stats
 
 import jnovelty
 from jnovelty import JnoveltyWarning
+from jnovelty.answers import surplus
 from jnovelty.detectors import ridge
-from jnovelty.loop import adapt, surplus
+from jnovelty.loop import adapt
 
 
 def known(each, seed, classes=range(4), spread=0.1):

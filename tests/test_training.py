@@ -13,7 +13,8 @@ import jnovelty
 from jnovelty.core.config import load_config, presets
 from jnovelty.encoders import bert
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 from jnovelty.training import epochs, tuning
 
 ON_DEVICES = """

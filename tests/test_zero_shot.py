@@ -9,7 +9,8 @@ from helpers import detected, refused, reported, run, write_csv
 from scipy.special import logit, softmax
 
 import jnovelty
-from jnovelty.encoders.text import embed, tokenize
+from jnovelty.encoders.reader import tokenize
+from jnovelty.encoders.text import embed
 from jnovelty.tables.classes import phrase
 
 DESCRIBED = {name: toy.TOPICS[name] for name in toy.OLD}

@@ -26,9 +26,11 @@ from jnovelty.cli.discover import discover
 from jnovelty.cli.download import download
 from jnovelty.cli.edit import forget, rename
 from jnovelty.cli.evaluate import evaluate
+from jnovelty.cli.export import export
 from jnovelty.cli.info import info, rollback
 from jnovelty.cli.review import review
 from jnovelty.cli.rows import rows
+from jnovelty.cli.serve import serve
 from jnovelty.cli.split import split
 from jnovelty.cli.terminal import printable, say
 from jnovelty.cli.traffic import adapt, drift
@@ -81,6 +83,8 @@ class _Commands(click.Group):
         calibrate,
         drift,
         adapt,
+        serve,
+        export,
         evaluate,
         compare,
         rows,

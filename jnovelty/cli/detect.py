@@ -15,7 +15,7 @@ from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
 
 if TYPE_CHECKING:
-    from jnovelty.loop.detect import Detections
+    from jnovelty.answers.judge import Detections
     from jnovelty.tables.reading import Chunk
 
 
@@ -57,16 +57,17 @@ def detect(
     DATA is a table or has one text a line; - is standard input. The result is a table on a
     terminal, and JSON Lines in a pipe.
     """
-    from jnovelty import stored
+    from jnovelty import opening
+    from jnovelty.answers.settling import settled
+    from jnovelty.answers.stream import Extras
     from jnovelty.core.rules import Rule
-    from jnovelty.loop.stream import Extras
     from jnovelty.reports.records import of_detections
     from jnovelty.tables import reading, records, writing
 
     if texts and source.path:
         raise click.UsageError("Give DATA or --text, not both.")
     options.check_output(output, source)
-    model = stored.opened(path, version)
+    model = opening.opened(path, version)
     if texts and model.takes == "images":
         raise click.UsageError("The model is of images. Give it a file or a folder, and no --text.")
     if texts:
@@ -78,15 +79,12 @@ def detect(
         table = options.read(source, "incoming", model, labelled=False)
     options.check_output(output, source, table)
 
-    rule, extras = (
-        model.rule(Rule(rate, budget, published, precision), method),
-        Extras(explain, top),
-    )
-    flagged, doubtful, name = 0, 0, method or model.config.methods[0]
+    judge, extras = model.judge(method), Extras(explain, top)
+    rule, flagged, doubtful = settled(Rule(rate, budget, published, precision), judge), 0, 0
 
     def results() -> Iterable[tuple[Chunk, Detections]]:
         nonlocal flagged, doubtful
-        for chunk, found in model.detections(table, method, rule, extras):
+        for chunk, found in opening.detections(model, judge, table, rule, extras):
             flagged += int(found.novel.sum())
             doubtful += 0 if found.doubtful is None else int(found.doubtful.sum())
             yield chunk, found
@@ -100,7 +98,7 @@ def detect(
         writing.json_lines(sys.stdout.buffer, *of_detections(table, results(), rule, extras))
         sys.stdout.buffer.flush()
     say(
-        f"{name} flagged {flagged:,} of {counted(table.rows, 'row')} as novel."
+        f"{judge.method} flagged {flagged:,} of {counted(table.rows, 'row')} as novel."
         + (f" It held back {doubtful:,} more as doubtful." if rule.precision else "")
         + (f" Wrote {output}." if output else "")
     )

@@ -35,13 +35,15 @@ def evaluate(
 
     A row whose label the model does not know counts as novel, the positive class.
     """
-    from jnovelty import files, stored
+    from jnovelty import files, opening
+    from jnovelty.answers.evaluate import evaluate
     from jnovelty.core.rules import Rule
     from jnovelty.tables import reading
 
-    model = stored.opened(path, version)
+    model = opening.opened(path, version)
     rows = reading.rows_of(options.read(source, "incoming", model))
-    result = model.evaluation(rows, method, Rule(rate, published=published, precision=precision))
+    judge, rows = model.judge(method), rows._replace(inputs=model.accept(rows.inputs, rows.source))
+    result = evaluate(judge, rows, Rule(rate, published=published, precision=precision))
     figures = result.figures
     if report:
         from jnovelty.reports.evaluation import page
@@ -52,7 +54,7 @@ def evaluate(
         show_json(figures)
         return
     per_class, routable = figures.pop("per_class"), figures.pop("coverage_at_precision")
-    if not any(own["added"] for own in model.info()["per_class"].values()):
+    if judge.original.all():
         del figures["false_alarm_rate_original"], figures["false_alarm_rate_added"]
     fields = ["rows", "precision", "recall", "f1", "false_alarms"]
     show_table(

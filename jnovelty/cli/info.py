@@ -8,6 +8,7 @@ import click
 from jnovelty.cli import options
 from jnovelty.cli.calibrate import worded
 from jnovelty.cli.edit import forgotten
+from jnovelty.cli.export import agreement
 from jnovelty.cli.terminal import show, show_json, show_table
 from jnovelty.core.errors import counted, listing
 
@@ -18,12 +19,36 @@ from jnovelty.core.errors import counted, listing
 @options.as_json
 def info(path: Path, version: int | None, as_json: bool) -> None:
     """Describe a model: its classes, encoder and history."""
-    from jnovelty import stored
+    from jnovelty import opening
 
-    facts = stored.opened(path, version).info()
+    facts = (model := opening.opened(path, version)).info()
     if as_json:
         show_json(facts)
-        return
+    elif isinstance(model, opening.StoredExport):
+        _show_export(path, facts)
+    else:
+        _show_model(path, facts)
+
+
+def _show_export(path: Path, facts: dict[str, Any]) -> None:
+    encoder, kind = facts["encoder"], "int8" if facts["int8"] else "float32"
+    show(
+        f"Export:    {path}, in {kind}"
+        + f", of version {facts['version']}" * bool(facts["version"])
+    )
+    show(f"Encoder:   {encoder['name']}, up to {encoder['max_tokens']} tokens")
+    show(f"Detector:  {facts['method']} ({counted(facts['calibration_rows'], 'calibration text')})")
+    show(f"Rule:      {worded(facts['rule'])}")
+    show(
+        f"Cleans:    {', '.join(facts['clean'] + ['typos'] * encoder['mends_typos']) or 'nothing'}"
+    )
+    show(agreement(facts["agreement"]))
+    show()
+    origin = dict.fromkeys(facts["classes"], "training") | dict.fromkeys(facts["added"], "feedback")
+    show_table(["class", "from"], origin.items())
+
+
+def _show_model(path: Path, facts: dict[str, Any]) -> None:
     show(
         f"Model:     {path}, version {facts['version']} "
         f"(kept: {listing(facts['versions'])}), format {facts['format']}"

@@ -16,7 +16,7 @@ from jnovelty.tables.source import FORMATS, Source
 
 if TYPE_CHECKING:
     from jnovelty.core.inputs import Inputs
-    from jnovelty.stored import Stored
+    from jnovelty.opening import Answering
     from jnovelty.tables.reading import Table
     from jnovelty.tables.sample import Part
 
@@ -246,13 +246,13 @@ def table(argument: str, kind: click.Path = DATA) -> Decorator:
     return decorate
 
 
-def read(source: Source, part: Part, model: Stored | None, labelled: bool = True) -> Table:
+def read(source: Source, part: Part, model: Answering | None, labelled: bool = True) -> Table:
     """The user's table or, for a model that was trained on the sample, a part of that."""
     from jnovelty.tables import reading, sample
 
     if source.path:
         return model.read(source, labelled) if model else reading.read_table(source, labelled)
-    if model and not model.history[0]["sample"]:
+    if model and not model.of_sample:
         raise click.UsageError(
             "Name a data file, or - for standard input. This model was not trained on the sample."
         )
@@ -260,7 +260,7 @@ def read(source: Source, part: Part, model: Stored | None, labelled: bool = True
     return sample.sample(part, labelled)
 
 
-def inputs(source: Source, model: Stored) -> Inputs:
+def inputs(source: Source, model: Answering) -> Inputs:
     """Of an unlabelled table."""
     return whole(read(source, "incoming", model, labelled=False))
 

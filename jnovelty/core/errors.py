@@ -1,6 +1,8 @@
 """What jnovelty raises and warns, and the helpers that word it."""
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import Any
 
 
 class JnoveltyError(Exception):
@@ -21,6 +23,17 @@ class AccuracyDropError(JnoveltyError):
 
 class JnoveltyWarning(UserWarning):
     """The work went on, but not quite as asked."""
+
+
+def needed(module: str, extra: str) -> Any:
+    """A module that only some users install."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        raise JnoveltyError(
+            f"this needs {module}. Install jnovelty with its {extra} extra, "
+            f"as in: pip install '.[{extra}]'"
+        ) from None
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

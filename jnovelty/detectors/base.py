@@ -23,7 +23,7 @@ Outputs: TypeAlias = Float[np.ndarray, "rows classes"]  # higher for a likelier 
 # A coordinate that no example comes near, and whose square float32 still holds.
 FAR = 1e15
 # Rows scored at a time: few compiled shapes, and no rows-by-examples array.
-_FEW, _MANY = 8, 256
+BLOCKS = _FEW, _SOME, _MANY = 8, 32, 256
 
 
 class Features(NamedTuple):
@@ -154,7 +154,8 @@ def whitener(
 def in_blocks(function: Callable[[Any, Any], Any], state: Any, rows: Any, most: int = _MANY) -> Any:
     """Apply a function of rows to one or more of them, compiled, in blocks of a fixed size."""
     count = len(jax.tree.leaves(rows)[0])
-    size = _FEW if count <= _FEW else min(most, _MANY) if count < most else most
+    size = _FEW if count <= _FEW else _SOME if count <= 3 * _SOME else _MANY
+    size = most if count >= most else min(size, max(most, _FEW))
     shapes = [(size, *x.shape[1:]) for x in jax.tree.leaves(rows)]
     states, compiled = devices.OnEach(state), devices.program(function, state, *shapes)
 

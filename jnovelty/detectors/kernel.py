@@ -24,7 +24,7 @@ _MOST_TOKEN_WEIGHTS = 20_000_000  # tokens by classes; the rarest tokens go firs
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
 _BOOST = 0.3
 # Near rows of no class the outputs sum to less than 1. This much of that lack adds to the novelty.
-_LACK = 0.5
+LACK = 0.5
 
 
 def scaling(
@@ -117,7 +117,7 @@ def _gaussian(
 
 def _novelty(state: State, outputs: Float[Any, "rows classes"]) -> Float[Any, " rows"]:
     novelty = 1 - outputs.max(axis=1)
-    return novelty + _LACK * (1 - outputs.sum(axis=1)) if "rejects" in state else novelty
+    return novelty + LACK * (1 - outputs.sum(axis=1)) if "rejects" in state else novelty
 
 
 def _score(state: State, features: Features) -> Scores:

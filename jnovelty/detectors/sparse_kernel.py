@@ -11,10 +11,11 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 from scipy import linalg, sparse
 
-from jnovelty import devices, progress
+from jnovelty import progress
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.notices import notify
+from jnovelty.cores import cores
 from jnovelty.detectors import terms
 from jnovelty.detectors.base import Detector, Examples, Features, Outputs, Scores, State
 from jnovelty.encoders.ngrams import HASH_BITS, VIEWS
@@ -55,7 +56,7 @@ def _dual(
 ) -> Float[np.ndarray, "rows classes"]:
     common = np.bincount(x.indices, minlength=x.shape[1]) > _COMMON * len(targets)
     dense, rare = np.hstack([x[:, common].toarray(), embeddings]), x[:, ~common]
-    threads = min(devices.cores(), -(-targets.shape[1] // 16))
+    threads = min(cores(), -(-targets.shape[1] // 16))
 
     def system(p: Float[np.ndarray, "rows k"]) -> Float[np.ndarray, "rows k"]:
         # SciPy's sparse products use one core each.

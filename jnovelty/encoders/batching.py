@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,6 +62,18 @@ def pack(lengths: Sequence[int], batch_tokens: int) -> Iterator[Plan]:
             yield Plan(rows[: -(-len(rows) // 4)], width)
         else:  # a few texts should not pay for a whole batch
             yield from (Plan([row], bucket(sum(lengths[i] for i in row))) for row in used)
+
+
+def of_every_shape(max_tokens: int, batch_tokens: int) -> Iterable[list[int]]:
+    """Lengths of sequences that `pack` makes one batch of, for each shape that it can make."""
+    found = {}
+    for width in {bucket(length) for length in range(2, max(max_tokens, PACKED_WIDTH) + 1)}:
+        length = min(width, max_tokens)
+        for rows in range(1, max(1, round(batch_tokens / max(width, PACKED_WIDTH))) + 1):
+            for lengths in ([length] * rows, [2] * (rows * width // 2)):
+                plan = next(pack(lengths, batch_tokens))
+                found[len(plan.rows), plan.width] = [lengths[at] for at in plan.members]
+    return found.values()
 
 
 def assemble(

@@ -100,7 +100,7 @@ class Embeddings(nnx.Module):
         return drop(self.norm(x), dropout, 0)
 
 
-def _distance_buckets(tokens: int) -> Int[np.ndarray, "queries keys"]:
+def distance_buckets(tokens: int) -> Int[np.ndarray, "queries keys"]:
     """Half for each direction: exact up to 8 tokens apart, then two to each doubling."""
     offsets, half = np.arange(tokens) - np.arange(tokens)[:, None], DISTANCE_BUCKETS // 2
     distances = np.abs(offsets)
@@ -166,7 +166,7 @@ class Layer(nnx.Module):
             q, k, v = qkv
             scores = product("...qd,...kd->...qk", q * q.shape[-1] ** -0.5, k)
             if bias is not None:
-                scores += bias[None, ..., _distance_buckets(tokens)]
+                scores += bias[None, ..., distance_buckets(tokens)]
             scores += mask if q.ndim == 4 else mask[:, 0]
             # A softmax, but divided after the product, where there are far fewer numbers.
             shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))

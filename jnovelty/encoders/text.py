@@ -4,32 +4,25 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Float
 from scipy import sparse
-from tokenizers import Tokenizer
 
 from jnovelty import devices, progress
 from jnovelty.core.config import Config, Precision, TuneLayers
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Inputs, as_inputs, check_kind, fingerprints, plain
 from jnovelty.core.rows import Embeddings, Reading
 from jnovelty.encoders import batching, bert, cnn
 from jnovelty.encoders.base import Saved
 from jnovelty.encoders.batching import Sequences
 from jnovelty.encoders.bert import Layout, Pooling, Weights
-from jnovelty.encoders.cleaning import cleaned
+from jnovelty.encoders.reader import TextReader, tokenize
 from jnovelty.encoders.spelling import Spelling
 
 Shape: TypeAlias = bert.Architecture | cnn.Architecture
-
-# WordPiece gives up on words over 100 characters, so more than this cannot fill the token limit.
-_CHARACTERS_PER_TOKEN = 128
-_TOKENIZE_AT_ONCE = 1024
-_UNKNOWN = ("[UNK]", "<unk>")
 
 apply_block = jax.jit(
     lambda shape, compute, *inputs: shape.apply(*inputs, compute=compute), static_argnums=(0, 1)
@@ -41,20 +34,15 @@ FAMILIES = {"bert": bert.Architecture, "cnn": cnn.Architecture}
 
 
 @dataclass(frozen=True, eq=False)
-class TextEncoder:
+class TextEncoder(TextReader):
     """`tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline."""
 
     shape: Shape
-    tokenizer_json: str
-    max_tokens: int
     pooling: Pooling
     revision: str | None
     pretrained: Weights
     tuned: Weights
     precision: Precision = "float32"
-    whole: bool = False  # n-grams are read too, so equal tokens do not make two texts copies
-    clean: tuple[str, ...] = ()
-    spelling: Spelling | None = None  # None if typos are left as they are
 
     kind: ClassVar[str] = "text"
     takes: ClassVar[str] = "texts"
@@ -67,35 +55,6 @@ class TextEncoder:
     @cached_property
     def placed(self) -> dict[Any, Weights]:
         return devices.OnEach(self.pretrained | self.tuned)
-
-    @cached_property
-    def tokenizer(self) -> Tokenizer:
-        tokenizer = Tokenizer.from_str(self.tokenizer_json)
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(self.max_tokens)
-        return tokenizer
-
-    def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
-        check_kind(inputs := as_inputs(given), (), source)
-        return inputs if len(inputs) else np.empty(0, object)
-
-    def read(self, inputs: Inputs) -> Reading:
-        prepared = np.fromiter(map(self.prepared, inputs), object)
-        tokens, truncated, blank = tokenize(self, prepared)
-        ids = fingerprints(map(plain, inputs))
-        copies = fingerprints(map(plain, prepared) if self.whole else tokens)
-        return Reading(prepared, inputs, ids, copies, np.fromiter(tokens, object), truncated, blank)
-
-    def prepared(self, text: str) -> str:
-        text, most = cleaned(text, self.clean), _CHARACTERS_PER_TOKEN * self.max_tokens
-        if self.spelling is None:
-            return text
-        return self.spelling.mended(text[:most], self._is_token) + text[most:]
-
-    def _is_token(self, word: str) -> bool:
-        # The space is for tokenizers that mark the start of a word with one.
-        tokens = self.tokenizer.encode(f" {word}", add_special_tokens=False).tokens
-        return len(tokens) == 1 and tokens[0] not in _UNKNOWN
 
     def respelled(self, spelling: Spelling | None) -> Self:
         """A copy, that shares the tokenizer and the weights on their devices."""
@@ -148,26 +107,6 @@ class TextEncoder:
         )
 
 
-class Tokens(NamedTuple):
-    ids: list[Int[np.ndarray, " length"]]
-    truncated: Bool[np.ndarray, " texts"]
-    blank: Bool[np.ndarray, " texts"]  # no token that the encoder knows
-
-
-def tokenize(encoder: TextEncoder, texts: Sequence[str] | Shaped[np.ndarray, " texts"]) -> Tokens:
-    tokenizer, most = encoder.tokenizer, _CHARACTERS_PER_TOKEN * encoder.max_tokens
-    unknown = {tokenizer.token_to_id(token) for token in _UNKNOWN}
-    ids, truncated, blank = [], [], []
-    for start in range(0, len(texts), _TOKENIZE_AT_ONCE):
-        chunk = [text.strip() for text in texts[start : start + _TOKENIZE_AT_ONCE]]
-        encodings = tokenizer.encode_batch_fast([text[:most] for text in chunk])
-        for text, encoding in zip(chunk, encodings, strict=True):
-            ids.append(np.array(encoding.ids, np.int32))
-            truncated.append(bool(encoding.overflowing) or len(text) > most)
-            blank.append(unknown.issuperset(encoding.ids[1:-1]))
-    return Tokens(ids, np.array(truncated, bool), np.array(blank, bool))
-
-
 def token_sets(encoder: TextEncoder, reading: Reading) -> sparse.csr_array:
     """Texts by vocabulary: 1 where a text has a token, the two at its ends aside."""
     inner = [ids[1:-1] for ids in reading.tokens]
@@ -194,6 +133,10 @@ def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...]
     return shape.blocks[:cut], shape.blocks[cut:]
 
 
+def batch_tokens() -> int:
+    return batching.CPU_TOKENS if devices.on_cpu() else batching.ACCELERATOR_TOKENS
+
+
 def _run(
     encoder: TextEncoder,
     sequences: Sequences,
@@ -211,9 +154,9 @@ def _run(
             x = apply_block(encoder.shape, compute, weights[device][block], x, layout)
         return list(zip(plan.members, read(x, layout, len(plan.members)), strict=True))
 
-    size = batching.CPU_TOKENS if devices.on_cpu() else batching.ACCELERATOR_TOKENS
+    plans = batching.pack(list(map(len, sequences)), batch_tokens())
     with progress.bar("encoding", len(sequences), "text") as bar:
-        for done in devices.spread(work, batching.pack(list(map(len, sequences)), size)):
+        for done in devices.spread(work, plans):
             yield from done
             bar.update(len(done))
 

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from jnovelty.answers.standard import Outcome
+from jnovelty.answers.surplus import REWORDED, STEADY
 from jnovelty.core.errors import counted
 from jnovelty.core.metrics import auroc
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Encoded, Keys, Role, as_rows
 from jnovelty.loop import detect, drift, edit, guesses, refit
-from jnovelty.parts import Outcome, Parts, event
+from jnovelty.parts import Parts, event
 
 MOST_TRAFFIC = 5_000
 _FEWEST_AUDITED = 10  # known texts, and novel ones, to compare two models by
@@ -28,10 +30,10 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
     rows = len(given)
     with muted("capped"):
         guessed, verdict = _looked_at(old, given, source)
-    if verdict == drift.STEADY and not len(guessed):
+    if verdict == STEADY and not len(guessed):
         return _declined(old, "the traffic is steady, so it has nothing to teach")
     before = _audited_auroc(old)
-    if verdict == drift.REWORDED and before is None and not force:
+    if verdict == REWORDED and before is None and not force:
         if not len(guessed):
             return _declined(old, _REWORDED)
         notify(
@@ -45,7 +47,7 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
     if not force and before is not None and after is not None:
         change = f"the audit's AUROC would go from {before:.3f} to {after:.3f}"
         # Guessed labels are for accuracy, and may cost a little of the AUROC.
-        if after < before + _GAIN * (1 if verdict == drift.REWORDED else -min(len(guessed), 1)):
+        if after < before + _GAIN * (1 if verdict == REWORDED else -min(len(guessed), 1)):
             return _declined(old, f"{change}, which shows no gain. To adapt anyway, add --force")
     entry = event(
         "adapt",
@@ -67,11 +69,11 @@ def _looked_at(old: Parts, given: Encoded, source: str) -> tuple[Keys, str]:
     traffic = parts.aside.take(parts.aside.of_role(Role.TRAFFIC))
     scored = detect.score(old, fitted, traffic)
     guessed = guesses.of_added_classes(parts, fitted, (scored.score, scored.nearest))[0] >= 0
-    if verdict == drift.REWORDED and guessed.any():
+    if verdict == REWORDED and guessed.any():
         # Texts of classes that have only a few labels look reworded too, so judge the others.
         rest = traffic.take(~guessed & old.original[scored.nearest])
         with muted():
-            verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else drift.STEADY
+            verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else STEADY
     return traffic.ids[guessed], verdict
 
 

@@ -21,7 +21,8 @@ from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, numbered
 from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import Outputs
-from jnovelty.loop import detect, remarks
+from jnovelty.loop import detect
+from jnovelty.loop.judging import scored_with_notices
 from jnovelty.loop.survey import familiar, is_labelled, survey
 from jnovelty.parts import Parts
 
@@ -73,8 +74,7 @@ class Adviser:
 
     def __init__(self, parts: Parts, pool: Encoded) -> None:
         fitted = parts.detectors[parts.config.methods[0]]
-        scored = detect.score(parts, fitted, pool)
-        remarks.on_inputs(parts, scored.counts)
+        scored = scored_with_notices(parts, pool)
         known = familiar(parts, fitted, (scored.score, scored.nearest))
         self._parts, self._pool = parts, pool
         self._rows, self._places, weights = _sample(pool, ~scored.blank, known)

@@ -7,6 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from jnovelty.answers import bounds
+from jnovelty.answers.deciding import flags
+from jnovelty.answers.settling import settled
+from jnovelty.answers.standard import Outcome
 from jnovelty.core import calibration, edits, rules
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
@@ -14,9 +18,9 @@ from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Role, Rows, as_rows
 from jnovelty.core.rules import Rule
 from jnovelty.encoders.base import encode
-from jnovelty.loop import bounds, classifier, describe, detect, edit, refit, remarks
-from jnovelty.loop.settling import settled
-from jnovelty.parts import Fitted, Outcome, Parts, event
+from jnovelty.loop import classifier, describe, edit, refit
+from jnovelty.loop.judging import judge_of, scored_with_notices
+from jnovelty.parts import Fitted, Parts, event
 
 _NATURAL_REPEATS = 0.5
 _FINER = (0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)  # half-widths of the rate's interval
@@ -54,9 +58,7 @@ def calibrate(
             "kept, but until it has them the rate holds only for texts like the training table's",
         )
     parts = replace(parts, rule=old.rule if rule == Rule() else rule)
-    report = (
-        {"rows": 0, "before": None} | report | _after(fitted, settled(rule, fitted, parts.rule))
-    )
+    report = {"rows": 0, "before": None} | report | _after(fitted, settled(rule, judge_of(parts)))
     entry = event("calibrate", rule=describe.spelled(parts.rule), **report)
     return replace(parts, history=(*old.history, entry))
 
@@ -97,10 +99,9 @@ def _before(old: Parts, given: Rows) -> dict[str, Any] | None:
     """The share of the audit's known texts that the model flagged, by its rule at that time."""
     fitted, known = old.detectors[old.config.methods[0]], among(given.labels, old.classes)
     with muted():
-        rule = settled(Rule(), fitted, old.rule)
-    scored = detect.score(old, fitted, given)
-    remarks.on_inputs(old, scored.counts)
-    flagged, rows = int(detect.flags(rule, fitted, scored)[known].sum()), int(known.sum())
+        rule = settled(Rule(), judge_of(old))
+    scored = scored_with_notices(old, given)
+    flagged, rows = int(flags(rule, fitted, scored)[known].sum()), int(known.sum())
     return (
         {"false_alarm_rate": flagged / rows, "interval": bounds.interval(flagged, rows)}
         if rows

@@ -7,15 +7,15 @@ import numpy as np
 from jaxtyping import Shaped
 from scipy.special import bdtr
 
+from jnovelty.answers.deciding import detections
+from jnovelty.answers.settling import settled
 from jnovelty.core.errors import counted
-from jnovelty.core.inputs import Inputs, among
+from jnovelty.core.inputs import Inputs, among, are_texts
 from jnovelty.core.metrics import open_set_metrics
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask
 from jnovelty.core.rules import Rule
-from jnovelty.encoders.base import encode
-from jnovelty.loop import detect
-from jnovelty.loop.settling import settled
+from jnovelty.loop.judging import judge_of
 from jnovelty.parts import Parts
 
 _FIGURES = ("accuracy", "macro_f1", "false_alarm_rate", "novel_recall")
@@ -28,13 +28,13 @@ def compare(
     """The model to compare against comes first. Each has the inputs as it accepted them."""
     predictions, seen = [], []
     for parts, inputs in sides:
-        fitted = parts.detectors[parts.config.methods[0]]
-        rule, given = settled(Rule(), fitted, parts.rule), encode(parts.encoder, inputs)
-        predictions.append(detect.detect(parts, fitted, given, rule).prediction)
-        seen.append(np.isin(given.copies, parts.labelled_copies))
+        rule, scored = settled(Rule(), judge := judge_of(parts)), judge.score(inputs, None)
+        predictions.append(detections(judge, scored, rule).prediction)
+        seen.append(np.isin(scored.copies, judge.seen))
     before, after = predictions
+    texts = inputs if are_texts(inputs) else [""] * len(inputs)
     changes = [
-        {"row": row, "text": given.texts[row] or None, "before": before[row], "after": after[row]}
+        {"row": row, "text": texts[row] or None, "before": before[row], "after": after[row]}
         | ({} if labels is None else {"label": labels[row] or None})
         for row in np.flatnonzero(before != after).tolist()
     ]

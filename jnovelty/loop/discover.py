@@ -8,6 +8,9 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jnovelty import clustering
+from jnovelty.answers import remarks
+from jnovelty.answers.deciding import flags
+from jnovelty.answers.settling import settled
 from jnovelty.clustering import base, keywords
 from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.core import calibration, rules
@@ -15,8 +18,8 @@ from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, spell
 from jnovelty.core.rows import Encoded
 from jnovelty.core.rules import Rule
-from jnovelty.loop import detect, remarks, space
-from jnovelty.loop.settling import settled
+from jnovelty.loop import detect, space
+from jnovelty.loop.judging import judge_of, scored_with_notices
 from jnovelty.parts import Parts
 
 TYPICAL, BORDERLINE = 10, 5
@@ -98,10 +101,9 @@ def discover(parts: Parts, given: Encoded, request: Request) -> tuple[Discovery,
     """The groups, and the flagged texts in the space in which they were compared."""
     check(parts, request)
     fitted = parts.detectors[parts.config.methods[0]]
-    rule = None if request.everything else settled(Rule(request.rate), fitted, parts.rule)
-    scored = detect.score(parts, fitted, given)
-    remarks.on_inputs(parts, scored.counts)
-    flagged = detect.flags(rule, fitted, scored) if rule else np.ones(len(given), bool)
+    rule = None if request.everything else settled(Rule(request.rate), judge_of(parts))
+    scored = scored_with_notices(parts, given)
+    flagged = flags(rule, fitted, scored) if rule else np.ones(len(given), bool)
     if rule:
         remarks.on_flags(fitted, rule, int(flagged.sum()), len(flagged))
     doubts = calibration.false_alarm_chances(

@@ -5,17 +5,22 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc
 
+from jnovelty.answers import remarks, surplus
+from jnovelty.answers.deciding import flags
+from jnovelty.answers.judge import Scored
+from jnovelty.answers.settling import settled
+from jnovelty.answers.standard import Outcome
+from jnovelty.answers.surplus import NEW_TOPICS, REWORDED, STEADY
 from jnovelty.core import calibration
 from jnovelty.core.errors import InputError, counted
 from jnovelty.core.inputs import numbered
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Encoded, Mask
 from jnovelty.core.rules import Rule
-from jnovelty.loop import describe, detect, refit, remarks, surplus
-from jnovelty.loop.settling import settled
-from jnovelty.parts import Fitted, Outcome, Parts
+from jnovelty.loop import describe, refit
+from jnovelty.loop.judging import judge_of, scored_with_notices
+from jnovelty.parts import Fitted, Parts
 
-STEADY, NEW_TOPICS, REWORDED = "steady", "new-topics", "reworded"
 _NEXT = {STEADY: None, NEW_TOPICS: "discover", REWORDED: "calibrate"}
 _ENOUGH = 200
 _BINS = 10
@@ -33,17 +38,9 @@ def drift(parts: Parts, given: Encoded, source: str) -> dict[str, Any]:
         )
     if len(given) < _ENOUGH:
         notify("few", f"{source}: {counted(len(given), 'text')} show only a large drift. Give 500")
-    rule, scored = settled(Rule(), fitted, parts.rule), detect.score(parts, fitted, given)
-    remarks.on_inputs(parts, scored.counts)
-    p, flagged = (
-        calibration.p_values(scored.score, fitted.calibration),
-        detect.flags(rule, fitted, scored),
-    )
-    # What the audit calls out of scope is to be expected, and no new topic.
-    outside = fitted.audit[(fitted.outcomes == Outcome.OUT_OF_SCOPE) & fitted.on_audit]
-    verdict = STEADY
-    if surplus.has_surplus(p, known, calibration.p_values(outside, fitted.calibration)):
-        verdict = REWORDED if surplus.is_tilted(p, known) else NEW_TOPICS
+    rule, scored = settled(Rule(), judge_of(parts)), scored_with_notices(parts, given)
+    p, flagged = calibration.p_values(scored.score, fitted.calibration), flags(rule, fitted, scored)
+    verdict, outside = surplus.verdict(p, fitted), fitted.out_of_scope
     expected, usual = remarks.expected_share(fitted, rule, Outcome.OUT_OF_SCOPE)[0], len(outside)
     return {
         "verdict": verdict,
@@ -61,7 +58,7 @@ def drift(parts: Parts, given: Encoded, source: str) -> dict[str, Any]:
 
 
 def _moved(
-    parts: Parts, fitted: Fitted, scored: detect.Scored, flagged: Mask, expected: float
+    parts: Parts, fitted: Fitted, scored: Scored, flagged: Mask, expected: float
 ) -> list[dict[str, Any]]:
     """Classes with more flagged texts near them, or another share of the accepted texts."""
     rows, count = parts.all_rows, len(parts.classes)

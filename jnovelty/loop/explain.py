@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jnovelty.answers.judge import Detections
 from jnovelty.core.inputs import Inputs, among, are_texts, numbered
 from jnovelty.core.rows import Encoded, Role
 from jnovelty.encoders.base import encode
 from jnovelty.loop import detect
-from jnovelty.loop.detect import Detections
 from jnovelty.loop.features import features
 from jnovelty.parts import Fitted, Parts
 

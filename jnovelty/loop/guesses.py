@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from jnovelty.answers import surplus
 from jnovelty.core import calibration, sampling
 from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Scores
-from jnovelty.loop import surplus
 from jnovelty.loop.survey import familiar, survey
 from jnovelty.parts import Fitted, Parts
 

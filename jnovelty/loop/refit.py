@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jnovelty import detectors, devices
+from jnovelty.answers.standard import Outcome, overruled
 from jnovelty.core import calibration, edits, sampling
 from jnovelty.core.errors import counted, listing
 from jnovelty.core.inputs import among
@@ -15,7 +16,7 @@ from jnovelty.core.rows import Keys, Mask, Role
 from jnovelty.detectors.base import Detector, Examples, Method, Scores
 from jnovelty.loop import detect, guesses
 from jnovelty.loop.features import examples
-from jnovelty.parts import Fitted, Outcome, Parts
+from jnovelty.parts import Fitted, Parts
 from jnovelty.training import head
 
 QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick
@@ -74,13 +75,15 @@ def _fitted(
     novelty[others], nearest[others] = detectors.score(method, state, given.features.take(others))
 
     traffic = np.flatnonzero(guessed)[np.argsort(rows.copies[guessed > 0])]
+    repeated, repeated_as = _repeated(parts)
     fitted = Fitted(
         method,
         state,
-        np.sort(novelty[chosen]),
         nearest[: len(parts.rows)].copy(),
-        bool(rows.of_role(Role.FEEDBACK)[chosen].any()),
-        *_repeated(parts),
+        on_feedback=bool(rows.of_role(Role.FEEDBACK)[chosen].any()),
+        calibration=np.sort(novelty[chosen]),
+        repeated=repeated,
+        repeated_as=repeated_as,
         on_audit=bool(rows.of_role(Role.AUDIT)[chosen].any()),
         guessed=rows.copies[traffic],
         guessed_scores=novelty[traffic],
@@ -101,14 +104,15 @@ def _with_audit(parts: Parts, fitted: Fitted, labels: sampling.Labels, scores: S
     """Its rows are scored just as the traffic will be."""
     audited = _audited(parts, fitted.method.detector)
     rows, labels = parts.all_rows.take(audited), labels[audited]
-    novelty, nearest = detect.overruled(fitted, rows, scores[0][audited], scores[1][audited])
+    blank = detect.unreadable(rows, "ngrams" in fitted.method.detector.needs)
+    novelty, nearest = overruled(fitted, rows.copies, blank, *(own[audited] for own in scores))
     outcomes = np.select(
         [labels == nearest, labels >= 0, among(rows.labels, parts.config.out_of_scope)],
         [Outcome.RIGHT, Outcome.WRONG, Outcome.OUT_OF_SCOPE],
         Outcome.NOVEL,
     )
     known = np.sort(novelty[labels >= 0]) if fitted.on_audit else fitted.calibration
-    return fitted._replace(calibration=known, audit=novelty, outcomes=outcomes.astype(np.int8))
+    return replace(fitted, calibration=known, audit=novelty, outcomes=outcomes.astype(np.int8))
 
 
 def _taught(parts: Parts, detector: Detector) -> tuple[Mask, Mask]:

@@ -12,8 +12,9 @@ from jnovelty.core.inputs import fingerprints
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Reading
 from jnovelty.encoders.pretrained import file_digests
+from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.shifts import shifter
-from jnovelty.encoders.text import TextEncoder, tokenize
+from jnovelty.encoders.text import TextEncoder
 from jnovelty.store import cache
 
 _TOO_FEW = 0.05  # shifts for each source

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from jnovelty.answers.evaluate import Evaluation
 from jnovelty.core.metrics import routing_curve
 from jnovelty.core.rules import Rule
-from jnovelty.loop.evaluate import Evaluation
 from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 

@@ -1,17 +1,22 @@
 """Results as the rows of a table: the input's own columns, and then the result's fields."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+from jnovelty.answers.judge import Detections
+from jnovelty.answers.stream import Extras
 from jnovelty.core.inputs import is_missing
 from jnovelty.core.rules import Rule
-from jnovelty.loop.ask import Questions
-from jnovelty.loop.detect import Detections
-from jnovelty.loop.discover import Discovery
-from jnovelty.loop.stream import Extras
 from jnovelty.tables.reading import Chunk, Table
 from jnovelty.tables.records import Record
 from jnovelty.tables.writing import Columns, free_names
+
+if TYPE_CHECKING:  # an export is applied without JAX
+    from jnovelty.loop.ask import Questions
+    from jnovelty.loop.discover import Discovery
 
 _FIELDS = {
     "prediction": "string",
@@ -23,21 +28,35 @@ _FIELDS = {
 }
 
 
+def _fields(rule: Rule, extras: Extras) -> Columns:
+    lists = ["neighbours", "words"] * extras.explain + ["top"] * (extras.top is not None)
+    return {**_FIELDS, **({} if rule.cut is None else {"doubtful": "bool"}), **dict.fromkeys(lists)}
+
+
+def _values(found: Detections, fields: Columns) -> list[list[Any]]:
+    return [
+        getattr(found, name).tolist() if kind else getattr(found, name)
+        for name, kind in fields.items()
+    ]
+
+
+def _record(fields: Columns, values: Iterable[Any]) -> Record:
+    return {name: None if is_missing(v) else v for name, v in zip(fields, values, strict=True)}
+
+
+def results(found: Detections, rule: Rule, extras: Extras) -> list[Record]:
+    """The fields of the detections alone."""
+    fields = _fields(rule, extras)
+    return [_record(fields, row) for row in zip(*_values(found, fields), strict=True)]
+
+
 def of_detections(
-    table: Table, results: Iterable[tuple[Chunk, Detections]], rule: Rule, extras: Extras
+    table: Table, found: Iterable[tuple[Chunk, Detections]], rule: Rule, extras: Extras
 ) -> tuple[Columns, Iterator[Record]]:
     """The input's own columns, then the fields of the detections."""
-    plain = _FIELDS | ({} if rule.cut is None else {"doubtful": "bool"})
-    lists = ["neighbours", "words"] * extras.explain + ["top"] * (extras.top is not None)
-    fields: Columns = {**plain, **dict.fromkeys(lists)}
-
-    def rows() -> Iterator[tuple[Any, ...]]:
-        for chunk, found in results:
-            columns = [getattr(found, field).tolist() for field in plain]
-            columns += [getattr(found, field) for field in lists]
-            yield from zip(chunk.records, *columns, strict=True)
-
-    return _extended(table, fields, rows())
+    fields = _fields(rule, extras)
+    chunks = (zip(chunk.records, *_values(own, fields), strict=True) for chunk, own in found)
+    return _extended(table, fields, chain.from_iterable(chunks))
 
 
 def of_groups(table: Table, found: Discovery) -> tuple[Columns, Iterator[Record]]:
@@ -75,8 +94,7 @@ def _extended(
     """Each row is an input record, and then the values of the fields."""
     names = free_names(table.columns, fields)
     records = (
-        {names[column]: value for column, value in record.items()}
-        | {name: None if is_missing(v) else v for name, v in zip(fields, values, strict=True)}
+        {names[column]: value for column, value in record.items()} | _record(fields, values)
         for record, *values in rows
     )
     own = {names[column]: table.types.get(column) for column in table.columns}

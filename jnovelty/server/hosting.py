@@ -1,6 +1,7 @@
 """Listening on a port, and running an app there."""
 
 import errno
+import ipaddress
 import socket
 import threading
 from collections.abc import Iterator
@@ -12,14 +13,27 @@ from starlette.types import ASGIApp
 from jnovelty.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
+_BACKLOG = 2_048
 _GRACE = 60  # seconds for the requests that are under way when it stops
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
     """Port 0 is any free one. Call it before the slow work, so that a taken port is told early."""
     try:
-        listener = socket.create_server((host, port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
+        if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+            raise InputError(
+                f"cannot listen on {host!r}. Give an address of this machine"
+            ) from None
         problem = "is in use" if error.errno == errno.EADDRINUSE else "is not open to you"
         raise InputError(f"port {port} {problem}. Choose another with --port") from None
     # Else an answer's body waits 40 ms for the acknowledgement of its head.
@@ -45,7 +59,7 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:
-        yield f"http://{host}:{port}"
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
         server.should_exit = True
         thread.join()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jnovelty import files
 
-_NAME = "checksums.json"
+NAME = "checksums.json"
 
 
 def _digest(path: Path) -> str:
@@ -20,19 +20,27 @@ def seal(folder: Path) -> None:
     for path in paths:
         files.sync(path)
     sums = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
-    with files.replacing(folder / _NAME) as draft:
+    with files.replacing(folder / NAME) as draft:
         draft.write_text(json.dumps(sums), "ascii")
 
 
 def damage(folder: Path) -> str | None:
     """What is wrong with a sealed folder, if anything. Extra files are ignored."""
     try:
-        sums = dict(json.loads((folder / _NAME).read_bytes()))
+        sums = dict(json.loads((folder / NAME).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
-        return f"{folder / _NAME} is missing or unreadable"
+        return f"{folder / NAME} is missing or unreadable"
     for name, digest in sums.items():
         if not (folder / name).is_file():
             return f"{folder / name} is missing"
         if _digest(folder / name) != digest:
             return f"{folder / name} has changed"
     return None
+
+
+def stamp(folder: Path) -> bytes:
+    """It changes whenever a sealed folder's content does."""
+    try:
+        return (folder / NAME).read_bytes()
+    except OSError:
+        return b""

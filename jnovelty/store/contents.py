@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
@@ -29,6 +29,9 @@ from jnovelty.parts import Fitted, Parts
 from jnovelty.store import checksums, format1
 
 FORMAT = 2
+# Weights that were read, by their digests. A model keeps its own in its memo, under this key.
+Held: TypeAlias = Mapping[str, Weights]
+HELD = "weights"
 _KINDS: list[type[Encoder]] = [TextEncoder, VectorEncoder, Clip, ConvNet]
 _ENCODERS = {encoder.kind: encoder for encoder in _KINDS}
 
@@ -77,16 +80,15 @@ def read_manifest(version: Path) -> dict[str, Any]:
     return {"format": 1} | json.loads((version / "model.json").read_bytes())
 
 
-def read(version: Path, weights: Path) -> Parts:
+def read(version: Path, weights: Path, held: Held) -> Parts:
     """Raises ModelError with the bare fault, for the caller to put in context."""
     manifest = read_manifest(_whole(version))
     old = manifest["format"] == 1
     arrays = _read_arrays(version / ("memory.npz" if old else "rows.npz"))
     manifest = format1.upgraded(manifest, arrays) if old else manifest
     config, tokenizer = _known_config(manifest), version / "tokenizer.json"
-    trees = {
-        name: files.load_tree(_whole(weights / own)) for name, own in manifest["weights"].items()
-    }
+    digests = manifest["weights"]
+    trees = {n: held.get(d) or files.load_tree(_whole(weights / d)) for n, d in digests.items()}
     text = tokenizer.read_text("utf-8") if tokenizer.exists() else ""
     saved = Saved(manifest["encoder"]["settings"], trees, text)
     encoder = _ENCODERS[manifest["encoder"]["kind"]].load(saved, config)
@@ -115,6 +117,7 @@ def read(version: Path, weights: Path) -> Parts:
         },
         own_validation=manifest["own_validation"],
         history=tuple(manifest["history"]),
+        memo={HELD: {digests[name]: tree for name, tree in trees.items()}},
     )
 
 
@@ -176,9 +179,7 @@ def _write_weights(tree: Weights, weights: Path) -> str:
 
 
 def packed(fitted: Fitted) -> dict[str, Any]:
-    own = {
-        name: array for name, array in fitted._asdict().items() if name not in ("method", "state")
-    }
+    own = {name: array for name, array in vars(fitted).items() if name not in ("method", "state")}
     return own | {f"state.{name}": array for name, array in fitted.state.items()}
 
 

@@ -18,8 +18,9 @@ from jnovelty import files
 from jnovelty.core.errors import ModelError, listing
 from jnovelty.parts import Parts
 from jnovelty.progress import log
-from jnovelty.store import cache, contents
+from jnovelty.store import cache, checksums, contents
 from jnovelty.store.contents import NewerFormatError
+from jnovelty.store.export_layout import holds_export
 
 KEPT_VERSIONS = 5
 POINTER, LOCK = "jnovelty-model.json", "jnovelty.lock"
@@ -48,6 +49,11 @@ def holds_model(folder: Path) -> bool:
 
 def read_pointer(folder: Path) -> Pointer:
     if not holds_model(folder):
+        if holds_export(folder):
+            raise ModelError(
+                f"{folder} is an export, which only detect, evaluate, info and serve take, and in "
+                "Python jnovelty.Export. Give the model that it was made from"
+            )
         unfinished = "Its training has not finished: wait, or run train again with --resume"
         fix = (
             unfinished
@@ -70,7 +76,11 @@ def read_pointer(folder: Path) -> Pointer:
         ) from None
 
 
-def load(folder: Path, version: int | None = None) -> tuple[Parts, Pointer]:
+def load(
+    folder: Path, version: int | None = None, earlier: Parts | None = None
+) -> tuple[Parts, Pointer]:
+    """Weights that an `earlier` load has read are not read again."""
+    held = earlier.memo.get(contents.HELD, {}) if earlier else {}
     while True:
         pointer = read_pointer(folder)
         if version is not None and version not in pointer.versions:
@@ -79,15 +89,21 @@ def load(folder: Path, version: int | None = None) -> tuple[Parts, Pointer]:
                 f"It keeps {listing(pointer.versions)}"
             )
         try:
-            return _read_version(folder, int(version or pointer.versions[-1])), pointer
+            return _read_version(folder, int(version or pointer.versions[-1]), held), pointer
         except ModelError:
             if read_pointer(folder) == pointer:  # else a writer pruned it under us: read the new
                 raise
 
 
-def _read_version(folder: Path, number: int) -> Parts:
+def stamp(folder: Path) -> bytes:
+    """It changes with the current version, also if another model is copied over this one."""
+    number = read_pointer(folder).versions[-1]
+    return b"%d %b" % (number, checksums.stamp(folder / VERSIONS / str(number)))
+
+
+def _read_version(folder: Path, number: int, held: contents.Held) -> Parts:
     try:
-        return contents.read(folder / VERSIONS / str(number), folder / WEIGHTS)
+        return contents.read(folder / VERSIONS / str(number), folder / WEIGHTS, held)
     except NewerFormatError:
         raise
     except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
@@ -233,7 +249,7 @@ def rollback(folder: Path) -> tuple[Parts, Pointer]:
         pointer = read_pointer(folder)
         if not (earlier := pointer.versions[:-1]):
             raise ModelError(f"the model in {folder} has no earlier version to go back to")
-        parts = _read_version(folder, earlier[-1])
+        parts = _read_version(folder, earlier[-1], {})
         undone = set(_current_history(folder)) - {entry["id"] for entry in parts.history}
         pointer = Pointer(
             format=contents.read_manifest(folder / VERSIONS / str(earlier[-1]))["format"],

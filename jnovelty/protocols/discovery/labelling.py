@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
+from jnovelty.answers.deciding import flags
 from jnovelty.core import rules
 from jnovelty.core.inputs import Labelled
 from jnovelty.core.metrics import share
@@ -29,7 +30,7 @@ def _flags(parts: Parts, run: Run, rows: Int[np.ndarray, " some"]) -> tuple[Any,
     """Which rows are flagged, and their nearest classes."""
     fitted = parts.detectors[parts.config.methods[0]]
     scored = detect.score(parts, fitted, run.models.encoded(parts, rows))
-    flagged = detect.flags(rules.usable(rules.Rule(), len(fitted.calibration)), fitted, scored)
+    flagged = flags(rules.usable(rules.Rule(), len(fitted.calibration)), fitted, scored)
     return flagged, np.array(parts.classes, object)[scored.nearest]
 
 

@@ -31,7 +31,8 @@ class _Finish(Strict):
 
 
 def app(desk: Desk, token: str) -> FastAPI:
-    api = guards.new_app(MOST_BYTES)
+    api = FastAPI(openapi_url=None)
+    guards.guard(api, MOST_BYTES)
     guards.keep_private(api, token)
 
     @api.get("/")

@@ -7,10 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 from jaxtyping import Float
-from scipy.special import betaln, gammaln, logsumexp
+
+from jnovelty.answers.standard import Standard
+from jnovelty.core.calibration import p_values
 
 PValues: TypeAlias = Float[np.ndarray, " rows"]
 
+VERDICTS = STEADY, NEW_TOPICS, REWORDED = "steady", "new-topics", "reworded"
 # Levels of p, each with the least share of texts by which it must be passed to matter. Two
 # splits of one data set can differ by about half of that.
 _LEVELS = {0.02: 0.035, 0.1: 0.08}
@@ -23,6 +26,8 @@ _TILT, _TILT_PER_FLAGGED, _TILT_ERRORS = 0.045, 0.11, 2.5
 
 def chance(count: int, of: int, share: float, rows: int) -> float:
     """Of so many or more, where `share` was expected from a sample of `rows` (beta-binomial)."""
+    from scipy.special import betaln, gammaln, logsumexp  # an export starts quicker without
+
     a, b, k = share * rows + 0.5, (1 - share) * rows + 0.5, np.arange(count, of + 1)
     ways = gammaln(of + 1) - gammaln(k + 1) - gammaln(of - k + 1)
     return float(np.exp(logsumexp(ways + betaln(k + a, of - k + b) - betaln(a, b))))
@@ -46,6 +51,13 @@ def is_tilted(p: PValues, known: int) -> bool:
     error = np.sqrt((1 / len(upper) + 1 / (known * (1 - _TILT_FROM))) / 12)
     allowed = _TILT + _TILT_PER_FLAGGED * max(np.mean(p <= 0.1) - 0.1, 0)
     return bool(tilt > max(allowed, _TILT_ERRORS * error))
+
+
+def verdict(p: PValues, standard: Standard) -> str:
+    known = standard.calibration
+    if not has_surplus(p, len(known), p_values(standard.out_of_scope, known)):
+        return STEADY
+    return REWORDED if is_tilted(p, len(known)) else NEW_TOPICS
 
 
 def novel_share(p: PValues) -> float:

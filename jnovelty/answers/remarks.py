@@ -1,36 +1,45 @@
 """What a user should know of a batch that the model has judged."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
+from jnovelty.answers import surplus
+from jnovelty.answers.judge import Judge, Scored
+from jnovelty.answers.standard import Outcome, Standard
 from jnovelty.core import rules
 from jnovelty.core.errors import counted
-from jnovelty.core.inputs import are_texts
+from jnovelty.core.inputs import Inputs, are_texts
 from jnovelty.core.notices import notify
-from jnovelty.core.rows import Mask, Reading
 from jnovelty.core.rules import Rule
 from jnovelty.encoders import cleaning
-from jnovelty.loop import surplus
-from jnovelty.parts import Fitted, Outcome, Parts
 
 _MARKUP = {"html": "HTML markup", "email": "signatures or quoted mails"}
 _MANY, _FEWEST = 0.1, 3  # of the texts
 _FAR_MORE, _CHANCE = 0.1, 0.001
 
 
-def counted_in(given: Reading, blank: Mask) -> Counter[str]:
+def counted_in(scored: Scored) -> Counter[str]:
     """Counts, so that those of a stream's chunks add up."""
-    counts = Counter(rows=len(given), truncated=int(given.truncated.sum()), blank=int(blank.sum()))
-    return counts + cleaning.markup(given.inputs) if are_texts(given.inputs) else counts
+    rows, texts = len(scored.score), scored.inputs
+    counts = Counter(
+        rows=rows, truncated=int(scored.truncated.sum()), blank=int(scored.blank.sum())
+    )
+    return counts + cleaning.markup(texts) if are_texts(texts) and rows >= _FEWEST else counts
 
 
-def on_inputs(parts: Parts, counts: Counter[str]) -> None:
+def markup_shares(inputs: Inputs, clean: Sequence[str]) -> dict[str, float]:
+    """See `Judge.markup`."""
+    counts = cleaning.markup(inputs) if are_texts(inputs) else Counter()
+    return {step: counts[step] / len(inputs) for step in _MARKUP if step not in clean}
+
+
+def on_inputs(judge: Judge, counts: Counter[str]) -> None:
     if counts["truncated"]:
-        limit = parts.encoder.facts(parts.config)["encoder"]["max_tokens"]
         notify(
             "truncated",
-            f"{counted(counts['truncated'], 'text')} cut to the model's {limit} tokens, "
+            f"{counted(counts['truncated'], 'text')} cut to the model's {judge.max_tokens} tokens, "
             "and marked as truncated",
         )
     if counts["blank"]:
@@ -40,10 +49,10 @@ def on_inputs(parts: Parts, counts: Counter[str]) -> None:
             "and scored as novel",
         )
     for step, what in _MARKUP.items():
-        if step in parts.config.clean or counts[step] < max(_FEWEST, _MANY * counts["rows"]):
+        if counts[step] < max(_FEWEST, _MANY * counts["rows"]):
             continue
         share = counts[step] / counts["rows"]
-        if cleaning.markup(parts.rows.inputs)[step] < share / 2 * len(parts.rows):
+        if judge.markup().get(step, 1) < share / 2:
             notify(
                 "markup",
                 f"about {share:.0%} of the texts have {what}, unlike the training texts. That "
@@ -51,10 +60,10 @@ def on_inputs(parts: Parts, counts: Counter[str]) -> None:
             )
 
 
-def expected_share(fitted: Fitted, rule: Rule, *outcomes: Outcome) -> tuple[float, int]:
+def expected_share(standard: Standard, rule: Rule, *outcomes: Outcome) -> tuple[float, int]:
     """Of flagged texts, and the rows that it rests on. The audit's of these kinds count too."""
-    known = fitted.calibration
-    usual = fitted.audit[np.isin(fitted.outcomes, outcomes) & fitted.on_audit]
+    known = standard.calibration
+    usual = standard.audit[np.isin(standard.outcomes, outcomes) & standard.on_audit]
     flagged = rules.flags(
         rule, scores := np.append(known, usual), known, np.zeros(len(scores), bool)
     )
@@ -65,10 +74,10 @@ def expected_share(fitted: Fitted, rule: Rule, *outcomes: Outcome) -> tuple[floa
     return float(alarms + flagged[len(known) :].sum()) / len(scores), len(scores)
 
 
-def on_flags(fitted: Fitted, rule: Rule, flagged: int, rows: int) -> None:
-    if not (rule.rate and rows):
+def on_flags(standard: Standard, rule: Rule, flagged: int, rows: int) -> None:
+    if not rule.rate or flagged < _FEWEST:
         return
-    expected, basis = expected_share(fitted, rule, Outcome.OUT_OF_SCOPE, Outcome.NOVEL)
+    expected, basis = expected_share(standard, rule, Outcome.OUT_OF_SCOPE, Outcome.NOVEL)
     if (
         flagged / rows > expected + _FAR_MORE
         and surplus.chance(flagged, rows, expected, basis) < _CHANCE

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Shaped
 
+from jnovelty.answers import deciding
+from jnovelty.answers.judge import Detections, Judge
+from jnovelty.answers.settling import settled
 from jnovelty.core.errors import counted
 from jnovelty.core.inputs import Labelled, labelled, note_lookalikes, numbered
 from jnovelty.core.metrics import open_set_metrics, routing_curve, share
 from jnovelty.core.notices import notify
 from jnovelty.core.rules import Rule
-from jnovelty.encoders.base import encode
-from jnovelty.loop.detect import Detections, detect
-from jnovelty.loop.settling import settled
-from jnovelty.parts import Fitted, Parts
 
 _PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99)
 
@@ -26,23 +25,23 @@ class Evaluation(NamedTuple):
     rule: Rule  # as settled
 
 
-def evaluate(parts: Parts, fitted: Fitted, rows: Labelled, rule: Rule) -> Evaluation:
-    rows, rule = labelled(rows), settled(rule, fitted, parts.rule)
-    note_lookalikes([*parts.classes, *rows.labels])
-    given = encode(parts.encoder, rows.inputs)
-    if seen := int(np.isin(given.copies, parts.labelled_copies).sum()):
+def evaluate(judge: Judge, rows: Labelled, rule: Rule) -> Evaluation:
+    rows, rule = labelled(rows), settled(rule, judge)
+    note_lookalikes([*judge.classes, *rows.labels])
+    scored = judge.score(rows.inputs, None)
+    if seen := int(np.isin(scored.copies, judge.seen).sum()):
         notify(
             "seen",
             f"{rows.source}: the model has seen {counted(seen, 'row')} of these, which flatters it",
         )
-    found, ids = detect(parts, fitted, given, rule), numbered(rows.labels, parts.classes)
+    found, ids = deciding.detections(judge, scored, rule), numbered(rows.labels, judge.classes)
     known = ids >= 0
     if not known.any():
         notify(
             "all-novel",
             f"{rows.source}: no label is a class of the model, so every row counts as novel",
         )
-    original = known & parts.original[ids]
+    original = known & judge.original[ids]
     truth = [label if own else None for label, own in zip(rows.labels, known, strict=True)]
     figures = open_set_metrics(
         truth, np.where(found.novel, np.array(None), found.nearest), found.score
@@ -51,7 +50,7 @@ def evaluate(parts: Parts, fitted: Fitted, rows: Labelled, rule: Rule) -> Evalua
     coverage, precision = routing_curve(found.score, right)
     per_class = figures.pop("per_class")
     figures = {
-        "method": fitted.method.name,
+        "method": judge.method,
         "rows": len(ids),
         "novel_rows": int((~known).sum()),
         **figures,

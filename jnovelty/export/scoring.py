@@ -1,0 +1,103 @@
+"""The detectors that can be exported, from an embedding to a class, a score and a p-value."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from jnovelty.detectors import base, kernel
+from jnovelty.detectors.base import State
+from jnovelty.encoders.text import TextEncoder
+from jnovelty.export.graph import FLOAT, IDS, INT64, MASK, Graph, Value
+from jnovelty.parts import Fitted, Parts
+
+# Each class's output, and the novelty.
+_Scoring: TypeAlias = Callable[[Graph, Value, Parts, State], tuple[Value, Value]]
+
+
+def _sum(op: Graph, x: Value, axis: int = 1) -> Value:
+    return op("ReduceSum", x, [axis], keepdims=0)
+
+
+def _kernel(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
+    real = state["points"][:, 0] < base.FAR / 2
+    points, x = state["points"][real], op("Mul", op("Sub", x, state["centre"]), state["scale"])
+    near = op("Gemm", x, 2 * points.T, -np.sum(points**2, axis=1))
+    near = op("Exp", op("Sub", near, op("ReduceSumSquare", x, [1])))
+    outputs = op("MatMul", near, state["weights"][real])
+    if "terms" in state:
+        vocabulary = cast(TextEncoder, parts.encoder).shape.vocabulary
+        outputs = op("Add", outputs, _of_tokens(op, state, vocabulary))
+    novelty = op("Sub", 1.0, op("ReduceMax", outputs, [1], keepdims=0))
+    if "rejects" in state:
+        novelty = op("Add", novelty, op("Mul", op("Sub", 1.0, _sum(op, outputs)), kernel.LACK))
+    return outputs, novelty
+
+
+def _of_tokens(op: Graph, state: State, vocabulary: int) -> Value:
+    """The TF-IDF of a text's set of tokens, the two at its ends aside, times their weights."""
+    terms, idf = state["terms"], np.full(vocabulary, state["idf"].max(initial=1))
+    slots = np.full(vocabulary, len(terms), np.int32)
+    idf[terms], slots[terms] = state["idf"], np.arange(len(terms))
+    before, after = (op("CumSum", MASK, 1, exclusive=1, reverse=way) for way in (0, 1))
+    inner = op("Cast", op("Greater", op("Mul", before, after), 0), to=FLOAT)
+    same = op("Cast", op("Equal", op("Unsqueeze", IDS, [1]), op("Unsqueeze", IDS, [2])), to=FLOAT)
+    counts = _sum(op, op("Mul", same, op("Unsqueeze", inner, [1])), 2)
+    rarity = op("Gather", idf, IDS)
+    shares = op("Div", op("Mul", rarity, inner), op("Max", counts, 1.0))
+    length = op("Sqrt", op("Add", op("ReduceSum", op("Mul", shares, rarity), [1]), 1e-24))
+    weights = op(
+        "Gather", np.pad(state["token_weights"], ((0, 1), (0, 0))), op("Gather", slots, IDS)
+    )
+    return op(
+        "Div", op("Squeeze", op("MatMul", op("Unsqueeze", shares, [1]), weights), [1]), length
+    )
+
+
+def _probabilities(op: Graph, x: Value, parts: Parts) -> Value:
+    head = parts.head()
+    x = op("Mul", op("Sub", x, head["centre"]), head["scale"])
+    return op("Softmax", op("Gemm", x, head["kernel"], head["bias"]))
+
+
+def _maxprob(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
+    p = _probabilities(op, x, parts)
+    # Summing the others keeps the digits that 1 - max would round away.
+    best = op("Equal", op("ArgMax", p, axis=1), np.arange(len(parts.classes)))
+    return p, _sum(op, op("Where", best, 0.0, p))
+
+
+def _compmean(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
+    p, rest = _maxprob(op, x, parts, state)
+    return p, op("Div", rest, len(parts.classes) - 1.0)
+
+
+def _distance(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
+    offsets = op("Sub", p := _probabilities(op, x, parts), state["mean"])
+    if "whitener" in state:
+        offsets = op("MatMul", offsets, state["whitener"])
+    return p, op("Neg", op("ReduceL2", offsets, [1], keepdims=0))
+
+
+METHODS: dict[str, _Scoring] = {
+    "kernel": _kernel,
+    "maxprob": _maxprob,
+    "compmean": _compmean,
+    "euclid": _distance,
+    "mahdist": _distance,
+}
+
+
+def outputs(op: Graph, x: Value, parts: Parts, fitted: Fitted) -> dict[str, Any]:
+    """Those of the whole graph, for `Graph.model`."""
+    state = {name: np.asarray(own) for name, own in fitted.state.items()}
+    found, score = METHODS[fitted.method.name](op, x, parts, state)
+    known = np.append(fitted.calibration, np.inf)
+    above = op("Cast", op("LessOrEqual", op("Unsqueeze", score, [1]), known), to=FLOAT)
+    return {
+        "nearest": (op("ArgMax", found, axis=1, keepdims=0), INT64, ["texts"]),
+        "score": (score, FLOAT, ["texts"]),
+        "p_value": (op("Div", _sum(op, above), float(len(known))), FLOAT, ["texts"]),
+        "outputs": (found, FLOAT, ["texts", len(parts.classes)]),
+        "embedding": (x, FLOAT, ["texts", parts.rows.embeddings.shape[1]]),
+    }

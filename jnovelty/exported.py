@@ -1,0 +1,96 @@
+"""The Python interface to an export. It imports no JAX."""
+
+import copy
+import json
+import mmap
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jnovelty
+from jnovelty import files
+from jnovelty.answers.judge import Judge
+from jnovelty.applied import Applied, Texts
+from jnovelty.core.errors import InputError, ModelError
+from jnovelty.core.inputs import Inputs
+from jnovelty.core.rows import Embeddings
+from jnovelty.export.opened import Opened
+from jnovelty.store import checksums
+from jnovelty.store import export_layout as layout
+
+
+class Export(Applied):
+    """A folder that `export` wrote. It answers as the model does, and needs no JAX.
+
+    It is safe to fork and to share between threads. A pickle holds all of it.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        folder = Path(path).expanduser()
+        if not layout.holds_export(folder):
+            raise ModelError(f"there is no export in {folder}. Make one with `jnovelty export`")
+        while True:
+            before = checksums.stamp(folder)
+            try:
+                self._open(folder)
+            except Exception:  # the runtime has errors of its own
+                if checksums.stamp(folder) == before:
+                    raise
+            if checksums.stamp(folder) == before:  # else it was replaced under us: read the new
+                return
+
+    def _open(self, folder: Path) -> None:
+        if fault := checksums.damage(folder):
+            raise ModelError(f"the export in {folder} is damaged: {fault}. Export it again")
+        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
+        if manifest["format"] > layout.FORMAT:
+            raise ModelError(
+                f"the export in {folder} was made by jnovelty {manifest['written_by']}, and is "
+                f"too new for {jnovelty.__version__}. Upgrade jnovelty"
+            )
+        self._opened = Opened(folder, manifest)
+        # Mapped, they cost no memory, and stay these files even if the folder is exported to again.
+        self._files = {name: _mapped(folder / name) for name in (*layout.FILES, checksums.NAME)}
+
+    def __getstate__(self) -> dict[str, bytes]:
+        return {name: bytes(content) for name, content in self._files.items()}
+
+    def __setstate__(self, contents: Mapping[str, bytes]) -> None:
+        with files.scratch() as folder:
+            for name, content in contents.items():
+                (folder / name).write_bytes(content)
+            self._open(folder)
+
+    def __repr__(self) -> str:
+        return f"<jnovelty.Export: {len(self.classes)} classes, method {self._judge(None).method}>"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self._opened.judge.classes)
+
+    def info(self) -> dict[str, Any]:
+        """Its manifest."""
+        return copy.deepcopy(self._opened.manifest)
+
+    def embed(self, texts: Texts) -> Embeddings:
+        """The vector by which it knows each text, after its cleaning."""
+        tokens = self._opened.reader.read(self._accept(texts, "the input")).tokens
+        return self._opened.session.run(list(tokens), "embedding")[0]
+
+    def _accept(self, texts: Texts, source: str) -> Inputs:
+        return self._opened.reader.accept(texts, source)
+
+    def _judge(self, method: str | None) -> Judge:
+        judge = self._opened.judge
+        if method not in (None, judge.method):
+            raise InputError(
+                f"this export has only {judge.method}. For {method!r}, use the model, or "
+                "export it with that --method"
+            )
+        return judge
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -1,0 +1,95 @@
+"""What `detect`, `evaluate`, `info` and `serve` take: a model's folder, or an export's."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from jnovelty import progress
+from jnovelty.answers import stream
+from jnovelty.answers.judge import Detections, Judge
+from jnovelty.core.errors import ModelError
+from jnovelty.core.inputs import Inputs
+from jnovelty.core.rules import Rule
+from jnovelty.exported import Export
+from jnovelty.store import checksums
+from jnovelty.store import export_layout as layout
+from jnovelty.tables import reading
+from jnovelty.tables.reading import Chunk, Table
+from jnovelty.tables.source import Source
+
+
+class Answering(Protocol):
+    takes: str
+    methods: tuple[str, ...]  # those that were saved with it, the default first
+    of_sample: bool
+
+    @property
+    def version(self) -> int | None: ...
+
+    def info(self) -> dict[str, Any]: ...
+
+    def read(self, source: Source, labelled: bool) -> Table: ...
+
+    def accept(self, given: Any, source: str) -> Inputs: ...
+
+    def judge(self, method: str | None) -> Judge: ...
+
+    def warm_up(self, most_texts: int) -> None:
+        """So that no batch of up to so many texts waits for a compile."""
+
+
+class StoredExport(Export):
+    """As `Stored` is to `Model`."""
+
+    takes, accept, judge = "texts", Export._accept, Export._judge
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        facts = self._opened.manifest
+        self.version, self.of_sample = facts["version"], facts["sample"]
+        self.methods: tuple[str, ...] = (facts["method"],)
+
+    def read(self, source: Source, labelled: bool) -> Table:
+        columns = tuple(self._opened.manifest["text_columns"])
+        return reading.read_table(source.like(columns), labelled)
+
+    def warm_up(self, most_texts: int) -> None:
+        """Nothing is compiled."""
+
+
+def opened(path: Path, version: int | None = None, earlier: Answering | None = None) -> Answering:
+    """Weights that an `earlier` version has are not read again."""
+    if not layout.holds_export(path):
+        from jnovelty import stored
+
+        return stored.opened(path, version, earlier if isinstance(earlier, stored.Stored) else None)
+    export = StoredExport(path)
+    if version not in (None, export.version):
+        raise ModelError(
+            f"{path} is an export, and has one version only. Leave out --model-version"
+        )
+    return export
+
+
+def detections(
+    model: Answering, judge: Judge, table: Table, rule: Rule, extras: stream.Extras
+) -> Iterator[tuple[Chunk, Detections]]:
+    """By a `settled` rule."""
+
+    def inputs() -> Iterator[Inputs]:
+        return (model.accept(chunk.inputs, table.source.name) for chunk in table.chunks)
+
+    results = stream.detect(judge, inputs, rule, extras)
+    with progress.bar("detecting", table.rows, "row") as bar:
+        for found, chunk in zip(results, table.chunks, strict=True):
+            bar.update(len(found))
+            yield chunk, found
+
+
+def stamp(path: Path) -> bytes:
+    """It changes when `opened` would give another model."""
+    if layout.holds_export(path):
+        return checksums.stamp(path)
+    from jnovelty.store import folder
+
+    return folder.stamp(path)

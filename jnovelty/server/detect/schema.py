@@ -1,0 +1,56 @@
+"""The bodies of `/detect`. Their descriptions are the OpenAPI page's."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Question(BaseModel):
+    """With no rate, precision, budget or published rule, the model's own rule decides."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        strict=True,
+        json_schema_extra={"examples": [{"texts": ["Where is my parcel?"]}]},
+    )
+
+    texts: list[str] = Field(fail_fast=True)
+    method: str | None = Field(None, description="One that was saved with the model.")
+    false_alarm_rate: float | None = Field(
+        None, description="The share of known texts that may be flagged."
+    )
+    target_precision: float | None = Field(
+        None, description="Route only texts of which this share is right. It needs an audit."
+    )
+    budget: int | None = Field(None, description="Flag so many of these texts, the most novel.")
+    published_rule: bool = Field(False, description="Decide as the method's paper does.")
+    top: int | None = Field(None, description="Add so many of the best classes.")
+    explain: bool = Field(False, description="Add the examples and words behind each decision.")
+
+
+class Result(BaseModel):
+    prediction: str | None = Field(description="The class, or null if novel or doubtful.")
+    novel: bool
+    nearest: str = Field(description="The best known class, also for a novel text.")
+    score: float = Field(description="Higher is more novel.")
+    p_value: float | None = Field(description="The share of known texts that look this novel.")
+    truncated: bool
+    doubtful: bool | None = Field(None, description="Only under a target precision.")
+    neighbours: list[dict[str, Any]] | None = Field(None, description="Only with `explain`.")
+    words: list[dict[str, Any]] | None = Field(None, description="Only with `explain`.")
+    top: list[dict[str, Any]] | None = Field(None, description="Only with `top`.")
+
+
+class Notice(BaseModel):
+    kind: str
+    message: str
+
+
+class Answer(BaseModel):
+    version: int | None = Field(description="Of the model that gave every one of these results.")
+    results: list[Result] = Field(description="One for each text, in order.")
+    notices: list[Notice] = Field([], description="Warnings, if there are any.")
+
+
+class Refusal(BaseModel):
+    detail: str
