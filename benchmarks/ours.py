@@ -1,5 +1,6 @@
 """jnovelty's contenders. Each function gives the one to time."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -86,3 +87,9 @@ def accommodate_again(model: str, first: Labelled, feedback: Labelled) -> Timed:
 def one_text(model: str, text: str) -> Timed:
     loaded = jnovelty.load(model)
     return lambda: loaded.detect([text]).score
+
+
+def detect(model: str, texts: list[str], exported: bool) -> Timed:
+    loaded = (jnovelty.Export if exported else jnovelty.load)(model)
+    warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
+    return lambda: len(loaded.detect(texts))

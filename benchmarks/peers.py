@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,12 +30,22 @@ def encode(name: str, texts: list[str], precision: str, batch: int) -> Timed:
     return lambda: model.encode(texts, batch_size=batch, normalize_embeddings=True)
 
 
-def onnx(name: str, texts: list[str], batch: int) -> Timed:
+def _quantized(path: str, folder: Path) -> Path:
+    """Fused, and then with dynamic int8, as ONNX Runtime's guide has it."""
+    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    fused, kinds = optimize_model(path, opt_level=0).model, {"DefaultTensorType": 1}
+    quantize_dynamic(fused, folder / "int8.onnx", extra_options=kinds)
+    return folder / "int8.onnx"
+
+
+def onnx(name: str, texts: list[str], batch: int, int8_in: Path | None = None) -> Timed:
     import onnxruntime
     from huggingface_hub import hf_hub_download
 
     path = hf_hub_download(f"Xenova/{name.partition('/')[2]}", "onnx/model.onnx")
-    session = onnxruntime.InferenceSession(path)
+    session = onnxruntime.InferenceSession(_quantized(path, int8_in) if int8_in else path)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
 
     def run() -> np.ndarray:

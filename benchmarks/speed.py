@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 import click
 import joblib
 import numpy as np
+import serving
 from common import cli
 from race import Contender, race
 from workload import BASE, BATCH, MINILM, Labelled, Workload
@@ -165,6 +166,88 @@ def latency(work: Workload) -> Figures:
     return race(contenders)[0]
 
 
+def _export(work: Workload, kind: str) -> str:
+    if not (path := work.folder / kind).exists():
+        cli("export", str(path), "--model", _model(work), *["--int8"] * (kind == "int8"))
+    return str(path)
+
+
+def _with_outputs(contenders: dict[str, Contender]) -> Figures:
+    figures, outputs = race(contenders)
+    return {name: own | {"also": outputs[name]} for name, own in figures.items()}
+
+
+@cache
+def _loads(work: Workload) -> Figures:
+    texts = work.intents("test").texts[::3]
+    rows = _table(work.folder / "few.csv", *work.intents("train").of(work.known(), 10))
+    servers = {kind: serving.ours(_export(work, kind)) for kind in ("float32", "int8")} | {
+        "model": serving.ours(_model(work)),
+        "peer": (serving.PLAIN_APP, work.encoder(MINILM), rows),
+    }
+    return _with_outputs(
+        {
+            name: Contender("serving.load", (server, texts, serving.CLIENTS), _rounds(work, 3))
+            for name, server in servers.items()
+        }
+    )
+
+
+def load(work: Workload, kind: str) -> Figures:
+    return {OURS: _loads(work)[kind], "FastAPI and sentence-transformers": {**_loads(work)["peer"]}}
+
+
+def one_client(work: Workload) -> Figures:
+    texts, model, rounds = work.intents("test").texts[::10], _model(work), _rounds(work, 3)
+    servers = {OURS: model, "its int8 export": _export(work, "int8")}
+    return _with_outputs(
+        {
+            n: Contender("serving.load", (serving.ours(own), texts, 1), rounds)
+            for n, own in servers.items()
+        }
+        | {"Model.detect in process": Contender("serving.in_process", (model, texts), rounds)}
+    )
+
+
+def memory(work: Workload) -> Figures:
+    given = work.intents("test").texts, 500 if work.quick else 50_000
+    servers = {"model": _model(work), "int8 export": _export(work, "int8")}
+    return _with_outputs(
+        {
+            n: Contender("serving.memory", (serving.ours(own), *given), 1, False)
+            for n, own in servers.items()
+        }
+    )
+
+
+def int8(work: Workload, long: bool) -> Figures:
+    texts, rounds = work.articles(100) if long else work.intents("test").texts, _rounds(work, 3)
+    contenders = {
+        OURS: Contender("ours.detect", (_export(work, "int8"), texts, True), rounds),
+        "our float32 model": Contender("ours.detect", (_model(work), texts, False), rounds),
+        "our float32 export": Contender(
+            "ours.detect", (_export(work, "float32"), texts, True), rounds
+        ),
+    }
+    if not (long or work.random):
+        peer = Contender("peers.onnx", (MINILM, texts, BATCH, work.folder), rounds)
+        contenders["ONNX Runtime's dynamic int8, encoding only"] = peer
+    return race(contenders)[0]
+
+
+def start(work: Workload) -> Figures:
+    text, rounds, contenders = work.intents("test").texts[0], _rounds(work, 5), {}
+    for kind in ("int8", "float32"):
+        command = "-m", "jnovelty", "detect", "--text", text, "--model", _export(work, kind)
+        server = serving.ours(_export(work, kind))
+        contenders[f"detect --text, {kind}"] = _process(rounds, *command)
+        contenders[f"serve, {kind}"] = Contender("serving.start", (server, text), rounds, False)
+    server = serving.ours(_model(work))
+    return _with_outputs(
+        contenders | {"serve, model": Contender("serving.start", (server, text), 1, False)}
+    )
+
+
 STAGES: dict[str, Callable[[Workload], Figures]] = {
     "encode-short": partial(encoding, long=False),
     "encode-long": partial(encoding, long=True),
@@ -174,6 +257,12 @@ STAGES: dict[str, Callable[[Workload], Figures]] = {
     **{s: partial(learning, step=s) for s in ("train", "accommodate", "accommodate-again")},
     "detect": detect,
     "latency": latency,
+    **{f"serve-{kind}": partial(load, kind=kind) for kind in ("model", "float32", "int8")},
+    "serve-one-client": one_client,
+    "serve-memory": memory,
+    "int8-short": partial(int8, long=False),
+    "int8-long": partial(int8, long=True),
+    "start": start,
 }
 QUICK_STAGES = "encode-short", "step-minilm", "score-mahdist", "accommodate", "detect"
 GPU_STAGES = {"step-base-512": partial(steps, encoder=BASE, long=True)}
@@ -189,6 +278,7 @@ def _lines(stage: str, figures: Figures) -> list[str]:
             "" if own["compiling"] is None else f"{own['compiling']:.2f}",
             f"{own['peak_gb']:.2f}",
             f"{own['ratio']:.2f}" if "ratio" in own else "",
+            ", ".join(f"{key} {value:.1f}" for key, value in (own.get("also") or {}).items()),
         ]
         lines.append(f"| {' | '.join([stage, name, *cells])} |")
     return lines
@@ -222,8 +312,10 @@ def main(
         },
         "cores": joblib.cpu_count(),
     }
-    print("| stage | contender | seconds (range) | compiling | peak GB | our speed over its |")
-    print("|---" * 6 + "|")
+    print(
+        "| stage | contender | seconds (range) | compiling | peak GB | our speed over its | also |"
+    )
+    print("|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         work = Workload(Path(scratch), **results["settings"])
         for stage in stages or (QUICK_STAGES if quick else STAGES):

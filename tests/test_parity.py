@@ -12,6 +12,9 @@ from jnovelty.encoders import batching
 from jnovelty.encoders.pretrained import convert
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed, hidden_states
+from jnovelty.export import encoder as exported
+from jnovelty.export.graph import FLOAT, Graph
+from jnovelty.export.session import Session
 from jnovelty.training import head, step
 from jnovelty.training.losses import Tuned
 
@@ -58,6 +61,10 @@ def test_tokens_hidden_states_and_embeddings(name):
         assert ids[row].tolist() == batch["input_ids"][row][real].tolist()
         np.testing.assert_allclose(states, hidden[row][real], atol=1e-4, rtol=0)
     np.testing.assert_allclose(embed(encoder, ids), pooled, atol=1e-5, rtol=0)
+    if "bert-base" not in name:  # the others are of every family, and quicker to write
+        x = exported.embedding(op := Graph(), encoder, exported.dense)
+        session = Session(op.model({"x": (x, FLOAT, ["texts", "width"])}).SerializeToString())
+        np.testing.assert_allclose(session.run(ids, "x")[0], pooled, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("recompute", "fused"), [(False, None), (True, "xla")])

@@ -27,7 +27,7 @@ def p_values(scores: ArrayLike, calibration: ArrayLike) -> Float[np.ndarray, " r
 
 
 def rows_needed(rate: float) -> int:
-    return math.ceil(1 / rate) - 1
+    return math.ceil(1 / max(rate, 1e-15)) - 1
 
 
 def usable_rate(asked: float | None, rows: int, usual: float = DEFAULT_RATE) -> float:

@@ -13,7 +13,8 @@ Value: TypeAlias = str  # the name of a tensor
 
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 IDS, MASK = "input_ids", "attention_mask"
-_OPSET, _IR = 21, 10
+RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+_OPSETS, _IR = {"": 21, RUNTIME: 1}, 10
 
 
 class Graph:
@@ -45,10 +46,11 @@ class Graph:
             [helper.make_tensor_value_info(name, *own[1:]) for name, own in outputs.items()],
             self._constants,
         )
+        domains = sorted({node.domain for node in self._nodes})
         return helper.make_model(
             graph,
             ir_version=_IR,
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=[helper.make_opsetid(own, _OPSETS[own]) for own in domains],
             producer_name="jnovelty",
             producer_version=jnovelty.__version__,
         )

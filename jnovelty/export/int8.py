@@ -1,7 +1,7 @@
 """Dense layers in 8 bits.
 
 Every scale is fixed at export, so a text's answer cannot depend on its batch. A few channels of
-a transformer are far larger than the rest, so each channel is scaled first, as in SmoothQuant.
+a transformer are far larger than the rest, so those are scaled down first, as in SmoothQuant.
 """
 
 from collections.abc import Mapping, Sequence
@@ -14,14 +14,15 @@ from jaxtyping import Float
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export import encoder as layers
-from jnovelty.export.graph import FLOAT, Graph, Value
+from jnovelty.export.graph import FLOAT, RUNTIME, Graph, Value
 from jnovelty.export.session import Session
 
 Range: TypeAlias = Float[np.ndarray, "2 inputs"]  # the least and greatest input
 
 # Without VNNI, a processor adds two products in 16 bits. 2 * 255 * 64 still fits.
 MOST_WEIGHT = 64
-_SMOOTHING = 0.5  # how much of a channel's size moves into the weights
+_USUAL = 0.9  # the share of the channels that are left alone
+_SMOOTHING = 0.85  # how much of another's excess moves into the weights
 _HEADROOM = 1.1
 _SAMPLE_TOKENS = 16_384
 
@@ -57,12 +58,11 @@ def _ranges(encoder: TextEncoder, sample: Sequence[np.ndarray]) -> dict[str, Ran
 
 def _dense(ranges: Mapping[str, Range], op: Graph, x: Value, weights: Weights, name: str) -> Value:
     kernel, sizes = np.asarray(weights["kernel"]), np.abs(ranges[name]).max(axis=0) + 1e-6
-    divisors = sizes**_SMOOTHING / (np.abs(kernel).max(axis=1) + 1e-6) ** (1 - _SMOOTHING)
+    divisors = np.maximum(sizes, np.quantile(sizes, _USUAL)) ** _SMOOTHING
     ends, kernel = _HEADROOM * ranges[name] / divisors, kernel * divisors[:, None]
     low, high = ends.min(initial=0), ends.max(initial=1e-6)
     step, steps = (high - low) / 255, np.abs(kernel).max(axis=0, initial=1e-12) / MOST_WEIGHT
     zero, whole = np.uint8(round(-low / step)), np.rint(kernel / steps).astype(np.int8)
     x = op("QuantizeLinear", op("Mul", x, 1 / divisors), step, zero)
-    # ONNX Runtime fuses these four into one kernel.
-    product = op("Cast", op("MatMulInteger", x, whole, zero), to=FLOAT)
-    return op("Add", op("Mul", product, op("Mul", step, steps)), weights["bias"])
+    scales = step, steps, zero, np.int8(0)
+    return op("MatMulIntegerToFloat", x, whole, *scales, weights["bias"], domain=RUNTIME)

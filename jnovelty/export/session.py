@@ -11,7 +11,7 @@ from jnovelty import progress
 from jnovelty.core.errors import needed
 from jnovelty.cores import cores
 
-_BATCH_TOKENS = 768  # with their padding
+_BATCH_TOKENS = 512  # with their padding. So many stay in a core's cache
 
 
 class Session:
