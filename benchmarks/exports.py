@@ -27,7 +27,7 @@ def main() -> None:
                 print(
                     f"{name}, {kind}:",
                     *(f"{figure} {100 * figures[figure]:.2f}," for figure in FIGURES),
-                    f"same prediction {100 * np.mean(found.prediction == expected.prediction):.2f},",
+                    f"same prediction {np.mean(found.prediction == expected.prediction):.2%},",
                     f"largest gap in a score {np.abs(found.score - expected.score).max():.1g},",
                     f"and from its batch {np.abs(found.score[::20] - alone).max():.1g}",
                     flush=True,
