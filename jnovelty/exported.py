@@ -4,7 +4,9 @@ import copy
 import json
 import mmap
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -33,34 +35,34 @@ class Export(Applied):
         while True:
             before = checksums.stamp(folder)
             try:
-                self._open(folder)
-            except Exception:  # the runtime has errors of its own
-                if checksums.stamp(folder) == before:
+                return self._open(lambda name, to: shutil.copyfile(folder / name, to), folder)
+            except ModelError:
+                if checksums.stamp(folder) == before:  # else it was replaced under us
                     raise
-            if checksums.stamp(folder) == before:  # else it was replaced under us: read the new
-                return
 
-    def _open(self, folder: Path) -> None:
-        if fault := checksums.damage(folder):
-            raise ModelError(f"the export in {folder} is damaged: {fault}. Export it again")
-        manifest = json.loads((folder / layout.MANIFEST).read_bytes())
-        if manifest["format"] > layout.FORMAT:
-            raise ModelError(
-                f"the export in {folder} was made by jnovelty {manifest['written_by']}, and is "
-                f"too new for {jnovelty.__version__}. Upgrade jnovelty"
-            )
-        self._opened = Opened(folder, manifest)
-        # Mapped, they cost no memory, and stay these files even if the folder is exported to again.
-        self._files = {name: _mapped(folder / name) for name in (*layout.FILES, checksums.NAME)}
+    def _open(self, write: Callable[[str, Path], object], source: object) -> None:
+        """From a private copy. Its weights are mapped, and a change to them would be fatal."""
+        with files.scratch() as own:
+            for name in (*layout.FILES, checksums.NAME):
+                with suppress(FileNotFoundError):
+                    write(name, own / name)
+            if fault := checksums.damage(own):
+                fault = fault.removeprefix(f"{own}{os.sep}")
+                raise ModelError(f"the export in {source} is damaged: {fault}. Export it again")
+            manifest = json.loads((own / layout.MANIFEST).read_bytes())
+            if manifest["format"] > layout.FORMAT:
+                raise ModelError(
+                    f"the export in {source} was made by jnovelty {manifest['written_by']}, and is "
+                    f"too new for {jnovelty.__version__}. Upgrade jnovelty"
+                )
+            self._opened = Opened(own, manifest)
+            self._files = {path.name: _mapped(path) for path in own.iterdir()}
 
     def __getstate__(self) -> dict[str, bytes]:
         return {name: bytes(content) for name, content in self._files.items()}
 
     def __setstate__(self, contents: Mapping[str, bytes]) -> None:
-        with files.scratch() as folder:
-            for name, content in contents.items():
-                (folder / name).write_bytes(content)
-            self._open(folder)
+        self._open(lambda name, to: to.write_bytes(contents[name]), "the pickle")
 
     def __repr__(self) -> str:
         return f"<jnovelty.Export: {len(self.classes)} classes, method {self._judge(None).method}>"

@@ -16,6 +16,7 @@ from typing import Any
 
 from jnovelty.core.errors import ModelError
 
+SCRATCH = ".jnovelty-"
 _FILE_OVERHEAD = 16_384
 _TEMPORARY: set[Path] = set()
 
@@ -47,7 +48,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def scratch(parent: Path | None = None) -> AbstractContextManager[Path]:
     """A private folder, for as long as the block lasts."""
-    return _temporary(Path(tempfile.mkdtemp(prefix=".jnovelty-", dir=parent)).resolve())
+    return _temporary(Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent)).resolve())
 
 
 @contextmanager

@@ -2,17 +2,20 @@
 
 import shutil
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from jnovelty import hosts
 from jnovelty.clustering.base import Vectors
-from jnovelty.core.errors import ModelError, counted
-from jnovelty.core.inputs import Inputs, Labelled, check_size
+from jnovelty.core.errors import InputError, ModelError, counted
+from jnovelty.core.inputs import Inputs, Labelled, check_size, labelled
+from jnovelty.core.notices import muted
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
 from jnovelty.loop import accommodate, calibrate, discover, refit, train, warming
 from jnovelty.loop.recipe import Recipe
+from jnovelty.loop.survey import is_labelled
 from jnovelty.model import Model
 from jnovelty.parts import Fitted, Parts
 from jnovelty.progress import log
@@ -65,6 +68,15 @@ class Stored(Model):
         inputs = self._parts.encoder.accept(reading.inputs_of(table), table.source.name)
         given = self._pool(inputs, table.source.name)
         return inputs, *discover.discover(self._parts, given, request)
+
+    def unlearned(self, source: Source) -> int:
+        """How many of a file's labelled texts the model has no label for. 0 if it is no table."""
+        written = source._replace(label_column="label", encoding="utf-8", format=None)
+        with suppress(InputError, OSError), muted():
+            rows = labelled(reading.rows_of(self.read(written, labelled=True)))
+            given = self._parts.encoder.read(self._accept(rows.inputs, source.name))
+            return int((~is_labelled(self._parts, given.ids, given.copies)).sum())
+        return 0
 
     def pool(self, inputs: Inputs, source: str) -> Encoded:
         return self._pool(inputs, source, keep=True)

@@ -129,9 +129,13 @@ def test_the_filled_in_file_suits_the_printed_command(options, pool):
     assert list(rows[0]) == ["ticket", "text", "suggestion", "label"]
     assert {row["label"] for row in rows} == {""}
     assert [list(pool)[int(row["ticket"])] for row in rows] == [row["text"] for row in rows]
+    assert "40 labels that the model has not" in refused(
+        "ask", "pool.csv", "--output", "my ask.csv"
+    )
     run(*shlex.split(said.splitlines()[-1])[1:])
     change = reported("info")["history"][-1]
     assert (change["action"], change["rows"]) == ("calibrate" if options else "accommodate", 40)
+    run("ask", "pool.csv", "--output", "my ask.csv")
     later = [json.loads(line) for line in run("ask", "pool.csv", *options).stdout.splitlines()]
     assert not {row["text"] for row in later} & {row["text"] for row in rows}
 

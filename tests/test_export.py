@@ -5,6 +5,7 @@ import os
 import pickle
 import shutil
 import sys
+from contextlib import chdir
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -149,7 +150,11 @@ def test_a_damaged_export_says_so(exports):
 def test_a_pickle_outlives_its_folder(model, exports):
     shutil.copytree(exports / "int8", "export")
     before = (export := jnovelty.Export("export")).detect(TEXTS)
-    model.rename("fruit", "food").export("export")
+    shutil.copytree(exports / "float32", "export", dirs_exist_ok=True)  # in place, as cp does
+    Path("export/.jnovelty-killed").mkdir()
+    with chdir("export"):
+        model.rename("fruit", "food").export(".")
+    assert not Path("export/.jnovelty-killed").exists()
     pickled = pickle.dumps(export)
     shutil.rmtree("export")
     for own in (export, pickle.loads(pickle.dumps(pickle.loads(pickled)))):

@@ -19,7 +19,7 @@ from serving import Server, serving, until
 
 import jnovelty
 from jnovelty import InputError, files
-from jnovelty.encoders import batching
+from jnovelty.encoders import batching, cleaning
 from jnovelty.export.session import Session
 from jnovelty.server import guards, hosting
 from jnovelty.server.detect import app, capture
@@ -253,7 +253,9 @@ def test_waiting_requests_share_a_batch_and_pass_a_huge_one(folder, monkeypatch)
         huge.close()
         until(lambda: server.metric("queued_requests") == 0)
         gate.release(100)
-        server.detect(["apple"])
+        looked = spy(monkeypatch, cleaning, "is_mail")  # which would hold up every other request
+        server.detect(["apple"] * 3)
+    assert not looked
     assert len(batches) <= 4  # the rest of the huge one was dropped
 
 
@@ -336,11 +338,18 @@ def test_a_capture_is_a_fair_bounded_sample_that_goes_on_and_starts_afresh(name,
     sample = capture.Capture(Path(name))
     sample.save()
     assert texts() == kept
+    sample._random.seed(0)
+    sample.add(["later"] * 2_000)
+    sample.save()
+    assert texts().count("later") == pytest.approx(500 / 11, abs=20)
     Path(name).rename(f"old-{name}")
     sample.save()
     sample.add(odd := ["=1+1", 'a "b",\nc', "日本語"])
     sample.save()
     assert texts() == odd
+    Path(name).write_bytes(b"")
+    sample.save()
+    assert texts() == []
 
 
 def test_a_capture_replaces_no_other_table():

@@ -20,13 +20,17 @@ _MANY, _FEWEST = 0.1, 3  # of the texts
 _FAR_MORE, _CHANCE = 0.1, 0.001
 
 
-def counted_in(scored: Scored) -> Counter[str]:
-    """Counts, so that those of a stream's chunks add up."""
+def counted_in(scored: Scored, markup: bool = True) -> Counter[str]:
+    """Counts, so that those of a stream's chunks add up. Looking for `markup` takes a while."""
     rows, texts = len(scored.score), scored.inputs
     counts = Counter(
         rows=rows, truncated=int(scored.truncated.sum()), blank=int(scored.blank.sum())
     )
-    return counts + cleaning.markup(texts) if are_texts(texts) and rows >= _FEWEST else counts
+    return (
+        counts + cleaning.markup(texts)
+        if markup and are_texts(texts) and rows >= _FEWEST
+        else counts
+    )
 
 
 def markup_shares(inputs: Inputs, clean: Sequence[str]) -> dict[str, float]:

@@ -38,6 +38,11 @@ def ask(
     if output and output.resolve() == Path(source.path).resolve():
         raise click.UsageError("Write to another file: the pool would lose its other rows.")
     model = stored.opened(path, version)
+    if output and (unlearned := model.unlearned(source._replace(path=str(output)))):
+        raise click.UsageError(
+            f"{output} has {counted(unlearned, 'label')} that the model has not learned. "
+            "Give it to accommodate or calibrate first, or write to another file."
+        )
     table = options.read(source, "incoming", model, labelled=False)
     inputs = options.whole(table)
     found = model.ask(inputs, count, random=random)

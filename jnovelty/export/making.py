@@ -1,6 +1,7 @@
 """Writing an export, and measuring how far it agrees with its model."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import fields, replace
@@ -34,7 +35,8 @@ from jnovelty.parts import Fitted, Parts
 from jnovelty.store import checksums
 from jnovelty.store import export_layout as layout
 
-_LOCK = ".lock"
+_LOCK = ".jnovelty-export.lock"
+_LARGE = 1_024  # bytes of a tensor
 _PROBE_TOKENS, _PROBES = 30_000, 1_000
 
 
@@ -73,7 +75,10 @@ def export(
     manifest = _manifest(own, fitted) | {"version": version, "int8": quantize}
     with _replacing(folder) as draft:
         # Apart from the graph, the weights are mapped into memory, and only what is used is read.
-        onnx.save(graph, draft / layout.GRAPH, save_as_external_data=True, location=layout.WEIGHTS)
+        for tensor in graph.graph.initializer:
+            if tensor.ByteSize() > _LARGE:
+                onnx.external_data_helper.set_external_data(tensor, layout.WEIGHTS)
+        onnx.save(graph, draft / layout.GRAPH)
         (draft / layout.WEIGHTS).chmod((draft / layout.GRAPH).stat().st_mode)
         encoder.tokenizer.save(str(draft / layout.TOKENIZER), pretty=False)
         words = encoder.spelling and encoder.spelling.words
@@ -145,6 +150,8 @@ def _replacing(folder: Path) -> Iterator[Path]:
     """The checksums go first, so that a reader can tell a mix of two exports."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK), files.naming(folder), files.scratch(folder) as draft:
+        for left in {*folder.resolve().glob(f"{files.SCRATCH}*/")} - {draft}:  # by a killed export
+            shutil.rmtree(left)
         yield draft
         for name in (checksums.NAME, *layout.FILES):
             (draft / name).replace(folder / name)

@@ -103,8 +103,9 @@ class Service:
         try:
             if self._capture:
                 self._capture.save()
-        except (OSError, InputError) as error:
-            log.warning("Warning: the capture was not saved: %s", error)
+        except Exception as error:  # the upkeep must go on, and a message might quote a text
+            reason = error if isinstance(error, OSError) else type(error).__name__
+            log.warning("Warning: the capture was not saved: %s", reason)
 
     @contextmanager
     def _admitted(self, tokens: int) -> Iterator[None]:
@@ -139,8 +140,10 @@ class Service:
             scoring = _Scoring(judge, asked.top)
             scored = scoring.gathered(await self.batcher.run(scoring, list(texts), costs))
             with notices.sent_to(heard.append):
-                found = deciding.detections(judge, scored, rule)
-                remarks.on_flags(judge.standard, rule, int(found.novel.sum()), count)
+                remarks.on_inputs(judge, remarks.counted_in(scored, markup=False))
+                novel = deciding.flags(rule, judge.standard, scored)
+                remarks.on_flags(judge.standard, rule, int(novel.sum()), count)
+            found = deciding.decided(judge, scored, rule, novel)
             if asked.explain:
                 work, more = (
                     partial(_explaining, judge, texts, found),
