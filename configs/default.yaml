@@ -2,12 +2,14 @@
 encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
 network: transformer  # or cnn, on the encoder's word vectors; for images, clip or joint
 prompt: "{}"          # for zeroshot: the text around a class's name
-max_tokens: 256     # longer texts are cut, and marked as truncated
+max_tokens: null    # null is the checkpoint's own, or 256. Longer texts are cut, and marked as truncated
+max_windows: 1      # with more, a longer text is read in so many pieces of max_tokens
+prefix: null        # put before every text, as e5's "query: "; null is the checkpoint's default prompt
 text_columns: []    # joined into one text; with none, the column `text`
 clean: []           # html, email or both
 mend_typos: true    # against the training texts' words; never with n-grams
 out_of_scope: []    # labels of texts that belong to no class
-pooling: mean       # mean, cls or max
+pooling: null       # mean, cls or max; null is the checkpoint's own, or mean
 precision: auto     # of the encoder: float32, bfloat16, or auto for that where it is native
 tune_layers: 0      # top layers to fine-tune; "all" includes the word embeddings
 methods: [kernel]   # detectors saved with the model; the first is its default

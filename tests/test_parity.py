@@ -8,8 +8,7 @@ import pytest
 from helpers import MINILM, TINY, from_hub
 
 from jnovelty.devices import Compute
-from jnovelty.encoders import batching
-from jnovelty.encoders.pretrained import convert
+from jnovelty.encoders import batching, families
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed, hidden_states
 from jnovelty.export import encoder as exported
@@ -76,7 +75,8 @@ def test_gradients_of_a_padded_batch(recompute, fused):
     logits = pooled * 128**0.5 @ torch.tensor(classifier["kernel"])
     loss = torch.nn.functional.cross_entropy(logits, torch.tensor(labels))
     loss.backward()
-    expected = convert({n: p.grad.numpy() for n, p in network.named_parameters()}, encoder.shape)
+    convert = families.network(network.config.to_dict())[1]
+    expected = convert(families.Named({n: p.grad.numpy() for n, p in network.named_parameters()}))
 
     ids = tokenize(encoder, TEXTS).ids
     batch = step.Batch(

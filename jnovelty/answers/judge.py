@@ -49,6 +49,7 @@ class Scored(NamedTuple):
     nearest: Int[np.ndarray, " rows"]
     truncated: Mask
     blank: Mask
+    foreign: Mask  # mostly unknown to the encoder
     inputs: Inputs  # as prepared
     copies: Keys
     top: list[Ranking] | None

@@ -23,20 +23,24 @@ _FAR_MORE, _CHANCE = 0.1, 0.001
 def counted_in(scored: Scored, markup: bool = True) -> Counter[str]:
     """Counts, so that those of a stream's chunks add up. Looking for `markup` takes a while."""
     rows, texts = len(scored.score), scored.inputs
-    counts = Counter(
-        rows=rows, truncated=int(scored.truncated.sum()), blank=int(scored.blank.sum())
-    )
-    return (
-        counts + cleaning.markup(texts)
-        if markup and are_texts(texts) and rows >= _FEWEST
-        else counts
-    )
+    marks = {name: int(getattr(scored, name).sum()) for name in ("truncated", "blank", "foreign")}
+    looked_at = markup and are_texts(texts) and rows >= _FEWEST
+    return Counter(rows=rows, **marks) + (cleaning.markup(texts) if looked_at else Counter())
 
 
 def markup_shares(inputs: Inputs, clean: Sequence[str]) -> dict[str, float]:
     """See `Judge.markup`."""
     counts = cleaning.markup(inputs) if are_texts(inputs) else Counter()
     return {step: counts[step] / len(inputs) for step in _MARKUP if step not in clean}
+
+
+def on_foreign(texts: int, rows: int) -> None:
+    if texts >= max(min(_FEWEST, rows), _MANY * rows, 1):
+        notify(
+            "foreign",
+            f"much of {texts:,} of the {counted(rows, 'text')} is unknown to the encoder. "
+            "For languages other than English, train with --config multilingual",
+        )
 
 
 def on_inputs(judge: Judge, counts: Counter[str]) -> None:
@@ -52,6 +56,7 @@ def on_inputs(judge: Judge, counts: Counter[str]) -> None:
             f"{counted(counts['blank'], 'text')} empty or with no word that the encoder knows, "
             "and scored as novel",
         )
+    on_foreign(counts["foreign"], counts["rows"])
     for step, what in _MARKUP.items():
         if counts[step] < max(_FEWEST, _MANY * counts["rows"]):
             continue

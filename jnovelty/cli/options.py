@@ -83,12 +83,13 @@ config = click.option(
     default="default",
     show_default=True,
     metavar="NAME|FILE",
-    help="A preset (default, accurate, authorship, cnn, paper, clip, joint) or a YAML file.",
+    help="A preset (default, accurate, multilingual, authorship, cnn, paper, clip, joint) "
+    "or a YAML file.",
 )
 encoder = click.option(
     "--encoder",
     metavar="ID|DIR",
-    help="A BERT, RoBERTa, MPNet or CLIP checkpoint, by hub name or folder.",
+    help="A checkpoint of BERT or its kin, or of CLIP, by hub name or folder.",
 )
 
 

@@ -49,6 +49,12 @@ from jnovelty.tables.source import FORMATS, Source, extension
     default=None,
     help="Read an unknown word as the training word one edit away.  [default: the config's]",
 )
+@click.option(
+    "--max-windows",
+    type=int,
+    metavar="N",
+    help="Read a long text in up to N pieces, in place of cutting it.  [default: the config's]",
+)
 @click.option("--seed", type=int, metavar="N", help="For the held-out rows and the training.")
 @click.option(
     "--resume", is_flag=True, help="Go on from the last checkpoint of a run that was stopped."
@@ -68,6 +74,7 @@ def train(
     out_of_scope: tuple[str, ...],
     clean: tuple[str, ...],
     mend_typos: bool | None,
+    max_windows: int | None,
     seed: int | None,
     resume: bool,
     overwrite: bool,
@@ -116,6 +123,7 @@ def train(
             out_of_scope=out_of_scope or None,
             clean=clean or None,
             mend_typos=mend_typos,
+            max_windows=max_windows,
             text_columns=None if of_images or classes else source.usual,
         )
         if validation:

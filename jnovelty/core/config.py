@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from jnovelty.core.errors import InputError
 
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
+USUAL_TOKENS = 256  # for an encoder that states no limit of its own
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -81,12 +82,14 @@ class Config(_Section):
     encoder: Name
     network: Literal["transformer", "cnn", "clip", "joint"]
     prompt: Annotated[str, Field(pattern=r"\{\}")]
-    max_tokens: Annotated[Whole, Field(ge=3)]
+    max_tokens: Annotated[Whole, Field(ge=3)] | None
+    max_windows: Annotated[Count, Field(le=1_000)]
+    prefix: str | None
     text_columns: tuple[Name, ...]
     clean: tuple[Literal["html", "email"], ...]
     mend_typos: bool
     out_of_scope: tuple[Name, ...]
-    pooling: Literal["mean", "cls", "max"]
+    pooling: Literal["mean", "cls", "max"] | None
     precision: Precision
     tune_layers: TuneLayers
     methods: Annotated[tuple[str, ...], Field(min_length=1)]

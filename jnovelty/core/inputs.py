@@ -78,6 +78,7 @@ def is_missing(value: object) -> bool:
 
 def spell(value: object) -> str:
     """A text or label as a string: the numbers 10 and 10.0 are "10", and a missing value is ""."""
+    value = value.as_py() if hasattr(value, "as_py") else value  # pyarrow's
     if is_missing(value):
         return ""
     if isinstance(value, bool | np.bool_):
@@ -128,7 +129,11 @@ def as_vectors(values: Any, name: str, first: int = 0) -> Float[np.ndarray, "row
 
 def as_inputs(values: Any) -> Inputs:
     """Texts from any column of strings, vectors from any matrix."""
-    if isinstance(values, Iterable) and not isinstance(values, Sequence | dict | set):
+    if hasattr(values, "toarray"):
+        raise InputError("a sparse matrix is not supported. Give a dense one, or the texts")
+    if hasattr(values, "to_pylist"):
+        values = values.to_pylist()
+    elif isinstance(values, Iterable) and not isinstance(values, str | bytes | dict | set):
         values = values if hasattr(values, "ndim") else list(values)
     nested = isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0
     if nested or getattr(values, "ndim", 1) > 1:

@@ -3,15 +3,14 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Shaped
 
 from jnovelty.encoders.bert import Layout
+from jnovelty.encoders.reader import Sequences
 
-# For each text, its token ids or the hidden states that some block gave for them.
-Sequences: TypeAlias = Sequence[Shaped[np.ndarray, "length ..."]] | Shaped[np.ndarray, " texts"]
 # Enough tokens for the matrix products to run at full speed, few enough to stay in a core's cache.
 CPU_TOKENS = 512
 ACCELERATOR_TOKENS = 16_384

@@ -21,14 +21,32 @@ Weights: TypeAlias = dict[str, Any]
 Pooling: TypeAlias = Literal["mean", "cls", "max"]
 
 DISTANCE_BUCKETS = 32
+# The top block holds the dense layers that follow the pooling, so they are tuned with it.
+DENSE = "dense"
 # From this many tokens a row, attention is worth a fused kernel, which has no dropout.
 _FUSED_TOKENS = 128
 # From this many, a CPU encodes with one head at a time, whose scores still fit in its cache.
 _BY_HEAD_TOKENS = 256
 
 
+class Stack:
+    """What the shapes of all text encoders have."""
+
+    width: int
+    layers: int
+    projected: int  # the width after any dense layers that follow the pooling, or else 0
+
+    @property
+    def blocks(self) -> tuple[str, ...]:
+        return ("embeddings", *(f"layer_{index}" for index in range(self.layers)))
+
+    @property
+    def outputs(self) -> int:
+        return self.projected or self.width
+
+
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Stack):
     vocabulary: int
     positions: int
     width: int
@@ -40,10 +58,7 @@ class Architecture:
     norm_first: bool = False  # CLIP: a norm comes before each half of a layer, and not after it
     quick_gelu: bool = False
     causal: bool = False  # a token attends only to those before it
-
-    @property
-    def blocks(self) -> tuple[str, ...]:
-        return ("embeddings", *(f"layer_{index}" for index in range(self.layers)))
+    projected: int = 0
 
     def apply(
         self,
@@ -55,7 +70,9 @@ class Architecture:
     ) -> Float[Array, "rows tokens width"]:
         """One block, given its own weights: the embeddings on ids, or a layer on hidden states."""
         graph, _ = _abstract(self, "words" in weights, compute)
-        return nnx.merge(graph, weights)(x, layout, dropout)
+        return nnx.merge(graph, {name: own for name, own in weights.items() if name != DENSE})(
+            x, layout, dropout
+        )
 
 
 class Layout(NamedTuple):
@@ -130,18 +147,21 @@ class Layer(nnx.Module):
     ) -> Float[Array, "rows tokens width"]:
         def attention(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
             qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.shape.heads, -1)
-            fused = self.fused and x.shape[1] >= _FUSED_TOKENS
-            attended = (
-                self.attend_fused(qkv, layout) if fused else self.attend(qkv, layout, dropout)
-            )
+            fused, same = self.fused and x.shape[1] >= _FUSED_TOKENS, together(layout.segments)
+            if fused:
+                attended = self.attend_fused(qkv, layout)
+            else:
+                allowed = jnp.tril(same) if self.shape.causal else same
+                bias = self.distance_bias[...] if self.shape.relative else None
+                attended = attend(qkv, layout, allowed, bias, dropout, self.precision)
             return drop(self.mix(attended.reshape(flat.shape)), dropout, 1)
 
         def dense(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
             inner = self.up(flat).astype(flat.dtype)
             if self.shape.quick_gelu:
                 inner *= jax.nn.sigmoid(1.702 * inner)
-            else:  # exact. jax.nn.gelu goes through erfc, which is slower on a CPU
-                inner = 0.5 * inner * (1 + jax.lax.erf(inner * 0.5**0.5))
+            else:
+                inner = gelu(inner)
             return drop(self.down(inner), dropout, 2)
 
         flat = x.reshape(-1, x.shape[-1])
@@ -149,48 +169,54 @@ class Layer(nnx.Module):
             flat = flat + half(norm(flat)) if self.shape.norm_first else norm(flat + half(flat))
         return flat.reshape(x.shape)
 
-    def attend(
-        self,
-        qkv: Float[Array, "rows tokens 3 heads each"],
-        layout: Layout,
-        dropout: Dropout | None,
-    ) -> Float[Array, "rows tokens heads each"]:
-        product = partial(jnp.einsum, precision=self.precision, preferred_element_type=jnp.float32)
-        tokens, together = qkv.shape[1], _together(layout.segments)
-        mask = jnp.where(jnp.tril(together) if self.shape.causal else together, 0.0, -1e30)
-
-        def heads(
-            qkv: list[Float[Array, "rows *heads tokens each"]],
-            bias: Float[Array, "*heads buckets"] | None,
-        ) -> Float[Array, "rows *heads tokens each"]:
-            q, k, v = qkv
-            scores = product("...qd,...kd->...qk", q * q.shape[-1] ** -0.5, k)
-            if bias is not None:
-                scores += bias[None, ..., distance_buckets(tokens)]
-            scores += mask if q.ndim == 4 else mask[:, 0]
-            # A softmax, but divided after the product, where there are far fewer numbers.
-            shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-            attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
-            return attended / shares.sum(axis=-1, keepdims=True)
-
-        bias = self.distance_bias[...] if self.shape.relative else None
-        if on_cpu() and tokens >= _BY_HEAD_TOKENS and layout.lengths is None:
-            by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
-            return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
-        return heads(list(qkv.transpose(2, 0, 3, 1, 4)), bias).transpose(0, 2, 1, 3)
-
     def attend_fused(
         self, qkv: Float[Array, "rows tokens 3 heads each"], layout: Layout
     ) -> Float[Array, "rows tokens heads each"]:
-        attend = partial(jax.nn.dot_product_attention, implementation=self.fused)
+        kernel = partial(jax.nn.dot_product_attention, implementation=self.fused)
         if layout.lengths is None:
-            return attend(*jnp.unstack(qkv, axis=2), mask=_together(layout.segments))
+            return kernel(*jnp.unstack(qkv, axis=2), mask=together(layout.segments))
         # Lengths need no tokens-by-tokens array. The kernel may leave padding's gradients unset.
         qkv = jnp.where(layout.segments[..., None, None, None] >= 0, qkv, 0)
-        return attend(*jnp.unstack(qkv, axis=2), key_value_seq_lengths=layout.lengths)
+        return kernel(*jnp.unstack(qkv, axis=2), key_value_seq_lengths=layout.lengths)
 
 
-def _together(segments: Int[Array, "rows tokens"]) -> Bool[Array, "rows 1 tokens tokens"]:
+def attend(
+    qkv: Float[Array, "rows tokens 3 heads each"],
+    layout: Layout,
+    allowed: Bool[Array, "rows 1 tokens tokens"],
+    bias: Float[Array, "heads buckets"] | None,
+    dropout: Dropout | None,
+    precision: str | None,
+) -> Float[Array, "rows tokens heads each"]:
+    product = partial(jnp.einsum, precision=precision, preferred_element_type=jnp.float32)
+    tokens, mask = qkv.shape[1], jnp.where(allowed, 0.0, -1e30)
+
+    def heads(
+        qkv: list[Float[Array, "rows *heads tokens each"]],
+        bias: Float[Array, "*heads buckets"] | None,
+    ) -> Float[Array, "rows *heads tokens each"]:
+        q, k, v = qkv
+        scores = product("...qd,...kd->...qk", q * q.shape[-1] ** -0.5, k)
+        if bias is not None:
+            scores += bias[None, ..., distance_buckets(tokens)]
+        scores += mask if q.ndim == 4 else mask[:, 0]
+        # A softmax, but divided after the product, where there are far fewer numbers.
+        shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
+        attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
+        return attended / shares.sum(axis=-1, keepdims=True)
+
+    if on_cpu() and tokens >= _BY_HEAD_TOKENS and layout.lengths is None:
+        by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
+        return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
+    return heads(list(qkv.transpose(2, 0, 3, 1, 4)), bias).transpose(0, 2, 1, 3)
+
+
+def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Exact. jax.nn.gelu goes through erfc, which is slower on a CPU."""
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def together(segments: Int[Array, "rows tokens"]) -> Bool[Array, "rows 1 tokens tokens"]:
     return segments[:, None, :, None] == segments[:, None, None, :]
 
 
@@ -203,25 +229,44 @@ def _abstract(
 
 
 def pool(
-    hidden: Float[Array, "rows tokens width"], layout: Layout, texts: int, pooling: Pooling
-) -> Float[Array, "texts width"]:
-    """One unit vector for each segment; zero for a segment with no tokens."""
+    hidden: Float[Array, "rows tokens width"],
+    layout: Layout,
+    texts: int,
+    pooling: Pooling,
+    dense: Weights | None = None,
+) -> Float[Array, "texts outputs"]:
+    """One unit vector for each segment."""
     segments = layout.segments
     if pooling == "cls":
         segments = jnp.where(layout.positions == 0, segments, -1)
     reduce = jax.ops.segment_max if pooling == "max" else jax.ops.segment_sum
     pooled = reduce(hidden.reshape(segments.size, -1), segments.ravel(), texts)
-    return unit(jnp.where(jnp.isneginf(pooled), 0, pooled))
+    if dense and pooling == "mean":  # else the length goes anyway
+        pooled /= jnp.maximum(reduce(jnp.ones((segments.size, 1)), segments.ravel(), texts), 1)
+    return _projected(jnp.where(jnp.isneginf(pooled), 0, pooled), dense)
 
 
 def pool_rows(
-    hidden: Float[Array, "rows tokens width"], layout: Layout, pooling: Pooling
-) -> Float[Array, "rows width"]:
+    hidden: Float[Array, "rows tokens width"],
+    layout: Layout,
+    pooling: Pooling,
+    dense: Weights | None = None,
+) -> Float[Array, "rows outputs"]:
     """As `pool`, with one text a row. Its gradient needs no scatter."""
     real = layout.segments[..., None] >= 0
     if pooling == "max":
-        return unit(jnp.max(hidden, axis=1, where=real, initial=-1e9))
-    return unit(hidden[:, 0] if pooling == "cls" else jnp.sum(hidden, axis=1, where=real))
+        return _projected(jnp.max(hidden, axis=1, where=real, initial=-1e9), dense)
+    mean = jnp.sum(hidden, axis=1, where=real) / (jnp.maximum(real.sum(axis=1), 1) if dense else 1)
+    return _projected(hidden[:, 0] if pooling == "cls" else mean, dense)
+
+
+def _projected(
+    x: Float[Array, "rows width"], dense: Weights | None
+) -> Float[Array, "rows outputs"]:
+    for name, own in sorted((dense or {}).items()):
+        x = jnp.matmul(x, own["kernel"], precision="highest") + own["bias"][None]
+        x = jnp.tanh(x) if name.endswith("tanh") else x
+    return unit(x)
 
 
 def unit(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:

@@ -19,7 +19,7 @@ class Cached(TextEncoder):
         )
         self.known.update(zip(new.copies.tolist(), super().embed(new), strict=True))
         rows = [self.known[key] for key in reading.copies.tolist()]
-        return np.array(rows, np.float32).reshape(-1, self.shape.width)
+        return np.array(rows, np.float32).reshape(-1, self.shape.outputs)
 
 
 def cached(encoder: Encoder, copies: Keys, embeddings: Embeddings) -> Encoder:

@@ -1,18 +1,17 @@
 """Reading a Hugging Face checkpoint of CLIP, by hub name or from a folder."""
 
-import json
-from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
-from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from jnovelty.core.config import Precision
 from jnovelty.core.errors import InputError
 from jnovelty.encoders.bert import Architecture, Weights
 from jnovelty.encoders.clip import Clip, Shape
-from jnovelty.encoders.pretrained import Named, existing, folder_of
+from jnovelty.encoders.families import Named
+from jnovelty.encoders.hub import Folder, checkpoint_files
+from jnovelty.encoders.pretrained import tensors_of
 
 # What a config means by lacking a key: transformers saves only those that differ from these.
 _BOTH = {"num_hidden_layers": 12, "hidden_act": "quick_gelu", "layer_norm_eps": 1e-5}
@@ -21,25 +20,26 @@ _IMAGE = _BOTH | {"hidden_size": 768, "intermediate_size": 3072, "num_attention_
 
 
 def load_clip(source: str, precision: Precision) -> Clip:
-    folder = folder_of(source)
+    folder = checkpoint_files(source)
     try:
-        config = json.loads(existing(folder, "config.json").read_bytes())
+        config = folder.json("config.json")
         if config.get("model_type") != "clip":
             raise ValueError(f"its model_type is {config.get('model_type')!r}, and must be 'clip'")
-        named = Named(load_file(existing(folder, "model.safetensors")))
+        named = Named(tensors_of(folder))
         shape = _shape(config, _preprocessing(folder), named)
-        tokenizer = Tokenizer.from_buffer(existing(folder, "tokenizer.json").read_bytes())
+        tokenizer = Tokenizer.from_buffer(folder.existing("tokenizer.json").read_bytes())
         return Clip(shape, tokenizer.to_str(), _convert(named, shape), precision)
+    except InputError:
+        raise
     except (ValueError, SafetensorError) as error:
         raise InputError(f"encoder {source}: {error}") from None
     except KeyError as error:
         raise InputError(f"encoder {source}: it lacks {error}, so it is no whole CLIP") from None
 
 
-def _preprocessing(folder: Path) -> dict[str, Any]:
-    joined = folder / "processor_config.json"  # as transformers 5 saves it
-    found = joined.is_file() and json.loads(joined.read_bytes()).get("image_processor")
-    return found or json.loads(existing(folder, "preprocessor_config.json").read_bytes())
+def _preprocessing(folder: Folder) -> dict[str, Any]:
+    joined = folder.json("processor_config.json", {})  # as transformers 5 saves it
+    return joined.get("image_processor") or folder.json("preprocessor_config.json")
 
 
 def _shape(config: dict[str, Any], preprocessing: dict[str, Any], named: Named) -> Shape:

@@ -1,7 +1,6 @@
 """DOC's text CNN (Shu, Xu and Liu, 2017): word vectors, then convolutions of several widths."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -9,19 +8,18 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jnovelty.devices import FULL, Compute
-from jnovelty.encoders.bert import Dropout, Layout, Weights, drop
+from jnovelty.encoders.bert import Dropout, Layout, Stack, Weights, drop
 
 WINDOWS = (3, 4, 5)
 _FILTERS = 150
 
 
 @dataclass(frozen=True)
-class Architecture:
+class Architecture(Stack):
     vocabulary: int
     width: int  # the filters of all windows
 
-    layers: ClassVar = 1
-    blocks: ClassVar = ("embeddings", "layer_0")
+    layers, projected = 1, 0
 
     def apply(
         self,

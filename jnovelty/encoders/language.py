@@ -7,8 +7,8 @@ from jaxtyping import Bool, Float
 from scipy.special import erf
 
 from jnovelty.core.errors import InputError
-from jnovelty.encoders.batching import Sequences
 from jnovelty.encoders.pretrained import Checkpoint, load_checkpoint
+from jnovelty.encoders.reader import Sequences
 from jnovelty.encoders.text import hidden_states
 
 _MAX_TOKENS = 256

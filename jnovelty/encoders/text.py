@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import jax
@@ -15,14 +15,13 @@ from jnovelty import devices, progress
 from jnovelty.core.config import Config, Precision, TuneLayers
 from jnovelty.core.errors import InputError
 from jnovelty.core.rows import Embeddings, Reading
-from jnovelty.encoders import batching, bert, cnn
+from jnovelty.encoders import batching, bert, cnn, modern
 from jnovelty.encoders.base import Saved
-from jnovelty.encoders.batching import Sequences
 from jnovelty.encoders.bert import Layout, Pooling, Weights
-from jnovelty.encoders.reader import TextReader, tokenize
+from jnovelty.encoders.reader import Sequences, TextReader, tokenize
 from jnovelty.encoders.spelling import Spelling
 
-Shape: TypeAlias = bert.Architecture | cnn.Architecture
+Shape: TypeAlias = bert.Architecture | modern.Architecture | cnn.Architecture
 
 apply_block = jax.jit(
     lambda shape, compute, *inputs: shape.apply(*inputs, compute=compute), static_argnums=(0, 1)
@@ -30,7 +29,7 @@ apply_block = jax.jit(
 _pool = jax.jit(bert.pool, static_argnums=(2, 3))
 
 
-FAMILIES = {"bert": bert.Architecture, "cnn": cnn.Architecture}
+FAMILIES = {"bert": bert.Architecture, "modernbert": modern.Architecture, "cnn": cnn.Architecture}
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +74,7 @@ class TextEncoder(TextReader):
 
     def facts(self, config: Config) -> dict[str, Any]:
         own = {"name": config.encoder, "revision": self.revision, "max_tokens": self.max_tokens}
+        own |= {"pooling": self.pooling, "prefix": self.prefix, "max_windows": self.max_windows}
         own["mends_typos"] = self.spelling is not None
         return {"encoder": own | {"tuned": [b for b in self.shape.blocks if b in self.tuned]}}
 
@@ -84,6 +84,7 @@ class TextEncoder(TextReader):
             "shape": asdict(self.shape),
             "max_tokens": self.max_tokens,
             "pooling": self.pooling,
+            "prefix": self.prefix,
             "revision": self.revision,
             "words": self.spelling and self.spelling.words,
         }
@@ -102,6 +103,7 @@ class TextEncoder(TextReader):
             precision=config.precision,
             whole=config.detectors.ngrams,
             clean=config.clean,
+            max_windows=config.max_windows,
             spelling=None if words is None else Spelling(tuple(words)),
             **settings,
         )
@@ -178,13 +180,22 @@ def embed(
     encoder: TextEncoder, sequences: Sequences, blocks: Sequence[str] | None = None
 ) -> Float[np.ndarray, "texts width"]:
     """Unit-length embeddings, from token ids or from the states that enter `blocks`."""
+    if not blocks:
+        return encoder.over_windows(sequences, partial(_embed, encoder, encoder.shape.blocks))
+    return _embed(encoder, blocks, sequences)
+
+
+def _embed(
+    encoder: TextEncoder, blocks: Sequence[str], sequences: Sequences
+) -> Float[np.ndarray, "texts width"]:
 
     def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> np.ndarray:
         most = layout.segments.size // 2  # a text has at least [CLS] and [SEP]
         most = most if devices.on_cpu() else batching.bucket(texts)  # less to copy back
-        return np.asarray(_pool(x, layout, most, encoder.pooling))[:texts]
+        dense = encoder.placed[x.device][encoder.shape.blocks[-1]].get(bert.DENSE)
+        return np.asarray(_pool(x, layout, most, encoder.pooling, dense))[:texts]
 
-    embeddings = np.empty((len(sequences), encoder.shape.width), np.float32)
-    for index, vector in _run(encoder, sequences, blocks or encoder.shape.blocks, read):
+    embeddings = np.empty((len(sequences), encoder.shape.outputs), np.float32)
+    for index, vector in _run(encoder, sequences, blocks, read):
         embeddings[index] = vector
     return embeddings

@@ -1,4 +1,4 @@
-"""BERT, RoBERTa and MPNet in ONNX, as `encoders.bert` has them in JAX.
+"""BERT and its kin in ONNX, as `encoders.bert` has them in JAX.
 
 Texts come padded on the right. The dense layers see only the real tokens, one a row.
 """
@@ -67,9 +67,13 @@ def embedding(op: Graph, encoder: TextEncoder, dense: Dense) -> Value:
 
     states = op("Gather", x, rows)
     if encoder.pooling == "mean":
-        pooled = op("Squeeze", op("MatMul", mask, states), [1])
+        shares = op("Div", mask, op("ReduceSum", mask, [2]))
+        pooled = op("Squeeze", op("MatMul", shares, states), [1])
     elif encoder.pooling == "max":
         pooled = op("ReduceMax", states, [1], keepdims=0)
     else:
         pooled = op("Gather", states, 0, axis=1)
+    for name, own in sorted(weights[shape.blocks[-1]].get(bert.DENSE, {}).items()):
+        pooled = op("Gemm", pooled, own["kernel"], own["bias"])
+        pooled = op("Tanh", pooled) if name.endswith("tanh") else pooled
     return op("LpNormalization", pooled)

@@ -45,7 +45,12 @@ def check(parts: Parts, method: str | None, folder: Path) -> None:
     if not isinstance(encoder, TextEncoder):
         raise InputError(f"a model of {encoder.takes} cannot be exported, only one of texts")
     if not isinstance(encoder.shape, bert.Architecture):
-        raise InputError("a cnn cannot be exported, only BERT, RoBERTa and MPNet")
+        family = encoder.save().settings["family"]
+        raise InputError(
+            f"a {family} cannot be exported, only BERT, (XLM-)RoBERTa, DistilBERT and MPNet"
+        )
+    if encoder.max_windows > 1:
+        raise InputError("a model that reads texts in windows (max_windows) cannot be exported")
     if parts.rows.has_names:
         raise InputError("a zeroshot model, made from class names, cannot be exported")
     if name not in scoring.METHODS:

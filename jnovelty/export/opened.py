@@ -11,7 +11,7 @@ from jnovelty.answers.judge import Judge, Scored, ranked
 from jnovelty.answers.standard import Standard, overruled
 from jnovelty.core.inputs import Inputs, among
 from jnovelty.core.rules import Rule
-from jnovelty.encoders.reader import TextReader
+from jnovelty.encoders.reader import TextReader, foreign
 from jnovelty.encoders.spelling import Spelling
 from jnovelty.export.session import Session
 from jnovelty.store import export_layout as layout
@@ -26,6 +26,7 @@ class Opened:
         self.reader = TextReader(
             tokenizer_json=(folder / layout.TOKENIZER).read_text("utf-8"),
             max_tokens=manifest["encoder"]["max_tokens"],
+            prefix=manifest["encoder"]["prefix"],
             clean=tuple(manifest["clean"]),
             spelling=None if words is None else Spelling(tuple(words)),
         )
@@ -58,4 +59,5 @@ def _score(
     score, nearest, outputs = session.run(list(given.tokens), "score", "nearest", "outputs")
     score, nearest = overruled(standard, given.copies, given.blank, score, nearest)
     best = None if top is None else ranked(classes, outputs, nearest, top)
-    return Scored(score, nearest, given.truncated, given.blank, given.inputs, given.copies, best)
+    marks = given.truncated, given.blank, foreign(reader, given)
+    return Scored(score, nearest, *marks, given.inputs, given.copies, best)

@@ -65,7 +65,7 @@ def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, int]:
     if len(names) > len(old.classes):
         note_lookalikes(names)
     given = edit.as_lessons(old, feedback, Role.FEEDBACK)
-    intake.note_unread(source, given, old.config)
+    intake.note_unread(source, old.encoder, given, old.config)
     before = old.all_rows.take(~_superseded(old, given, source))
     every = edits.with_feedback(before, given)
     if emptied := sorted(set(old.classes) - set(every.labels[~every.of_role(Role.AUDIT)])):

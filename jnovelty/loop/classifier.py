@@ -61,7 +61,7 @@ def tuned(
     ids = [*lesson.rows.tokens[rows], *extra]
     labels = np.append(lesson.targets[rows], np.full(len(extra), classes, np.int32))
     start = head.widened(
-        start or head.for_tuning(encoder.shape.width, classes), classes + bool(extra)
+        start or head.for_tuning(encoder.shape.outputs, classes), classes + bool(extra)
     )
     encoder, trained = tuning.tune(encoder, frozen, start, ids, labels, config, checkpoints)
     return encoder, head.narrowed(trained, classes)

@@ -8,6 +8,7 @@ from jnovelty.answers.judge import Scored, ranked
 from jnovelty.answers.standard import overruled
 from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import Features, Outputs
+from jnovelty.encoders.reader import foreign
 from jnovelty.loop.features import features
 from jnovelty.parts import Fitted, Parts
 
@@ -24,7 +25,8 @@ def score(parts: Parts, fitted: Fitted, given: Encoded, top: int | None = None) 
     own = detectors.score(fitted.method, fitted.state, found)
     novelty, nearest = overruled(fitted, given.copies, blank, *own)
     best = None if top is None else ranked(parts.classes, outputs(fitted, found), nearest, top)
-    return Scored(novelty, nearest, given.truncated, blank, given.inputs, given.copies, best)
+    marks = given.truncated, blank, foreign(parts.encoder, given)
+    return Scored(novelty, nearest, *marks, given.inputs, given.copies, best)
 
 
 def outputs(fitted: Fitted, found: Features) -> Outputs:

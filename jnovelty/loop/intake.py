@@ -7,12 +7,15 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from jnovelty.answers import remarks
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
 from jnovelty.core.errors import counted, listing
 from jnovelty.core.inputs import Labelled, among, numbered
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys, Reading, Role, spelled_id
+from jnovelty.encoders.base import Encoder
+from jnovelty.encoders.reader import foreign
 from jnovelty.parts import Parts
 
 _NATURAL_REPEATS = 0.5
@@ -25,14 +28,15 @@ _CATCH_ALL = re.compile(
 )
 
 
-def note_unread(source: str, reading: Reading, config: Config) -> None:
+def note_unread(source: str, encoder: Encoder, reading: Reading, config: Config) -> None:
     if config.detectors.ngrams:  # they read every text whole
         return
     if cut := int(reading.truncated.sum()):
         limit = max(map(len, reading.tokens))
         notify(
             "truncated",
-            f"{source}: {counted(cut, 'text')} cut to {limit} tokens (max_tokens in the config)",
+            f"{source}: {counted(cut, 'text')} cut to {limit} tokens. "
+            "To read more, train with --max-windows",
         )
     if blank := int(reading.blank.sum()):
         notify(
@@ -40,6 +44,7 @@ def note_unread(source: str, reading: Reading, config: Config) -> None:
             f"{source}: {counted(blank, 'text')} with no word that the encoder knows. To `detect` "
             "such texts are always novel: choose an encoder for their language",
         )
+    remarks.on_foreign(int(foreign(encoder, reading).sum()), len(reading))
 
 
 def note_disputed(rows: Labelled, copies: Keys) -> None:

@@ -26,7 +26,7 @@ def judge_of(parts: Parts, fitted: Fitted | None = None) -> Judge:
         explained=partial(explained, parts, own),
         published=[name for name, each in detectors.DETECTORS.items() if each.published],
         needs_examples=own.method.detector.needs_examples,
-        max_tokens=encoder.max_tokens if isinstance(encoder, TextReader) else None,
+        max_tokens=encoder.most_tokens if isinstance(encoder, TextReader) else None,
         markup=lambda: parts.markup,
         seen=parts.labelled_copies,
     )

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
+from flax.traverse_util import flatten_dict
+
 from jnovelty import detectors
-from jnovelty.core.config import Config, ConfigSource, TuneLayers, load_config
+from jnovelty.core.config import USUAL_TOKENS, Config, ConfigSource, TuneLayers, load_config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, are_texts
+from jnovelty.core.notices import notify
 from jnovelty.detectors.base import Detector
 from jnovelty.encoders import cnn
 from jnovelty.encoders.base import Encoder, VectorEncoder
@@ -20,6 +24,15 @@ from jnovelty.encoders.text import TextEncoder, check_tuning
 from jnovelty.loop.names import Reader
 
 _OF_IMAGES: dict[str, type[Encoder]] = {"clip": Clip, "joint": ConvNet}
+
+_OF_TEXTS = "max_", "prefix", "pooling", "shifts", "detectors.kernel_token"
+# The starts of the keys that each kind has no use for.
+_IDLE: dict[type[Encoder], tuple[str, ...]] = {
+    TextEncoder: (),
+    Clip: (*_OF_TEXTS, "tuning"),
+    ConvNet: (*_OF_TEXTS, "encoder", "prompt", "precision"),
+    VectorEncoder: (*_OF_TEXTS, "encoder", "prompt", "precision", "tuning", "network"),
+}
 
 
 class Recipe(NamedTuple):
@@ -63,7 +76,23 @@ def configure(
         raise InputError(f"{held}, so there is no text to clean or mend")
     if config.detectors.ngrams and more.get("mend_typos"):
         raise InputError("this config reads n-grams, which learn from typos. Do not mend them")
+    if idle := _idle(config, kind):
+        notify("config", f"{held}, so these settings do nothing: {', '.join(idle)}")
     return config
+
+
+def _idle(config: Config, kind: type[Encoder]) -> list[str]:
+    """The settings that were changed, and cannot apply to this kind of model."""
+    own, usual = (flatten_dict(c.model_dump(), sep=".") for c in (config, load_config()))
+    idle = _IDLE[kind] + ("detectors.ngram_",) * (not config.detectors.ngrams)
+    return [key for key in own if key.startswith(idle) and own[key] != usual[key]]
+
+
+def as_used(config: Config, encoder: Encoder) -> Config:
+    """With the values that it left to the checkpoint."""
+    usual = {"max_tokens": USUAL_TOKENS, "pooling": "mean", "prefix": ""}
+    left = (key for key in usual if getattr(config, key) is None)
+    return config.model_copy(update={key: getattr(encoder, key, usual[key]) for key in left})
 
 
 def encoder_for(rows: Labelled, config: Config) -> Encoder:
@@ -92,12 +121,16 @@ def _text_encoder(config: Config) -> TextEncoder:
         raise InputError(
             f"the network {config.network} is for images, which this command cannot use"
         )
-    encoder = load_encoder(config.encoder, config.max_tokens, config.pooling)
     encoder = replace(
-        encoder, precision=config.precision, whole=config.detectors.ngrams, clean=config.clean
+        load_encoder(config.encoder, config.max_tokens, config.pooling, config.prefix),
+        precision=config.precision,
+        whole=config.detectors.ngrams,
+        clean=config.clean,
+        max_windows=config.max_windows,
     )
     if config.network == "cnn":
-        shape, weights = cnn.untrained(encoder.pretrained["embeddings"]["words"]["embedding"])
-        encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=config.max_tokens)
+        [words] = jax.tree.leaves(encoder.pretrained["embeddings"]["words"])
+        (shape, weights), limit = cnn.untrained(words), config.max_tokens or USUAL_TOKENS
+        encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=limit)
     check_tuning(encoder.shape, config.tune_layers)
     return encoder

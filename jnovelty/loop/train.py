@@ -20,7 +20,7 @@ from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.spelling import spelling_of
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.loop import classifier, duplicates, edit, images, intake, names, refit
-from jnovelty.loop.recipe import Recipe, encoder_for, reader_for
+from jnovelty.loop.recipe import Recipe, as_used, encoder_for, reader_for
 from jnovelty.parts import Parts, event
 from jnovelty.tables.classes import check_readable
 from jnovelty.training.checkpoints import Checkpoints
@@ -74,7 +74,7 @@ def drafted(encoder: Encoder, rows: Labelled, validation: Labelled | None, confi
     """Of `learnable` rows."""
     classes, reading = tuple(sorted(set(rows.labels))), encoder.read(rows.inputs)
     targets = numbered(rows.labels, classes)
-    intake.note_unread(rows.source, reading, config)
+    intake.note_unread(rows.source, encoder, reading, config)
     intake.note_disputed(rows, reading.copies)
     intake.note_single_examples(targets, reading.copies, classes)
     if validation is None:
@@ -84,7 +84,7 @@ def drafted(encoder: Encoder, rows: Labelled, validation: Labelled | None, confi
     more = encoder.read(validation.inputs)
     seen = np.isin(more.copies, reading.copies)
     validation = _not_empty(validation.without(seen, f"also found in {rows.source}"))
-    intake.note_unread(validation.source, more := more.take(~seen), config)
+    intake.note_unread(validation.source, encoder, more := more.take(~seen), config)
     intake.note_disputed(validation, more.copies)
     both = reading.extended(more)
     targets = np.append(targets, numbered(validation.labels, classes))
@@ -112,7 +112,7 @@ def assembled(draft: Draft, encoder: Encoder, head: Weights, embeddings: Embeddi
     rows = replace(rows, held_out=draft.held_out, duplicates=draft.duplicates)
     history = (event("train", rows=len(rows), sample=False),)
     return Parts(
-        draft.config,
+        as_used(draft.config, encoder),
         draft.classes,
         encoder,
         Later(value=head),
@@ -132,7 +132,7 @@ def _from_names(given: Labelled, config: Config) -> Parts:
     config, reader = config.model_copy(update={"methods": ("zeroshot",)}), reader_for(config)
     vectors = names.embedded(reader, config, list(given.inputs))
     reading = reader.read(given.inputs if reader.takes == "texts" else vectors)
-    intake.note_unread(given.source, reading, config)
+    intake.note_unread(given.source, reader, reading, config)
     intake.note_disputed(given, reading.copies)
     encoded = replace(reading, texts=given.inputs).with_embeddings(vectors)
     rows, classes = as_rows(encoded, given.labels, Role.NAME), tuple(sorted(given.labels))
@@ -141,7 +141,7 @@ def _from_names(given: Labelled, config: Config) -> Parts:
     history = (event("train", rows=len(rows), sample=False, names=True),)
     return refit.refitted(
         Parts(
-            config,
+            as_used(config, reader),
             classes,
             reader,
             Later(value=head),

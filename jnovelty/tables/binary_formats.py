@@ -2,32 +2,37 @@
 
 import re
 import warnings
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain
+from tokenize import TokenError
 from typing import Any, BinaryIO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 
 from jnovelty import files
 from jnovelty.core.errors import InputError, counted
 from jnovelty.core.notices import notify
-from jnovelty.tables.records import Grid, Oddities, Opened, under_header
+from jnovelty.tables.records import Grid, Oddities, Opened, Record, under_header
 from jnovelty.tables.source import Source, format_of
-from jnovelty.tables.spool import CHUNK_ROWS
+from jnovelty.tables.writing import EXCEL_ROWS
 
 # How a workbook writes the characters that XML forbids, and the underscore that would look so.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_TIMES = re.compile("time|date|duration")
+_PARQUET_ROWS = 64  # few, since a small file can repeat a huge text in every row
+_ALWAYS_UNPACKED, _MOST_PACKED = 50_000_000, 50  # real workbooks pack by 5 to 20
 
 
 def _readable(source: Source, read: Callable[[], Any]) -> Any:
     """A binary format's library reports a broken file in many ways; the user needs one."""
     try:
         return read()
-    except (BadZipFile, EOFError, KeyError, OSError, SyntaxError, ValueError, zlib.error) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
         raise InputError(
             f"{source.name} is not a readable {format_of(source)} file ({error}). Save it again"
         ) from None
@@ -44,20 +49,65 @@ def open_parquet(source: Source, file: BinaryIO) -> Opened:
     table = _readable(
         source, lambda: pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     )
-    batches = _readable_items(
-        source, (batch.to_pylist() for batch in table.iter_batches(CHUNK_ROWS))
-    )
     types = {field.name: field.type for field in table.schema_arrow}
+    odd = [
+        name
+        for name, kind in types.items()
+        if _TIMES.search(str(kind)) and not _fits(source, table, name)
+    ]
+
+    def rows(batch: Any) -> list[Record]:
+        for name in odd:
+            batch = batch.set_column(
+                batch.schema.get_field_index(name), name, _as_text(batch[name])
+            )
+        return batch.to_pylist()
+
+    batches = _readable_items(source, map(rows, table.iter_batches(_PARQUET_ROWS)))
+    types |= dict.fromkeys(odd, pyarrow.string())
     return Opened(list(types), enumerate(chain.from_iterable(batches), 1), types)
+
+
+def _fits(source: Source, table: Any, name: str) -> bool:
+    """Python's dates and times lack nanoseconds, and the years past 9999."""
+    for batch in _readable_items(source, table.iter_batches(columns=[name])):
+        try:
+            batch.to_pylist()
+        except (ValueError, OverflowError):
+            return False
+    return True
+
+
+def _as_text(column: Any) -> Any:
+    import pyarrow
+
+    try:
+        return column.cast(pyarrow.string())
+    except pyarrow.ArrowException:  # it is nested
+        cells = (column.slice(at, 1).to_string(skip_new_lines=True) for at in range(len(column)))
+        return pyarrow.array(cells, pyarrow.string())
+
+
+def _check_unpacked(source: Source, file: BinaryIO) -> None:
+    """A sheet streams, but a cell and the table of strings do not."""
+    for part in ZipFile(file).infolist():
+        if part.file_size > max(_ALWAYS_UNPACKED, _MOST_PACKED * part.compress_size):
+            raise InputError(
+                f"{source.name} unpacks to {part.file_size / 1e6:,.0f} MB, past the limit of "
+                f"{_MOST_PACKED} times its size. Save it as CSV"
+            )
 
 
 def open_excel(source: Source, file: BinaryIO) -> Opened:
     import openpyxl
 
+    _readable(source, partial(_check_unpacked, source, file))
     with warnings.catch_warnings(action="ignore"):  # about styles, which are not read
         book = _readable(
             source, lambda: openpyxl.load_workbook(file, read_only=True, data_only=True)
         )
+    if not book.worksheets:
+        raise InputError(f"{source.name} has no sheet of cells")
     sheet, *others = sorted(book.worksheets, key=lambda sheet: sheet.sheet_state != "visible")
     if others:
         notify(
@@ -69,10 +119,17 @@ def open_excel(source: Source, file: BinaryIO) -> Opened:
     odd = Oddities(source)
 
     def grid() -> Grid:
-        for number, row in enumerate(_readable_items(source, iter(sheet.iter_rows())), 1):
+        for number, row in enumerate(
+            _readable_items(source, iter(_readable(source, sheet.iter_rows))), 1
+        ):
+            if number > EXCEL_ROWS + 1:
+                raise source.problem(number, "past the last row that Excel has. Save it again")
             if any(cell.data_type == "e" for cell in row):
                 odd.note(number, "with a formula's error, such as #N/A, which is read as text")
-            yield number, [_unescaped(cell.value) for cell in row]
+            values = [_unescaped(cell.value) for cell in row]
+            while values and values[-1] is None:  # an empty cell with a style is no column
+                values.pop()
+            yield number, values
 
     return under_header(source, grid(), odd)
 
@@ -100,7 +157,7 @@ def open_arrays(
         def mapped(name: str) -> Any:
             try:
                 return np.load(paths[name], mmap_mode="r", allow_pickle=False)
-            except (ValueError, EOFError) as error:
+            except (ValueError, EOFError, OverflowError, TokenError) as error:
                 raise InputError(
                     f"{source.name}: cannot read the array {name!r} ({error}). "
                     "Save it again, with strings as np.array(values, dtype=str)"

@@ -21,12 +21,13 @@ from jnovelty.core.inputs import (
     check_size,
     spell,
 )
-from jnovelty.tables import binary_formats, images, text_formats
+from jnovelty.tables import binary_formats, images, labelling_tools, text_formats
 from jnovelty.tables.records import Opened, Record
 from jnovelty.tables.source import FORMATS, Source, extension, format_of
 from jnovelty.tables.spool import CHUNK_ROWS, Spool, chunked
 
 _BINARY = {"parquet": binary_formats.open_parquet, "xlsx": binary_formats.open_excel}
+_STRAY_COLUMNS = 10_000
 _FOR_IMAGES = "Images need a model that was trained with --config clip or joint"
 
 
@@ -51,7 +52,10 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
         raise InputError("a row has one image, so give --text-column only once")
     if of_images and source.text_column == "text":
         source = source._replace(text_column=images.COLUMN)
-    if Path(source.path).is_dir() or source.path.lower().endswith(images.SUFFIXES):
+    folder = Path(source.path).is_dir()
+    if folder and not of_images and labelling_tools.yaml_files(Path(source.path)):
+        return table_of(source, labelling_tools.rasa(source, _rasa_files(source)), labelled)
+    if folder or source.path.lower().endswith(images.SUFFIXES):
         if not of_images:
             raise InputError(f"{source.name} is not a table. {_FOR_IMAGES}")
         opened = images.open_files(source, labelled)
@@ -60,6 +64,12 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
         return _arrays(source, labelled, "images" if of_images else "embeddings")
     with open_table(source) as opened:
         return table_of(source, opened, labelled)
+
+
+def _rasa_files(source: Source) -> Iterator[tuple[Source, Iterator[str]]]:
+    for path in labelling_tools.yaml_files(Path(source.path)):
+        with path.open("rb") as file:
+            yield (own := source._replace(path=str(path))), text_formats.lines_of(own, file)
 
 
 @contextmanager
@@ -74,14 +84,41 @@ def open_table(source: Source) -> Iterator[Opened]:
 
 def chunks_of(source: Source, opened: Opened, labelled: bool) -> Iterator[Chunk]:
     """One pass over the records, with each text and label checked."""
-    wanted = _wanted(source, opened.columns, labelled) if opened.columns else []
+    wanted = (
+        _wanted(source, opened.columns, labelled) if opened.columns and not _dotted(source) else []
+    )
     for chunk in chunked(opened.records):
         numbers, records = zip(*chunk, strict=True)
-        wanted = wanted or _wanted(source, list(dict.fromkeys(chain(*records))), labelled, False)
-        columns = [[_cell(source, *row, name) for row in chunk] for name in wanted]
-        labels = columns.pop() if labelled else ()
+        wanted = wanted or _wanted(source, _names(source, records), labelled, bool(opened.columns))
+        columns = [
+            [_cell(source, *row, name) for row in chunk]
+            for name in wanted[: len(wanted) - labelled]
+        ]
+        labels = [_cell(source, *row, wanted[-1], True) for row in chunk] if labelled else ()
         texts = [_joined(source, *row) for row in zip(numbers, *columns, strict=True)]
         yield Chunk(numbers, list(records), np.array(texts, object), labels)
+
+
+def _dotted(source: Source) -> list[str]:
+    return [
+        name for name in (*source.text_columns, *source.usual, source.label_column) if "." in name
+    ]
+
+
+def _names(source: Source, records: Sequence[Record]) -> list[str]:
+    """Of the columns that any of these has, and of the nested fields that were asked for."""
+    nested = [n for n in _dotted(source) if any(_nested(own, n) is not None for own in records)]
+    return list(dict.fromkeys(chain(*records, nested)))
+
+
+def _nested(value: Any, name: str) -> Any:
+    """As in `ticket.messages.0.body`."""
+    for step in name.split("."):
+        if isinstance(value, list):
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _wanted(source: Source, columns: list[str], labelled: bool, header: bool = True) -> list[str]:
@@ -96,8 +133,11 @@ def _wanted(source: Source, columns: list[str], labelled: bool, header: bool = T
     advice = (
         "The first row must be the header: add one, or remove any title above it"
         if header
-        else "Each row must be an object, on its own line or in one array at the top level"
+        else "Each row must be an object, on its own line or in one array at the top level. "
+        "Name a nested field as in data.text"
     )
+    if len(columns) == 1 and labelled and header:
+        advice += ". For fastText's format, add --input-format fasttext"
     for name, flag in wanted.items():
         if not _matches(columns, name):
             raise InputError(
@@ -118,13 +158,20 @@ def _joined(source: Source, number: int, *cells: str) -> str:
 
 def table_of(source: Source, opened: Opened, labelled: bool = False) -> Table:
     columns, rows = dict.fromkeys(opened.columns or ()), 0
+    widest = len(columns)
 
     def tallied() -> Iterator[Chunk]:
-        nonlocal rows
+        nonlocal rows, widest
         for chunk in chunks_of(source, opened, labelled):
             rows += len(chunk.records)
             check_size(source.name, rows if labelled else 0, 0)
             columns.update(dict.fromkeys(chain(*chunk.records)))
+            # Every row of an output has every column.
+            if len(columns) - (widest := max(widest, *map(len, chunk.records))) > _STRAY_COLUMNS:
+                raise InputError(
+                    f"{source.name} is past the limit of {_STRAY_COLUMNS:,} column names that "
+                    "differ from row to row. Give the rows the same keys"
+                )
             yield chunk
 
     chunks = Spool(tallied())
@@ -137,10 +184,12 @@ def inputs_of(table: Table) -> Inputs:
 
 def column_of(table: Table, name: str, advice: str) -> Shaped[np.ndarray, " rows"]:
     """Any column, as strings."""
-    if not _matches(table.columns, name):
+    first = next(iter(table.chunks)).records if table.rows and "." in name else []
+    if not _matches([*table.columns, *_names(table.source, first)], name):
         raise InputError(f"{table.source.name} has no column {name!r}. {advice}")
+    is_label = name == table.source.label_column
     rows = (row for chunk in table.chunks for row in zip(chunk.numbers, chunk.records, strict=True))
-    return np.array([_cell(table.source, *row, name) for row in rows], object)
+    return np.array([_cell(table.source, *row, name, is_label) for row in rows], object)
 
 
 def labels_if_any(table: Table) -> Shaped[np.ndarray, " rows"] | None:
@@ -189,14 +238,20 @@ def _matches(columns: Iterable[str], name: str) -> list[str]:
     return [name] if name in alike else alike
 
 
-def _cell(source: Source, number: int, record: Record, name: str) -> str:
+def _cell(source: Source, number: int, record: Record, name: str, is_label: bool = False) -> str:
     found = [name] if name in record else _matches(record, name)
     if len(found) > 1:
         raise source.problem(
             number, f"{listing(found)} could each be the column {name!r}. Rename one"
         )
+    value = record[found[0]] if found else _nested(record, name)
+    if is_label and isinstance(value, list):  # as doccano has it
+        if len(value) > 1:
+            several = f"column {name!r} has the labels {listing(value)}. Give one label a text"
+            raise source.problem(number, several)
+        value = value[0] if value else None
     try:
-        return spell(record[found[0]]) if found else ""
+        return spell(value)
     except InputError as error:
         raise source.problem(number, f"column {name!r}: {error}") from None
 

@@ -48,14 +48,14 @@ def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
     """Rows of cells as records, named by the first row that is not empty."""
     header = next((row for _, row in grid if not is_empty(row)), [])
     wanted = set(map(str.casefold, [*source.text_columns, *source.usual, source.label_column]))
-    columns: list[str] = []
+    columns: dict[str, None] = {}
     for number, cell in enumerate(header, 1):
         name = cells.to_text(cell).strip() or f"column_{number}"
         if name in columns and name.casefold() in wanted:
             raise InputError(f"{source.name}: two columns are named {name!r}. Rename one")
         while name in columns:
             name += f"_{number}"
-        columns.append(name)
+        columns[name] = None
 
     def records() -> Numbered:
         for number, row in grid:
@@ -74,4 +74,4 @@ def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
             yield number, dict(zip(columns, row, strict=False))
         odd.report()
 
-    return Opened(columns, records(), {})
+    return Opened(list(columns), records(), {})

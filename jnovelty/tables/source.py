@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from jnovelty.core.errors import InputError
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx", "npz")
-_SYNONYMS = {"ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet"}
+FORMATS = ("csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx", "npz", "rasa", "fasttext")
+_SYNONYMS = {"ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet", "yml": "rasa", "yaml": "rasa"}
 
 
 class Source(NamedTuple):

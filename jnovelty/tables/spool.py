@@ -4,18 +4,33 @@ import pickle
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 CHUNK_ROWS = 4096
+_CHUNK_CHARACTERS = 16_000_000
 
 
 def chunked(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, CHUNK_ROWS)):
+    """Long texts make for fewer rows."""
+    chunk, size = [], 0
+    for item in items:
+        chunk.append(item)
+        if (size := size + _size(item)) > _CHUNK_CHARACTERS or len(chunk) == CHUNK_ROWS:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
         yield chunk
+
+
+def _size(value: object) -> int:
+    """About the memory that it takes, in characters."""
+    if isinstance(value, str | bytes):
+        return len(value) + 50
+    if isinstance(value, dict):
+        return 100 + sum(map(_size, value.values())) + sum(map(len, value))
+    return 50 + (sum(map(_size, value)) if isinstance(value, list | tuple) else 0)
 
 
 class Spool(Generic[T]):

@@ -1,4 +1,4 @@
-"""Reading CSV, TSV, JSON, JSON Lines and plain text."""
+"""Reading text files: telling their kind, and CSV, TSV and one text a line."""
 
 import csv
 import gzip
@@ -6,50 +6,65 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from itertools import chain
 from typing import Any, BinaryIO
 
-import simplejson
-
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import MAX_CHARACTERS, has_surrogate
+from jnovelty.core.inputs import has_surrogate
+from jnovelty.core.notices import notify
 from jnovelty.progress import log
-from jnovelty.tables import cells
-from jnovelty.tables.records import Grid, Numbered, Oddities, Opened, Record, is_empty, under_header
+from jnovelty.tables import cells, json_rows, labelling_tools
+from jnovelty.tables.json_rows import LONGEST_ROW
+from jnovelty.tables.records import Grid, Numbered, Oddities, Opened, is_empty, under_header
 from jnovelty.tables.source import Source, format_of
 
 _SEPARATORS = "\t;,|"
 _JSON = re.compile(r"""\s*(\[\s*($|[{"])|\{\s*($|"))""")
-_DECODER = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=True)
 _HEADER_CHARACTERS = 50_000
-# Room for a text at its limit, with every character escaped.
-_LONGEST_LINE = 16 * MAX_CHARACTERS
+_EXCEL_HINT = re.compile(r'(?i)"?sep=.?"?\W*')
 
 
 def open_text(source: Source, file: BinaryIO) -> Opened:
-    kind, lines = format_of(source), _lines(source, file)
-    leading, first = [], ""
+    kind, lines = format_of(source), lines_of(source, file)
+    if kind == "rasa":
+        return labelling_tools.rasa(source, [(source, lines)])
+    if kind == "fasttext":
+        return labelling_tools.fasttext(source, _whole(source, lines))
+    leading, first, size = [], "", 0
     for line in lines:  # up to the end of the first row that holds something
         leading.append(line)
-        if first or line.strip(_SEPARATORS + " \r\n"):
-            first += line
-            if first.count('"') % 2 == 0 or len(first) > _HEADER_CHARACTERS:
-                break
+        first += line if first or line.strip(_SEPARATORS + " \r\n") else ""
+        if (size := size + len(line)) > _HEADER_CHARACTERS or (first and first.count('"') % 2 == 0):
+            break
     first, lines = first[:_HEADER_CHARACTERS], chain(leading, lines)
     if kind == "txt" and not source.format:
         kind = _kind_of_text(source, first)
     if kind in ("csv", "tsv"):
-        return _delimited(source, lines, _dialect(first))
+        if _EXCEL_HINT.fullmatch(first):
+            hint = f"{first.strip()!r} is Excel's hint of the separator, and no header"
+            raise source.problem(len(leading), f"{hint}. Delete that line")
+        return _delimited(source, _whole(source, lines), _dialect(first))
     if kind == "txt":
-        return Opened([source.text_column], _plain(source, lines), {})
-    whole = first.lstrip().startswith("[")
-    return Opened(None, _json_array(source, lines) if whole else _json_lines(source, lines), {})
+        return Opened([source.text_column], _plain(source, _whole(source, lines)), {})
+    if first.lstrip().startswith("["):
+        return Opened(None, json_rows.of_array(source, lines), {})
+    return Opened(None, json_rows.of_lines(source, _whole(source, lines)), {})
+
+
+def _whole(source: Source, lines: Iterable[str]) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if len(line) >= LONGEST_ROW:
+            raise json_rows.too_long(source, number)
+        yield line
 
 
 def _kind_of_text(source: Source, first: str) -> str:
     if _JSON.match(first):
         return "jsonl"
+    if first.startswith(labelling_tools.FASTTEXT_LABEL):
+        notify("table", f"{source.name} looks like fastText's format. Add --input-format fasttext")
+    if _EXCEL_HINT.fullmatch(first):
+        return "csv"
     dialect = _dialect(first)
     names = [
         cell.strip().casefold()
@@ -65,7 +80,8 @@ def _kind_of_text(source: Source, first: str) -> str:
     return "txt"
 
 
-def _lines(source: Source, file: BinaryIO) -> Iterator[str]:
+def lines_of(source: Source, file: BinaryIO) -> Iterator[str]:
+    """A line past `LONGEST_ROW` comes in pieces."""
     # Undecodable bytes come through as surrogates, so that the message can name their line.
     try:
         text = io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="")
@@ -73,19 +89,12 @@ def _lines(source: Source, file: BinaryIO) -> Iterator[str]:
         raise InputError(
             f"unknown encoding {source.encoding!r}. Try utf-8, cp1252 or utf-16"
         ) from None
-    limit = -1 if format_of(source) == "json" else _LONGEST_LINE
     number = 0
     try:
-        while line := text.readline(limit):
+        while line := text.readline(LONGEST_ROW):
             number += 1
             if has_surrogate(line) or (number == 1 and "\0" in line):
                 raise UnicodeError
-            if len(line) == limit:
-                raise source.problem(
-                    number,
-                    f"past the limit of {MAX_CHARACTERS:,} characters in a text. "
-                    "Shorten or split it",
-                )
             yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise source.problem(
@@ -114,7 +123,7 @@ def _dialect(header: str) -> dict[str, Any]:
 
 
 def _delimited(source: Source, lines: Iterable[str], dialect: dict[str, Any]) -> Opened:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_LINE))
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     reader, odd = csv.reader(lines, strict=True, **dialect), Oddities(source)
 
     def grid() -> Grid:
@@ -157,39 +166,3 @@ def _plain(source: Source, lines: Iterable[str]) -> Numbered:
     for number, line in enumerate(lines, 1):
         if line.strip():
             yield number, {source.text_column: line.rstrip("\r\n")}
-
-
-def _parse_json(source: Source, text: str, first_line: int) -> Any:
-    try:
-        return _DECODER.decode(text)
-    except (ValueError, RecursionError) as error:
-        raise source.problem(
-            first_line + getattr(error, "lineno", 1) - 1,
-            f"not valid as JSON rows ({getattr(error, 'msg', 'too deep or too long')}). "
-            "Write each object on one line, or one array of objects with nothing around it",
-        ) from None
-
-
-def _record(source: Source, number: int, value: object, check: bool = True) -> tuple[int, Record]:
-    if isinstance(value, str):
-        value = {source.text_column: value}
-    if not isinstance(value, dict):
-        raise source.problem(
-            number, f'expected an object such as {{"{source.text_column}": "..."}}'
-        )
-    if check and has_surrogate(cells.to_json(value)):
-        raise source.problem(number, "it holds half of a character (a lone surrogate). Remove that")
-    return number, value
-
-
-def _json_lines(source: Source, lines: Iterable[str]) -> Numbered:
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            # Only an escape can spell a surrogate, and looking for one is slow.
-            escapes = "\\ud" in line or "\\uD" in line
-            yield _record(source, number, _parse_json(source, line.rstrip(), number), escapes)
-
-
-def _json_array(source: Source, lines: Iterable[str]) -> Numbered:
-    for number, value in enumerate(_parse_json(source, "".join(lines), 1), 1):
-        yield _record(source, number, value)

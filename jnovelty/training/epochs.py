@@ -59,7 +59,7 @@ def fit_tuned(
     """The trained head, and the trained blocks of `weights`."""
     schedule = config.tuning
     rates = Rates(
-        head=schedule.head_learning_rate or 1 / tuned.shape.width,
+        head=schedule.head_learning_rate or 1 / tuned.shape.outputs,
         encoder=schedule.learning_rate or 0.04 / tuned.shape.width,
         decay=schedule.weight_decay,
     )
@@ -67,7 +67,7 @@ def fit_tuned(
     start = dict(head)
     if tuned.objective == "placeholder":  # they shape the encoder, and are then dropped
         rng = np.random.default_rng(config.seed)
-        start["dummies"] = placeholders.untrained(tuned.shape.width, rng)
+        start["dummies"] = placeholders.untrained(tuned.shape.outputs, rng)
     params = run(tuned, start, blocks, task, schedule, rates, config.seed, checkpoints)
     params["head"].pop("dummies", None)
     return head | params["head"], params["encoder"]

@@ -94,4 +94,5 @@ def _through(
         x = (jax.checkpoint(block) if tuned.recompute else block)(weights[name], x, layout)
     if blocks.stop is not None:
         return x
-    return bert.drop(bert.pool_rows(x, layout, tuned.pooling), dropout(len(tuned.blocks)), 0)
+    pooled = bert.pool_rows(x, layout, tuned.pooling, weights[tuned.blocks[-1]].get(bert.DENSE))
+    return bert.drop(pooled, dropout(len(tuned.blocks)), 0)

@@ -10,8 +10,8 @@ from jnovelty import devices
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, TuningConfig
 from jnovelty.encoders import batching
-from jnovelty.encoders.batching import Sequences
 from jnovelty.encoders.bert import Weights
+from jnovelty.encoders.reader import Sequences
 from jnovelty.encoders.text import TextEncoder, embed, hidden_states, split_blocks
 from jnovelty.training import epochs
 from jnovelty.training.checkpoints import Checkpoints
@@ -28,6 +28,7 @@ class Frozen:
 
     def keep(self, ids: Sequences) -> None:
         """Run as many of these texts as there is room for, in batches that pack well."""
+        ids = self._encoder.windows(ids)[0]
         new = {key: text for text in ids if (key := text.tobytes()) not in self._kept}
         sizes = np.cumsum([len(text) * self._encoder.shape.width * 4 for text in new.values()])
         if self._blocks and (count := int(np.sum(sizes <= self._room))):
@@ -45,8 +46,11 @@ class Frozen:
 
     def embed(self, tuned: TextEncoder, ids: Sequences) -> Float[np.ndarray, "texts width"]:
         """The embeddings of an encoder that differs from this one only above these blocks."""
+        return tuned.over_windows(ids, partial(self._of_windows, tuned))
+
+    def _of_windows(self, tuned: TextEncoder, ids: Sequences) -> Float[np.ndarray, "texts width"]:
         kept = np.array([text.tobytes() in self._kept for text in ids], bool)
-        embeddings = np.empty((len(ids), tuned.shape.width), np.float32)
+        embeddings = np.empty((len(ids), tuned.shape.outputs), np.float32)
         known, rest = (
             [ids[row] for row in np.flatnonzero(rows).tolist()] for rows in (kept, ~kept)
         )
@@ -64,7 +68,9 @@ def tune(
     config: Config,
     checkpoints: Checkpoints | None,
 ) -> tuple[TextEncoder, Weights]:
-    """The encoder and the head, trained on these texts."""
+    """The encoder and the head, trained on these texts. Each window is a row of its own."""
+    ids, owners = encoder.windows(ids)
+    labels = labels[owners]
     frozen.keep(ids)
     weights, whole = encoder.pretrained | encoder.tuned, "embeddings" in frozen.above
     if whole:

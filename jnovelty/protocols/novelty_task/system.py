@@ -48,7 +48,7 @@ class Unlabelled:
     @cached_property
     def reading(self) -> Reading:
         found = self._model.encoder.read(self._inputs)
-        intake.note_unread(f"the {self._name} part", found, self._model.config)
+        intake.note_unread(f"the {self._name} part", self._model.encoder, found, self._model.config)
         return found
 
     @cached_property

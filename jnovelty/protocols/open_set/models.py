@@ -45,7 +45,7 @@ class Models:
         found = self._encoder.read(
             np.concatenate([own.inputs for own in self._data.splits.values()])
         )
-        intake.note_unread(self._data.name, found, self._config)
+        intake.note_unread(self._data.name, self._encoder, found, self._config)
         return found
 
     def _knowing(self, encoder: Encoder, embeddings: Embeddings) -> Encoder:

@@ -52,7 +52,7 @@ class _Scoring:
         return list(zip(*columns, best or [[] for _ in texts], strict=True))
 
     def gathered(self, rows: Sequence[tuple[Any, ...]]) -> Scored:
-        kinds = float, int, bool, bool, object, np.uint64
+        kinds = float, int, bool, bool, bool, object, np.uint64
         columns: Any = (np.array([row[at] for row in rows], kind) for at, kind in enumerate(kinds))
         return Scored._make([*columns, self.top and [row[-1] for row in rows]])
 
