@@ -140,7 +140,8 @@ def test_resuming_after_a_kill_ends_as_an_unbroken_run(config, files):
 
 
 def test_presets():
-    assert set(presets()) == {"accurate", "authorship", "clip", "cnn", "default", "joint", "paper"}
+    named = "accurate authorship clip cnn default joint multilingual paper"
+    assert set(presets()) == set(named.split())
     assert load_config().tune_layers == 0
     paper = load_config("paper")
     assert (paper.encoder, paper.tune_layers, paper.max_tokens) == (
