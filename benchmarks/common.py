@@ -20,7 +20,7 @@ def data_file(name: str) -> Path:
     return Path(os.environ["JNOVELTY_DATA"], name).resolve()
 
 
-def cli(*arguments: str) -> tuple[str, dict[str, float]]:
+def cli(*arguments: str, may_fail: bool = False) -> tuple[str, dict[str, float]]:
     """A command's output, and the time and peak memory of its whole process.
 
     That peak is never below this process's own.
@@ -30,7 +30,7 @@ def cli(*arguments: str) -> tuple[str, dict[str, float]]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if status and not may_fail:
         sys.exit(f"failed: {arguments}")
     return output, {"seconds": time.perf_counter() - start, "peak_gb": usage.ru_maxrss * 1024 / 1e9}
 
