@@ -38,14 +38,14 @@ def compared(*names: str) -> None:
         model = jnovelty.train(*train[:2], config=config)
         start, figures = time.perf_counter(), model.evaluate(*test[:2])
         seconds = time.perf_counter() - start
-        expected = SentenceTransformer(name, device="cpu", model_kwargs={"dtype": "float32"}).encode(
-            mixed, prompt=config["prefix"], normalize_embeddings=True
-        )
+        expected = SentenceTransformer(
+            name, device="cpu", model_kwargs={"dtype": "float32"}
+        ).encode(mixed, prompt=config["prefix"], normalize_embeddings=True)
         size = sum(own.nbytes for own in jax.tree.leaves(model._parts.encoder.pretrained))
         print(
             f"{name}: {size / 1e6:.0f} MB, time {seconds / (first := first or seconds):.1f},",
             f"macro-F1 {100 * figures['macro_f1']:.1f}, AUROC {100 * figures['auroc']:.1f},",
-            f"largest gap to sentence-transformers {np.abs(model.embed(mixed) - expected).max():.0e}",
+            f"largest gap to the peer {np.abs(model.embed(mixed) - expected).max():.0e}",
             flush=True,
         )
 

@@ -14,7 +14,7 @@ from jnovelty.core.config import load_config
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed
-from jnovelty.training import epochs, head, step, tuning
+from jnovelty.training import batches, head, step, tuning
 
 Timed: TypeAlias = Callable[[], Any]
 
@@ -54,11 +54,15 @@ def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
     rates = step.Rates(1 / encoder.shape.width, 0.01 / encoder.shape.width, 0.01)
     state, number = step.replicated(step.start(classifier, weights)), 0
 
+    # The peer's texts, in the batches that we would make of them.
+    runs = np.concatenate(sorted_batches(task.lengths.tolist(), count))[:, None]
+    shape = batches.shape_for(task, steps := list(batches.evenly(task, runs, count)), BATCH)
+
     def run() -> float:
         nonlocal state, number
         losses = []
-        for chosen in sorted_batches(task.lengths.tolist(), count):
-            batch, number = epochs.dealt(task, chosen, BATCH), number + 1
+        for chosen in steps:
+            batch, number = batches.dealt(task, chosen, BATCH, shape), number + 1
             state, loss = step.take_step(tuned, state, classifier, batch, rates, (0, number))
             losses.append(loss)
         jax.block_until_ready(state)

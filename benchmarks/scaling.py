@@ -16,7 +16,7 @@ from jnovelty.core.config import load_config
 from jnovelty.detectors import ridge
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.tables.writing import write_table
-from jnovelty.training import epochs, head, step, tuning
+from jnovelty.training import batches, head, step, tuning
 
 
 def growth() -> None:
@@ -55,11 +55,8 @@ def memory() -> None:
         config = load_config(load_config("paper").model_dump(), tuning=changes)
         task = tuning.task_of(tuning.Frozen(encoder, config), ids, np.arange(32), config)
         tuned = tuning.part_to_tune(encoder, encoder.shape.blocks, config.tuning)
-        given = (
-            epochs.dealt(task, np.arange(32), 32),
-            step.Rates(1.0, 1.0, 0.0),
-            np.zeros(2, np.uint32),
-        )
+        [batch] = batches.of_run(task, 32, seed=0, epochs=1, done=0)
+        given = batch, step.Rates(1.0, 1.0, 0.0), np.zeros(2, np.uint32)
         plan = step.compiled(tuned).lower(state, classifier, *given).compile().memory_analysis()
         size = plan.argument_size_in_bytes + plan.temp_size_in_bytes
         print(json.dumps(changes | {"gb": size / 1e9}), flush=True)

@@ -33,7 +33,7 @@ tuning:
   head_learning_rate: null  # null is 1 / the width
   weight_decay: 0.01
   dropout: 0.1
-  objective: plain          # or sigmoid (DOC's), placeholder (PROSER's) or odist (an extra class)
+  objective: plain          # or sigmoid (DOC's), placeholder (PROSER's), fewshot (episodes) or odist
   cache_mb: 2048            # memory for the outputs of the frozen layers
   pass_tokens: 4096         # on a device at once; a larger batch is accumulated over several passes
   recompute: false          # run each layer again in the backward pass: less memory, more time

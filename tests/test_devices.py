@@ -1,5 +1,6 @@
 """bfloat16, fused attention and memory. What needs an accelerator skips without one."""
 
+import re
 import threading
 from dataclasses import replace
 from types import SimpleNamespace
@@ -12,11 +13,11 @@ import toy
 import jnovelty
 from jnovelty import devices
 from jnovelty.devices import FULL, Compute
-from jnovelty.encoders import batching
+from jnovelty.encoders import batching, cnn, convnet, text
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed
-from jnovelty.training import head, step
+from jnovelty.training import batches, head, joint, pairs, step
 from jnovelty.training.losses import Tuned
 
 KERNELS = [
@@ -70,8 +71,8 @@ def test_gradients_in_bfloat16(compute, checkpoint):
     encoder, classifier = load_encoder(str(checkpoint), 512, "mean"), head.for_tuning(32, 4)
     classifier["kernel"] += np.random.default_rng(0).normal(0, 0.1, (32, 4))
     ids, params = tokenize(encoder, TEXTS).ids, step.start(classifier, encoder.pretrained).params
-    lengths = np.array(list(map(len, ids)), np.int32)
-    batch = step.Batch(batching.one_a_row(ids, 192), lengths, np.arange(4), np.full(4, 0.25))
+    inputs, layout = batching.assemble(batching.Plan([[0], [1, 2, 3]], 192), ids)
+    batch = step.Batch(inputs, np.arange(4), np.full(4, 0.25), layout)
     tuned = Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
     full, half = (
         jax.tree.leaves(jax.jit(jax.grad(own))(params, classifier, batch, jax.random.key(0)))
@@ -90,3 +91,46 @@ def test_a_bfloat16_model_learns_and_keeps_its_precision(config):
     encoder = model._parts.encoder
     ids = tokenize(encoder, texts).ids
     assert (embed(encoder, ids) != embed(replace(encoder, precision="float32"), ids)).any()
+
+
+def products(function, platform, *arguments):
+    """The matrix products of its program for a platform, which takes no device to write."""
+    program = function.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
+    assert (found := re.findall(r"stablehlo.dot_general.*", program))
+    return found
+
+
+def step_products(loss, platform, classifier, weights, task):
+    batch, state = next(batches.of_run(task, 4, 0, 1, 0)), step.start(classifier, weights)
+    given = state, classifier, batch, step.Rates(1.0, 1.0, 0.0), np.zeros(2, np.uint32)
+    return products(jax.jit(step.compiled(loss)), platform, *given)
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("network", ["float32", "bfloat16", "cnn"])
+def test_the_step_and_the_encoder_lower_for_accelerators(network, platform, checkpoint):
+    encoder = load_encoder(str(checkpoint), 512, "mean")
+    ids, shape, weights = tokenize(encoder, TEXTS).ids, encoder.shape, encoder.pretrained
+    if network == "cnn":
+        shape, weights = cnn.untrained(weights["embeddings"]["words"]["embedding"])
+    compute = Compute(network) if network == "bfloat16" else FULL
+    task = batches.Task(
+        lambda rows: [ids[r] for r in rows], np.arange(4), np.array([*map(len, ids)])
+    )
+    tuned = Tuned(shape, shape.blocks, "mean", 0.1, compute=compute)
+    x, layout = batching.assemble(batching.Plan([[0, 3]], 192), ids)
+    given = shape, compute, weights["layer_0"], np.zeros((*x.shape, 32), np.float32), layout
+    for found in (
+        step_products(tuned, platform, head.for_tuning(shape.width, 4), weights, task),
+        products(text.apply_block, platform, *given),
+    ):
+        assert any("bf16" in own for own in found) == (network == "bfloat16")
+        assert all("HIGHEST" in own for own in found) == (network != "bfloat16")
+
+
+def test_the_network_of_images_is_in_full_precision_on_a_tpu():
+    rng = np.random.default_rng(0)
+    weights = convnet.untrained(rng).weights | {"pairs": pairs.untrained(convnet.WIDTH, rng)}
+    task = batches.Task(lambda rows: np.ones((len(rows), 2, 28, 28, 1), np.float32), np.arange(4))
+    found = step_products(joint.loss, "tpu", head.for_codes(convnet.WIDTH, 4), weights, task)
+    assert all("HIGHEST" in own for own in found)

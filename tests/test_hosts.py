@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from helpers import contents, parameters, refused, run, start
+from helpers import contents, parameters, python, refused, run, start
 
 import jnovelty
 
@@ -78,3 +78,46 @@ def test_processes_with_other_settings_are_refused(job):
 )
 def test_wrong_flags(flags, message):
     assert message in refused("train", *flags.split())
+
+
+JOINING = """
+import sys, jax
+from unittest.mock import patch
+from jnovelty.cli import distributed
+
+def initialize(*arguments, real=jax.distributed.initialize, **options):
+    assert options["cluster_detection_method"] == sys.argv[2]  # so no cloud is asked
+    real(*arguments, **options)
+
+with patch("jax.distributed.initialize", initialize):
+    distributed._join(True, sys.argv[1], None, None)
+assert jax.config.read("jax_cuda_visible_devices") == sys.argv[3]
+"""
+SLURM = {f"SLURM_{name}": "1" for name in ("JOB_ID", "NTASKS", "STEP_NUM_NODES")} | {
+    "SLURM_STEP_NODELIST": "127.0.0.1",
+    "SLURM_PROCID": "0",
+    "SLURM_LOCALID": "0",
+}
+OMPI = {"OMPI_MCA_orte_hnp_uri": "4096.0;tcp://127.0.0.1:1"} | {
+    f"OMPI_COMM_WORLD_{name}": value
+    for name, value in {"SIZE": "1", "RANK": "0", "LOCAL_RANK": "0", "LOCAL_SIZE": "1"}.items()
+}
+
+
+@pytest.mark.parametrize(
+    ("method", "variables", "gpus"),
+    [
+        ("slurm", SLURM, "all"),
+        ("slurm", SLURM | {"JAX_LOCAL_DEVICE_IDS": "2,3"}, "2,3"),
+        ("ompi", OMPI, "all"),
+        (
+            "ompi",
+            OMPI | {"OMPI_COMM_WORLD_LOCAL_SIZE": "4", "OMPI_COMM_WORLD_LOCAL_RANK": "3"},
+            "3",
+        ),
+    ],
+)
+def test_a_process_that_is_alone_on_its_host_gets_every_gpu(method, variables, gpus):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    python("-c", JOINING, address, method, gpus, JAX_PLATFORMS="cpu", **variables)

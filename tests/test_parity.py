@@ -67,7 +67,7 @@ def test_tokens_hidden_states_and_embeddings(name):
 
 
 @pytest.mark.parametrize(("recompute", "fused"), [(False, None), (True, "xla")])
-def test_gradients_of_a_padded_batch(recompute, fused):
+def test_gradients_of_a_packed_batch(recompute, fused):
     encoder, labels = from_hub(TINY), np.array([0, 1, 2, 1, 0])
     classifier = head.for_tuning(128, 3)
     classifier["kernel"] = np.random.default_rng(0).normal(0, 0.1, (128, 3)).astype(np.float32)
@@ -79,9 +79,8 @@ def test_gradients_of_a_padded_batch(recompute, fused):
     expected = convert(families.Named({n: p.grad.numpy() for n, p in network.named_parameters()}))
 
     ids = tokenize(encoder, TEXTS).ids
-    batch = step.Batch(
-        batching.one_a_row(ids, 192), np.array([len(i) for i in ids]), labels, np.full(5, 0.2)
-    )
+    inputs, layout = batching.assemble(batching.Plan([[0, 1, 2], [3, 4]], 192), ids)
+    batch = step.Batch(inputs, labels, np.full(5, 0.2), layout)
     tuned = Tuned(encoder.shape, encoder.shape.blocks, "mean", 0.0)
     tuned = replace(tuned, recompute=recompute, compute=Compute(fused=fused))
     params = step.start(classifier, encoder.pretrained).params

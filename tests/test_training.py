@@ -8,14 +8,15 @@ import pytest
 import toy
 import yaml
 from helpers import parameters, python, refused, run, start
+from scipy.special import softmax
 
 import jnovelty
 from jnovelty.core.config import load_config, presets
-from jnovelty.encoders import bert
+from jnovelty.encoders import batching, bert
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed
-from jnovelty.training import epochs, tuning
+from jnovelty.training import batches, episodes, losses, tuning
 
 ON_DEVICES = """
 import json, sys, jax, numpy as np, jnovelty, toy, helpers
@@ -71,13 +72,60 @@ def test_dropout_keeps_the_mean_and_draws_independent_masks():
 
 def test_an_epoch_has_every_row_once_or_every_class_alike():
     lengths = np.random.default_rng(0).integers(2, 100, 1002)
-    even = epochs.Task(None, lengths, np.arange(1002) % 2)
-    first, second = (np.concatenate(epochs.epoch_batches(even, 8, 0, epoch)) for epoch in (0, 1))
+    even = batches.Task(None, np.arange(1002) % 2, lengths)
+    first, second = (np.vstack(batches.of_epoch(even, 8, 0, epoch))[:, 0] for epoch in (0, 1))
     assert sorted(first) == list(range(1002))
     assert first.tolist() != second.tolist()
     uneven = even._replace(labels=(np.arange(1002) < 10).astype(int))
-    rows = np.concatenate(epochs.epoch_batches(uneven, 8, 0, 0))
+    rows = np.concatenate(batches.of_epoch(uneven, 8, 0, 0))
     assert uneven.labels[rows].mean() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(("outliers", "shapes"), [(0, 1), (3, 2)])
+def test_a_run_packs_every_text_into_few_shapes_with_little_padding(outliers, shapes):
+    lengths = np.rint(np.random.default_rng(0).lognormal(2.4, 0.55, 2_000)).astype(int) + 2
+    lengths[:outliers] = 400
+    texts, labels = [np.full(n, row) for row, n in enumerate(lengths)], np.arange(2_000) % 4
+    task = batches.Task(lambda rows: [texts[row] for row in rows], labels, lengths)
+    run = list(batches.of_run(task, 32, 0, epochs=2, done=0))
+    assert len({batch.inputs.shape for batch in run}) == shapes
+    assert sum(batch.inputs.size for batch in run) < 1.1 * 2 * lengths.sum()
+    tokens = np.concatenate([batch.inputs[batch.layout.segments >= 0] for batch in run])
+    np.testing.assert_array_equal(np.bincount(tokens), 2 * lengths)
+    for batch in run:
+        real = batch.layout.segments >= 0
+        assert (batch.labels.ravel()[batch.layout.segments[real]] == batch.inputs[real] % 4).all()
+        assert set(batch.layout.segments[real]) == set(np.flatnonzero(batch.shares))
+
+
+def test_a_token_is_mixed_with_that_of_the_text_before():
+    texts = [np.float32(own)[:, None] for own in ([1, 2], [3, 4, 5], [6])]
+    x, layout = batching.assemble(batching.Plan([[0, 1], [2]], 6), texts)
+    found = losses.of_text_before(x, layout, 3)[layout.segments >= 0]
+    assert found.ravel().tolist() == [6, 6, 1, 2, 1, 3]
+
+
+def test_an_episode_s_loss_is_peeler_s():
+    x, labels = np.random.default_rng(0).normal(0, 0.3, (11, 5)), np.arange(11) % 3
+    expected = []
+    for row, label in enumerate(labels[:9]):
+        others = (np.arange(11) != row) & (np.arange(11) < 9)
+        means = np.array([x[others & (labels == own)].mean(axis=0) for own in range(3)])
+        logits = -10 * np.sum((x[row] - means) ** 2, axis=1)
+        unknown = softmax(np.delete(logits, label))
+        expected.append(-np.log(softmax(logits)[label]) + 0.5 * unknown @ np.log(unknown))
+    found = episodes.losses(x, labels, np.arange(11) < 9)
+    np.testing.assert_allclose(found[:9], expected, atol=1e-4)
+
+
+def test_episodes_train_the_encoder(config, tuned):
+    task = batches.Task(None, np.arange(400) % 10, np.full(400, 5), shots=episodes.SHOTS)
+    assert not np.ptp(task.labels[np.vstack(batches.of_epoch(task, 32, 0, 0))], axis=1).any()
+    texts, labels = toy.texts(toy.OLD, 40)
+    settings = with_tuning(config, objective="fewshot")
+    model = jnovelty.train(texts, labels, config=settings, tune_layers=1, methods=["fewshot"])
+    assert np.abs(model.embed(texts) - tuned.embed(texts)).max() > 0.01
+    assert model.evaluate(*toy.texts(toy.TOPICS, 20, seed=1))["auroc"] > 0.9
 
 
 def test_only_the_top_layers_change_and_the_memory_follows(tuned):

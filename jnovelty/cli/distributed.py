@@ -60,6 +60,15 @@ def distributed(command: Callable[..., None]) -> Callable[..., None]:
     return joined
 
 
+def _launcher() -> tuple[str | None, bool]:
+    """JAX's name for it, if it is Open MPI or Slurm, and whether each host has one process."""
+    if "OMPI_MCA_orte_hnp_uri" in os.environ:
+        return "ompi", os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") == "1"
+    if "SLURM_STEP_NODELIST" in os.environ:
+        return "slurm", os.environ.get("SLURM_STEP_NUM_NODES") == os.environ.get("SLURM_NTASKS")
+    return None, False
+
+
 def _join(
     detect: bool, coordinator: str | None, processes: int | None, process_id: int | None
 ) -> None:
@@ -73,16 +82,21 @@ def _join(
     from jax.experimental import multihost_utils
 
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    method, alone = _launcher() if detect else ("deactivate", False)
     try:
         jax.distributed.initialize(
             coordinator,
             processes,
             process_id,
-            cluster_detection_method=None if detect else "deactivate",
+            # JAX would give each process one GPU. An empty list leaves it all of its host's.
+            local_device_ids=[] if alone and not os.environ.get("JAX_LOCAL_DEVICE_IDS") else None,
+            cluster_detection_method=method,
             coordinator_bind_address=coordinator,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
     except ValueError:
-        raise click.UsageError(f"No cluster was found. {_BY_HAND}") from None
+        raise click.UsageError(
+            f"No cluster was found. {_BY_HAND} On Kubernetes, install 'jax[k8s]' instead."
+        ) from None
     # The first exchange has a short timeout, so it must come before anyone reads or downloads.
     multihost_utils.sync_global_devices("joined")

@@ -28,7 +28,7 @@ Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(lt=1)]
 Name = Annotated[str, Field(min_length=1)]
-Objective: TypeAlias = Literal["plain", "sigmoid", "placeholder", "odist"]
+Objective: TypeAlias = Literal["plain", "sigmoid", "placeholder", "fewshot", "odist"]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
 TuneLayers: TypeAlias = Whole | Literal["all"]
 

@@ -96,6 +96,6 @@ def assemble(
 
 
 def one_a_row(sequences: Sequences, width: int) -> Shaped[np.ndarray, "rows tokens ..."]:
-    """Padded, not packed: training deals the rows out to the devices."""
+    """Padded, not packed."""
     rows = [[index] for index in range(len(sequences))]
     return assemble(Plan(rows, width), sequences)[0]

@@ -80,7 +80,6 @@ class Layout(NamedTuple):
 
     segments: Int[Any, "rows tokens"]
     positions: Int[Any, "rows tokens"]
-    lengths: Int[Any, " rows"] | None = None  # given in training, where each row is one text
 
 
 class Dropout(NamedTuple):
@@ -149,11 +148,12 @@ class Layer(nnx.Module):
             qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.shape.heads, -1)
             fused, same = self.fused and x.shape[1] >= _FUSED_TOKENS, together(layout.segments)
             if fused:
-                attended = self.attend_fused(qkv, layout)
+                kernel = partial(jax.nn.dot_product_attention, implementation=self.fused)
+                attended = kernel(*jnp.unstack(qkv, axis=2), mask=same)
             else:
                 allowed = jnp.tril(same) if self.shape.causal else same
                 bias = self.distance_bias[...] if self.shape.relative else None
-                attended = attend(qkv, layout, allowed, bias, dropout, self.precision)
+                attended = attend(qkv, allowed, bias, dropout, self.precision)
             return drop(self.mix(attended.reshape(flat.shape)), dropout, 1)
 
         def dense(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
@@ -169,20 +169,9 @@ class Layer(nnx.Module):
             flat = flat + half(norm(flat)) if self.shape.norm_first else norm(flat + half(flat))
         return flat.reshape(x.shape)
 
-    def attend_fused(
-        self, qkv: Float[Array, "rows tokens 3 heads each"], layout: Layout
-    ) -> Float[Array, "rows tokens heads each"]:
-        kernel = partial(jax.nn.dot_product_attention, implementation=self.fused)
-        if layout.lengths is None:
-            return kernel(*jnp.unstack(qkv, axis=2), mask=together(layout.segments))
-        # Lengths need no tokens-by-tokens array. The kernel may leave padding's gradients unset.
-        qkv = jnp.where(layout.segments[..., None, None, None] >= 0, qkv, 0)
-        return kernel(*jnp.unstack(qkv, axis=2), key_value_seq_lengths=layout.lengths)
-
 
 def attend(
     qkv: Float[Array, "rows tokens 3 heads each"],
-    layout: Layout,
     allowed: Bool[Array, "rows 1 tokens tokens"],
     bias: Float[Array, "heads buckets"] | None,
     dropout: Dropout | None,
@@ -205,7 +194,7 @@ def attend(
         attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
         return attended / shares.sum(axis=-1, keepdims=True)
 
-    if on_cpu() and tokens >= _BY_HEAD_TOKENS and layout.lengths is None:
+    if on_cpu() and tokens >= _BY_HEAD_TOKENS and dropout is None:
         by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
         return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
     return heads(list(qkv.transpose(2, 0, 3, 1, 4)), bias).transpose(0, 2, 1, 3)
@@ -243,26 +232,7 @@ def pool(
     pooled = reduce(hidden.reshape(segments.size, -1), segments.ravel(), texts)
     if dense and pooling == "mean":  # else the length goes anyway
         pooled /= jnp.maximum(reduce(jnp.ones((segments.size, 1)), segments.ravel(), texts), 1)
-    return _projected(jnp.where(jnp.isneginf(pooled), 0, pooled), dense)
-
-
-def pool_rows(
-    hidden: Float[Array, "rows tokens width"],
-    layout: Layout,
-    pooling: Pooling,
-    dense: Weights | None = None,
-) -> Float[Array, "rows outputs"]:
-    """As `pool`, with one text a row. Its gradient needs no scatter."""
-    real = layout.segments[..., None] >= 0
-    if pooling == "max":
-        return _projected(jnp.max(hidden, axis=1, where=real, initial=-1e9), dense)
-    mean = jnp.sum(hidden, axis=1, where=real) / (jnp.maximum(real.sum(axis=1), 1) if dense else 1)
-    return _projected(hidden[:, 0] if pooling == "cls" else mean, dense)
-
-
-def _projected(
-    x: Float[Array, "rows width"], dense: Weights | None
-) -> Float[Array, "rows outputs"]:
+    x = jnp.where(jnp.isneginf(pooled), 0, pooled)
     for name, own in sorted((dense or {}).items()):
         x = jnp.matmul(x, own["kernel"], precision="highest") + own["bias"][None]
         x = jnp.tanh(x) if name.endswith("tanh") else x

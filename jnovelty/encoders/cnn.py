@@ -1,6 +1,7 @@
 """DOC's text CNN (Shu, Xu and Liu, 2017): word vectors, then convolutions of several widths."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +28,7 @@ class Architecture(Stack):
         x: Int[Array, "rows tokens"] | Float[Array, "rows tokens inputs"],
         layout: Layout,
         dropout: Dropout | None = None,
-        compute: Compute = FULL,  # too small a network to gain from another
+        compute: Compute = FULL,
     ) -> Float[Array, "rows tokens outputs"]:
         """One block, given its own weights. A window that passes its text's end reads zeros."""
         if "words" in weights:
@@ -38,7 +39,8 @@ class Architecture(Stack):
             inside &= jnp.roll(segments, -step, axis=1) == segments
             ahead.append(jnp.where(inside[..., None], jnp.roll(x, -step, axis=1), 0))
         windows, inputs = jnp.concatenate(ahead, axis=-1).reshape(segments.size, -1), x.shape[-1]
-        outputs = [windows[:, : size * inputs] @ weights[f"window_{size}"] for size in WINDOWS]
+        product = partial(jnp.matmul, precision="highest" if compute == FULL else None)
+        outputs = [product(windows[:, : n * inputs], weights[f"window_{n}"]) for n in WINDOWS]
         return jax.nn.relu(jnp.hstack(outputs) + weights["bias"][None]).reshape(*segments.shape, -1)
 
 

@@ -62,13 +62,18 @@ def untrained(rng: np.random.Generator) -> ConvNet:
     return ConvNet({part: {k: layer(v) for k, v in own.items()} for part, own in _SHAPES.items()})
 
 
+def _linear(weights: Weights, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
+    """In full precision: an accelerator would round the inputs."""
+    found = jnp.matmul(x, weights["kernel"].reshape(x.shape[-1], -1), precision="highest")
+    return found + jax.lax.broadcast_to_rank(weights["bias"], x.ndim)
+
+
 def _convolved(weights: Weights, x: Float[Array, "n h w c"]) -> Float[Array, "n h w filters"]:
     """As one product with shifted copies, whose gradient XLA runs far faster on a CPU."""
     size, side = len(weights["kernel"]), x.shape[1]
     padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
     shifts = [padded[:, y : y + side, z : z + side] for y in range(size) for z in range(size)]
-    kernel = weights["kernel"].reshape(-1, len(weights["bias"]))
-    return jnp.concatenate(shifts, axis=-1) @ kernel + weights["bias"][None, None, None]
+    return _linear(weights, jnp.concatenate(shifts, axis=-1))
 
 
 def encode(weights: Weights, x: Float[Array, "rows side side 1"]) -> Float[Array, "rows width"]:
@@ -76,16 +81,14 @@ def encode(weights: Weights, x: Float[Array, "rows side side 1"]) -> Float[Array
     for block in ("first", "second"):
         x, half = jax.nn.relu(_convolved(weights[block], x)), x.shape[1] // 2
         x = x.reshape(len(x), half, 2, half, 2, -1).max(axis=(2, 4))
-    return jax.nn.standardize(
-        x.reshape(len(x), -1) @ weights["code"]["kernel"] + weights["code"]["bias"][None]
-    )
+    return jax.nn.standardize(_linear(weights["code"], x.reshape(len(x), -1)))
 
 
 _encode = jax.jit(encode)
 
 
 def decode(weights: Weights, codes: Float[Array, "rows width"]) -> Float[Array, "rows side side 1"]:
-    x = (codes @ weights["grid"]["kernel"] + weights["grid"]["bias"][None]).reshape(-1, *_GRID)
+    x = _linear(weights["grid"], codes).reshape(-1, *_GRID)
     for block in ("first", "second"):  # each doubles the side, with four filters to a pixel
         x, side = _convolved(weights[block], jax.nn.relu(x)), x.shape[1]
         x = x.reshape(len(x), side, side, 2, 2, -1).swapaxes(2, 3)

@@ -68,7 +68,7 @@ class Architecture(bert.Stack):
             qkv[:, :, :2], layout.positions, self.local_theta if local else self.theta
         )
         qkv = jnp.concatenate([turned, qkv[:, :, 2:]], axis=2).astype(compute.dtype)
-        attended = bert.attend(qkv, layout, allowed, None, dropout, precision)
+        attended = bert.attend(qkv, allowed, None, dropout, precision)
         x += drop(linear(attended.reshape(x.shape), "mix"), dropout, 1)
         inner, gate = jnp.split(linear(norm(x, "output_norm"), "up"), 2, axis=-1)
         return norm(x + drop(linear(bert.gelu(inner) * gate, "down"), dropout, 2), "final_norm")

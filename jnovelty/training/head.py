@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -72,7 +73,8 @@ def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[A
 
 def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows classes"]:
     """For NumPy or JAX arrays."""
-    return standardised(head, embeddings) @ head["kernel"] + head["bias"][None]
+    with jax.default_matmul_precision("highest"):
+        return standardised(head, embeddings) @ head["kernel"] + head["bias"][None]
 
 
 def one_vs_rest_losses(

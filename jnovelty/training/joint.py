@@ -11,6 +11,7 @@ from jnovelty.encoders import convnet
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.convnet import ConvNet
 from jnovelty.training import epochs, head, pairs
+from jnovelty.training.batches import Task
 from jnovelty.training.step import Batch, Rates
 
 _RATE = 2e-3
@@ -24,7 +25,10 @@ def loss(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) -> Fl
 
     # Every pair in the batch. Those of one class and those of two each get half of the weight.
     pair = weights["pairs"]
-    logits = pairs.logits(pair, (codes @ pair["first"])[:, None], (codes @ pair["second"])[None])
+    first, second = (
+        jnp.matmul(codes, pair[own], precision="highest") for own in ("first", "second")
+    )
+    logits = pairs.logits(pair, first[:, None], second[None])
     same = batch.labels[:, None] == batch.labels[None]
     counted = (batch.shares[:, None] * batch.shares[None] > 0) & ~jnp.eye(len(same), dtype=bool)
     losses = optax.sigmoid_binary_cross_entropy(logits, same)
@@ -44,16 +48,13 @@ def trained(
 ) -> ConvNet:
     rng, everything = np.random.default_rng(config.seed), np.concatenate([labelled, unlabelled])
 
-    def fetch(rows: Int[np.ndarray, " batch"], _: int) -> Float[np.ndarray, "batch 2 side side 1"]:
+    def fetch(rows: Int[np.ndarray, " batch"]) -> Float[np.ndarray, "batch 2 side side 1"]:
         others = np.random.default_rng(rows).integers(len(everything), size=len(rows))
         return np.stack([labelled[rows], everything[others]], axis=1)
 
     weights = convnet.untrained(rng).weights | {"pairs": pairs.untrained(convnet.WIDTH, rng)}
     classifier = head.for_codes(convnet.WIDTH, int(labels.max()) + 1)
-    task, rate = (
-        epochs.Task(fetch, np.ones(len(labels), np.int32), labels),
-        config.tuning.learning_rate,
-    )
+    task, rate = Task(fetch, labels), config.tuning.learning_rate
     rates = Rates(rate or _RATE, rate or _RATE, config.tuning.weight_decay)
     params = epochs.run(loss, classifier, weights, task, config.tuning, rates, config.seed, None)
     return ConvNet(params["encoder"] | {"classes": classifier | params["head"]})

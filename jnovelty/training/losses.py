@@ -1,19 +1,18 @@
 """The losses of the head, alone and with the layers of a text encoder."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped, UInt32
 
 from jnovelty.core.config import Objective
 from jnovelty.devices import FULL, Compute
 from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
 from jnovelty.encoders.text import Shape
-from jnovelty.training import head, placeholders
+from jnovelty.training import episodes, head, placeholders
 from jnovelty.training.step import Batch
 
 
@@ -35,11 +34,15 @@ class Tuned:
         classifier = fixed | params["head"]
         if self.objective == "placeholder":
             return _placeholder_loss(params["encoder"], classifier, batch, key, self)
-        x = _through(params["encoder"], batch.inputs, batch.lengths, key, self, slice(None))
+        x = _through(params["encoder"], batch.inputs, batch.layout, key, self, slice(None))
+        x = _pooled(params["encoder"], x, batch.layout, len(batch.labels), key, self)
         if self.objective == "sigmoid":
             losses = head.one_vs_rest_losses(head.logits(classifier, x), batch.labels)
             return jnp.sum(losses * batch.shares)
-        return of_head(params, fixed, batch._replace(inputs=x), key)
+        loss = of_head(params, fixed, batch._replace(inputs=x), key)
+        if self.objective == "fewshot":
+            loss += jnp.sum(episodes.losses(x, batch.labels, batch.shares > 0) * batch.shares)
+        return loss
 
 
 def of_head(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
@@ -52,47 +55,69 @@ def of_head(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) ->
 def _placeholder_loss(
     weights: Weights, classifier: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
 ) -> Float[Array, ""]:
-    """Manifold mixup: pairs of rows are also mixed, two thirds of the way up the tuned blocks."""
-    middle, rows = 2 * len(tuned.blocks) // 3, len(batch.labels)
-    first, second = slice(0, rows - 1, 2), slice(1, rows, 2)
-    x = _through(weights, batch.inputs, batch.lengths, key, tuned, slice(middle))
-    x = jnp.where(jnp.arange(x.shape[1])[None, :, None] < batch.lengths[:, None, None], x, 0)
-    own = jax.random.fold_in(key, len(tuned.blocks) + 1)
+    """Manifold mixup: two thirds of the way up, each text is also mixed with the one before it."""
+    middle, texts, layout = 2 * len(tuned.blocks) // 3, len(batch.labels), batch.layout
+    x = _through(weights, batch.inputs, layout, key, tuned, slice(middle))
+    own = jax.random.fold_in(key, 1)
     share = jax.random.beta(own, placeholders.CONCENTRATION, placeholders.CONCENTRATION)
-    x = jnp.concatenate([x, share * x[first] + (1 - share) * x[second]])
-    lengths = jnp.append(batch.lengths, jnp.maximum(batch.lengths[first], batch.lengths[second]))
-    x = _through(weights, x, lengths, key, tuned, slice(middle, None))
+    x = jnp.concatenate([x, share * x + (1 - share) * of_text_before(x, layout, texts)])
+    later = layout._replace(segments=jnp.where(layout.segments < 0, -1, layout.segments + texts))
+    layout = jax.tree.map(lambda *both: jnp.concatenate(both), layout, later)
+    x = _through(weights, x, layout, key, tuned, slice(middle, None))
+    x = _pooled(weights, x, layout, 2 * texts, key, tuned)
 
     logits = head.logits(classifier, x)
     dummy = placeholders.best_dummy(classifier["dummies"], head.standardised(classifier, x))
-    known = placeholders.known_losses(logits[:rows], dummy[:rows], batch.labels)
-    pairs = batch.labels[first], batch.labels[second]
-    mixed = placeholders.mixture_losses(logits[rows:], dummy[rows:], pairs)
-    return jnp.sum(known * batch.shares) + 2 * jnp.sum(mixed * batch.shares[second])
+    known = placeholders.known_losses(logits[:texts], dummy[:texts], batch.labels)
+    pairs = batch.labels, jnp.roll(batch.labels, 1)
+    mixed = placeholders.mixture_losses(logits[texts:], dummy[texts:], pairs)
+    return jnp.sum((known + mixed * (jnp.roll(batch.shares, 1) > 0)) * batch.shares)
+
+
+def of_text_before(
+    x: Float[Array, "rows tokens width"], layout: Layout, texts: int
+) -> Float[Array, "rows tokens width"]:
+    """For each token, the one at its position in that text, which repeats if it is shorter."""
+    member = layout.segments.ravel()[None] == jnp.arange(texts)[:, None]
+    starts, lengths = member.argmax(axis=1), jnp.maximum(member.sum(axis=1), 1)
+    before = (layout.segments - 1) % texts
+    return x.reshape(-1, x.shape[-1])[starts[before] + layout.positions % lengths[before]]
 
 
 def _through(
     weights: Weights,
     x: Shaped[Array, "rows tokens ..."],
-    lengths: Int[Array, " rows"],
+    layout: Layout,
     key: PRNGKeyArray,
     tuned: Tuned,
     blocks: slice,
-) -> Float[Array, "rows ... width"]:
-    """Some of the tuned blocks. A slice that is open at the top ends in the pooled embeddings."""
+) -> Float[Array, "rows tokens width"]:
+    """Some of the tuned blocks."""
+    seeds = jax.random.bits(key, (len(tuned.blocks), 3))
 
-    seeds = jax.random.bits(key, (len(tuned.blocks) + 1, 3))
+    @jax.jit  # so that the layers are traced and differentiated once
+    def block(own: Weights, x: Array, layout: Layout, seeds: Array) -> Array:
+        return tuned.shape.apply(own, x, layout, _dropout(tuned, seeds), tuned.compute)
 
-    def dropout(index: int) -> Dropout | None:
-        return Dropout(tuned.dropout, seeds[index]) if tuned.dropout else None
-
-    rows, positions = jnp.indices(x.shape[:2])
-    real = positions < lengths[:, None]
-    layout = Layout(jnp.where(real, rows, -1), jnp.where(real, positions, 0), lengths)
+    apply = jax.checkpoint(block) if tuned.recompute else block
     for index, name in list(enumerate(tuned.blocks))[blocks]:
-        block = partial(tuned.shape.apply, dropout=dropout(index), compute=tuned.compute)
-        x = (jax.checkpoint(block) if tuned.recompute else block)(weights[name], x, layout)
-    if blocks.stop is not None:
-        return x
-    pooled = bert.pool_rows(x, layout, tuned.pooling, weights[tuned.blocks[-1]].get(bert.DENSE))
-    return bert.drop(pooled, dropout(len(tuned.blocks)), 0)
+        x = apply(weights[name], x, layout, seeds[index])
+    return x
+
+
+def _pooled(
+    weights: Weights,
+    x: Float[Array, "rows tokens width"],
+    layout: Layout,
+    texts: int,
+    key: PRNGKeyArray,
+    tuned: Tuned,
+) -> Float[Array, "texts outputs"]:
+    pooled = bert.pool(x, layout, texts, tuned.pooling, weights[tuned.blocks[-1]].get(bert.DENSE))
+    return bert.drop(
+        pooled, _dropout(tuned, jax.random.bits(key, (len(tuned.blocks) + 1, 3))[-1]), 0
+    )
+
+
+def _dropout(tuned: Tuned, seeds: UInt32[Array, "3"]) -> Dropout | None:
+    return Dropout(tuned.dropout, seeds) if tuned.dropout else None

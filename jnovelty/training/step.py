@@ -17,15 +17,15 @@ from jnovelty.training import head, optimiser
 
 
 class Batch(NamedTuple):
-    """One text a row: its embedding, or what enters the lowest tuned block.
+    """Embeddings or images, one a row, or else packed texts as they enter the lowest tuned block.
 
     A step takes it with two more leading axes: this host's devices, and the passes of each.
     """
 
     inputs: Shaped[Any, "rows ..."]
-    lengths: Int[Any, " rows"]
-    labels: Int[Any, " rows"]
-    shares: Float[Any, " rows"]  # of the loss; 0 for a filler row
+    labels: Int[Any, " texts"]
+    shares: Float[Any, " texts"]  # of the loss; 0 for a filler
+    layout: Any = None  # the `Layout` of packed texts
 
 
 # Of the parameters, the head's fixed part, a batch and a key. It is compiled once for equal ones.
@@ -63,7 +63,7 @@ def _accumulated(
     """The loss and its gradient, summed over the passes. Memory holds one pass at a time."""
 
     def one(at: int | Int[Array, ""]) -> tuple[Float[Array, ""], Weights]:
-        batch = Batch(*(field[at] for field in passes))
+        batch = jax.tree.map(lambda field: field[at], passes)
         return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, at))
 
     if len(passes.labels) == 1:

@@ -4,7 +4,7 @@ from functools import partial
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int, Shaped
+from jaxtyping import Float, Int
 
 from jnovelty import devices
 from jnovelty.core import sampling
@@ -13,7 +13,8 @@ from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.reader import Sequences
 from jnovelty.encoders.text import TextEncoder, embed, hidden_states, split_blocks
-from jnovelty.training import epochs
+from jnovelty.training import episodes, epochs
+from jnovelty.training.batches import Task
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.losses import Tuned
 
@@ -109,12 +110,14 @@ def _replaced(
     return table
 
 
-def task_of(frozen: Frozen, ids: Sequences, labels: sampling.Labels, config: Config) -> epochs.Task:
-    def fetch(rows: Int[np.ndarray, " batch"], width: int) -> Shaped[np.ndarray, "batch width ..."]:
-        return batching.one_a_row(frozen.outputs([ids[row] for row in rows]), width)
-
-    lengths = np.array([len(text) for text in ids], np.int32)
-    return epochs.Task(fetch, lengths, labels, config.tuning.pass_tokens)
+def task_of(frozen: Frozen, ids: Sequences, labels: sampling.Labels, config: Config) -> Task:
+    return Task(
+        lambda rows: frozen.outputs([ids[row] for row in rows]),
+        labels,
+        np.array([len(text) for text in ids], np.int32),
+        config.tuning.pass_tokens,
+        episodes.SHOTS if config.tuning.objective == "fewshot" else 1,
+    )
 
 
 def part_to_tune(encoder: TextEncoder, blocks: tuple[str, ...], config: TuningConfig) -> Tuned:
