@@ -18,7 +18,7 @@ from jnovelty import model
 from jnovelty.answers.judge import Detections
 from jnovelty.core.config import ConfigSource, TuneLayers, load_config
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import among, as_inputs, as_strings, spell
+from jnovelty.core.inputs import among, as_inputs, as_strings, plain_value, spell
 from jnovelty.core.notices import notify
 
 
@@ -152,7 +152,7 @@ def _labels(y: Any) -> list[Any]:
             or (np.unique(y[~np.isnan(y)]).size > len(y) / 2 and (y % 1 > 0).any())
         ):
             raise InputError("Unknown label type: continuous. Give classes, and no measurements")
-    return list(y)
+    return list(map(plain_value, y))
 
 
 def _column(values: list[Any]) -> Shaped[np.ndarray, " values"]:

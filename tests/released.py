@@ -47,7 +47,9 @@ def python_names():
         if inspect.isfunction(value):
             found[name] = _parameters(value)
             continue
-        members = {key: own for key, own in vars(value).items() if not key.startswith("_")}
+        bases = [base for base in value.__mro__[::-1] if base.__module__.startswith("jnovelty")]
+        ours = {key: own for base in bases for key, own in vars(base).items()}
+        members = {key: own for key, own in ours.items() if not key.startswith("_")}
         fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
         found[name] = {
             "bases": {base.__name__: True for base in value.__mro__},

@@ -48,7 +48,9 @@ def test_each_strategy_trains_on_its_rows_and_never_on_held_out_ones(
 ):
     old = request.getfixturevalue(kind)
     before = parameters(old), old.detect(TEST[0]).score
+    trained_on.clear()
     new = old.accommodate(*FEEDBACK, strategy)
+    new.save("model")  # by then its head is trained
     assert np.bincount(trained_on[-1].labels).tolist() == sizes
     memory = old._parts.rows
     assert not np.isin(trained_on[-1].copies, memory.copies[memory.held_out]).any()

@@ -1,5 +1,6 @@
 """Small random checkpoints of every family, beside sentence-transformers, and the hub's faults."""
 
+import hashlib
 import json
 import shutil
 import threading
@@ -203,7 +204,7 @@ def test_a_setting_that_cannot_apply_gets_a_warning():
 @pytest.fixture
 def mock_hub(checkpoint, monkeypatch):
     """It serves the toy checkpoint under any name, until its mode is changed."""
-    import huggingface_hub
+    import huggingface_hub.constants
 
     state, ended = {"mode": "up", "requests": 0}, threading.Event()
 
@@ -224,7 +225,7 @@ def mock_hub(checkpoint, monkeypatch):
             self.send_response(status)
             for name, value in {
                 "X-Repo-Commit": "a" * 40,
-                "ETag": path.name,
+                "ETag": hashlib.sha256(content).hexdigest(),
                 "X-Error-Code": code,
                 "Content-Length": len(content),
             }.items():

@@ -96,7 +96,8 @@ def test_a_bfloat16_model_learns_and_keeps_its_precision(config):
 def products(function, platform, *arguments):
     """The matrix products of its program for a platform, which takes no device to write."""
     program = function.trace(*arguments).lower(lowering_platforms=(platform,)).as_text()
-    assert (found := re.findall(r"stablehlo.dot_general.*", program))
+    found = re.findall(r"stablehlo.dot_general.*", program)
+    assert found
     return found
 
 

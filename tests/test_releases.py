@@ -36,6 +36,15 @@ def test_public_names_flags_and_output_fields(config):
     assert [fault for promised in promises for fault in missing(promised, found)] == []
 
 
+def equal_names(model):
+    """Classes whose names the toy encoder cannot tell apart. Rounding chooses among those."""
+    state = model._parts.detectors["zeroshot"].state
+    seen = np.asarray(state["seen"])
+    names = np.array(model.classes)[np.asarray(state.get("owners", range(len(seen))))]
+    first = (np.abs(seen[:, None] - seen[None]).max(axis=2) < 1e-6).argmax(axis=1)
+    return dict(zip(names, names[first], strict=True))
+
+
 def check(recorded, probes):
     model = jnovelty.load("model")
     assert missing(recorded["rows"], model.info()["per_class"]) == []
@@ -44,7 +53,9 @@ def check(recorded, probes):
     for method, expected in recorded["answers"].items():
         np.testing.assert_allclose(found[method]["score"], expected["score"], 1e-4, 1e-4)
         for field in released.FIELDS[1:]:
-            np.testing.assert_array_equal(found[method][field], expected[field], (method, field))
+            same = equal_names(model) if method == "zeroshot" else {}
+            now, then = ([same.get(x, x) for x in own[field]] for own in (found[method], expected))
+            assert now == then, (method, field)
     return model
 
 

@@ -70,7 +70,7 @@ def test_examples_teach_a_class_whose_name_says_nothing(named):
     assert (found.prediction[40:60] != "class 7").all()
     assert grown.info()["history"][-1]["old_class_accuracy"]["zeroshot"]["after"] is None
     with pytest.raises(jnovelty.InputError, match="Give a number of clusters"):
-        grown.discover(texts)
+        named.discover(texts)
     assert len(grown.discover(texts, all_texts=True, clusters=4)) == 4
 
 

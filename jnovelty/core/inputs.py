@@ -76,10 +76,13 @@ def is_missing(value: object) -> bool:
     return value is None or bool(nan) or type(value).__name__ == "NAType"
 
 
+def plain_value(value: Any) -> Any:
+    return value.as_py() if hasattr(value, "as_py") else value  # pyarrow's
+
+
 def spell(value: object) -> str:
     """A text or label as a string: the numbers 10 and 10.0 are "10", and a missing value is ""."""
-    value = value.as_py() if hasattr(value, "as_py") else value  # pyarrow's
-    if is_missing(value):
+    if is_missing(value := plain_value(value)):
         return ""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
@@ -134,7 +137,7 @@ def as_inputs(values: Any) -> Inputs:
     if hasattr(values, "to_pylist"):
         values = values.to_pylist()
     elif isinstance(values, Iterable) and not isinstance(values, str | bytes | dict | set):
-        values = values if hasattr(values, "ndim") else list(values)
+        values = values if hasattr(values, "ndim") else list(map(plain_value, values))
     nested = isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0
     if nested or getattr(values, "ndim", 1) > 1:
         return as_vectors(values, "embeddings")
