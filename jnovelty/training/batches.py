@@ -91,7 +91,7 @@ def _packed(lengths: Int[np.ndarray, " texts"], rows: int) -> tuple[list[list[in
     for at in np.argsort(-lengths, kind="stable").tolist():
         used, row, members = heap[0]
         heapq.heapreplace(heap, (used + int(lengths[at]), row, [*members, at]))
-    return [members for *_, members in heap], -(-max(heap)[0] // 8) * 8
+    return [members for *_, members in heap], -(-max(heap)[0] // 4) * 4
 
 
 def shape_for(task: Task, batches: list[Runs], size: int) -> Shape:
