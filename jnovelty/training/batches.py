@@ -116,7 +116,7 @@ def dealt(task: Task, runs: Runs, size: int, shape: Shape | None) -> Batch:
     own = np.split(passes, jax.process_count())[jax.process_index()]
 
     def one(rows: Int[np.ndarray, " texts"]) -> Batch:
-        inputs, layout = task.fetch(np.maximum(rows, 0)), None
+        inputs, layout = task.fetch(np.where(rows < 0, rows.max(), rows)), None
         if shape:
             lengths = _lengths(task, rows)
             plan = batching.Plan(_packed(lengths, shape.rows)[0], shape.width)
