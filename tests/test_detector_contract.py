@@ -34,8 +34,7 @@ def test_higher_is_more_novel_at_any_scale(method):
             fitted(method, scale), **features(vectors, scale=scale)
         )
         area = jnovelty.auroc(labels >= 4, scores)
-        # OpenMax counts the outermost known rows as surely unknown, above any novel one.
-        least, most = {"random": (0.4, 0.6), "openmax": (0.85, 1)}.get(method, (0.99, 1))
+        least, most = (0.4, 0.6) if method == "random" else (0.99, 1)
         assert least < area <= most
         np.testing.assert_array_equal(nearest[labels < 4], labels[labels < 4])
         rankings.append(np.argsort(np.argsort(scores)))
@@ -59,8 +58,7 @@ def test_six_rows_in_768_dimensions(method):
     probes = np.stack([vectors[0] + 0.001, np.eye(768)[100] * 10])
     (near, far), _ = jnovelty.score_detector(state, **features(probes, 2))
     assert np.isfinite([near, far]).all()
-    # For OpenMax three rows are all tail. L2AC adds up |q - a|, in which one coordinate drowns.
-    assert method in ("random", "openmax", "l2ac") or near < far
+    assert method == "random" or near < far
 
 
 @ON_ARRAYS

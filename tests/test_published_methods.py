@@ -6,7 +6,7 @@ import toy
 from helpers import detected, refused, reported, run
 from scipy import sparse, stats
 from scipy.spatial import distance
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
@@ -60,7 +60,7 @@ def test_adb_tests_the_nearest_ball():
 
 
 def test_openmax_agrees_with_a_shifted_weibull_fit():
-    _, scores, _ = fitted("openmax")
+    state, scores, _ = fitted("openmax")
     known, new = (6 * x[:, :4].astype(float) for x in (X, PROBES))
 
     def far(v, mean):
@@ -69,17 +69,27 @@ def test_openmax_agrees_with_a_shifted_weibull_fit():
     shares = np.empty_like(new)
     for label in range(4):
         v = known[(label == Y) & (known.argmax(axis=1) == label)]
-        tail = np.sort(far(v, v.mean(axis=0)))[-20:]
-        logs, shapes = np.log1p((tail - tail[0]) / 10_000), np.geomspace(1e4, 1e7, 20_000)
-        scales = np.log(np.mean(np.exp(np.outer(shapes, logs)), axis=1)) / shapes
+        tail = np.sort(far(v, v.mean(axis=0)))[-(len(v) // 10) :]
+        logs, shapes = np.log1p((tail - tail[0]) / 10_000), np.geomspace(1e4, 1e8, 40_000)
+        scales = logsumexp(np.outer(shapes, logs), axis=1, b=1 / len(logs)) / shapes
         likelihood = np.log(shapes) - shapes * scales + (shapes - 1) * logs.mean()
         best = likelihood.argmax()
         weibull = stats.weibull_min(shapes[best], scale=10_000 * np.exp(scales[best]))
         with np.errstate(over="ignore"):
             shares[:, label] = weibull.cdf(far(new, v.mean(axis=0)) - tail[0] + 10_000)
-    taken = new * shares * (1 + np.argsort(np.argsort(new, axis=1), axis=1)) / 4
+    taken = new * shares * np.array([1, 0.5, 0, 0])[np.argsort(np.argsort(-new, axis=1), axis=1)]
     top = softmax(np.column_stack([new - taken, taken.sum(axis=1)]), axis=1)[:, :4].max(axis=1)
-    np.testing.assert_allclose(expit(-scores), top, atol=2e-3)
+    farness = [far([v], state["means"][v.argmax()])[0] for v in new]
+    np.testing.assert_allclose(
+        expit(-scores), np.maximum(top, expit(-np.array(farness))), atol=2e-3
+    )
+
+
+def test_openmax_accepts_known_rows_among_many_classes():
+    vectors, labels = toy.blobs(range(30), 100, width=32, spread=0.1)
+    logits = 6 * vectors[:, :30] + 1  # the runners-up are positive, as a real head's are
+    detector = jnovelty.fit_detector("openmax", labels[::2], logits=logits[::2])
+    assert np.mean(jnovelty.score_detector(detector, logits=logits[1::2])[0] > 0) < 0.15
 
 
 def test_the_ranker_gives_each_classes_nearest_but_not_the_text_itself():

@@ -5,12 +5,14 @@ turns a class's scores into its logit. None of them is tied to a class, so class
 no training. Novelty is minus the best logit.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import scipy
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jnovelty import devices
@@ -25,6 +27,7 @@ _HIDDEN = 256
 _DROPOUT = 0.5
 _BATCH = 16
 _RATE = 3e-3
+_SIGNS = np.array([-1, 1], np.float32)
 
 
 class _Batch(NamedTuple):
@@ -35,6 +38,22 @@ class _Batch(NamedTuple):
 
 def _unit(x: Float[Any, "rows width"]) -> Float[Any, "rows width"]:
     return x / ((x**2).sum(axis=1, keepdims=True) + 1e-12) ** 0.5
+
+
+def _spread(
+    state: State, x: Float[Any, "rows width"], dct: Callable[..., Any]
+) -> Float[Any, "rows width"]:
+    """A fixed rotation. The matcher adds up |q - a|, in which one large coordinate would drown."""
+    if "signs" not in state:  # a model that an earlier release saved
+        return x
+    return dct(x * state["signs"][None], norm="ortho")
+
+
+def _pool(examples: Examples, state: State) -> descent.Pool:
+    pool = descent.pool(examples, state if "centre" in state else None)
+    return pool._replace(
+        points=_spread(state, pool.points, scipy.fft.dct), state=state | pool.state
+    )
 
 
 def _ranked(
@@ -96,9 +115,9 @@ def _memory(pool: descent.Pool) -> State:
 
 
 def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    pool, rng = descent.pool(examples), descent.generator(key)
-    (rows, width), memory = pool.points.shape, jax.device_put(_memory(pool))
-
+    (rows, width), rng = examples.features.embeddings.shape, descent.generator(key)
+    pool = _pool(examples, {"signs": rng.choice(_SIGNS, width)})
+    memory = jax.device_put(_memory(pool))
     ranked = devices.program(_ranked, memory)
 
     def draw() -> _Batch:
@@ -108,7 +127,7 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State
         neighbours = np.asarray(ranked(memory, queries, labels)[0])
         # With a few classes rather than the paper's 900, the matcher would learn where they lie,
         # and reject any that is added. Shuffled coordinates leave it only likeness to learn.
-        order, signs = rng.permutation(width), rng.choice(np.array([-1, 1], np.float32), width)
+        order, signs = rng.permutation(width), rng.choice(_SIGNS, width)
         return _Batch(queries[:, order] * signs, neighbours[..., order] * signs, kept)
 
     # The aggregator starts as a running mean of the scores, so that the matcher learns at once.
@@ -128,12 +147,12 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State
 
 def _update(state: State, examples: Examples) -> State:
     """Other examples, in the coordinates that the matcher learned."""
-    pool = descent.pool(examples, {name: np.asarray(state[name]) for name in ("centre", "scale")})
-    return state | pool.state | _memory(pool)
+    pool = _pool(examples, jax.device_get(state))
+    return pool.state | _memory(pool)
 
 
 def _score(state: State, features: Features) -> Scores:
-    x = _unit(standardised(state, features.embeddings))
+    x = _unit(_spread(state, standardised(state, features.embeddings), jax.scipy.fft.dct))
     neighbours, classes = _ranked(state, x, None)
     logits = _logits(state, _Batch(x, neighbours, 1.0))
     best = jnp.take_along_axis(classes, jnp.argmax(logits, axis=1)[:, None], axis=1)[:, 0]
