@@ -44,6 +44,16 @@ def test_pcn_carries_over_to_unseen_classes():
     assert adjusted_rand_score(labels[labels >= 30], found.cluster) > 0.7
 
 
+def test_pcn_counts_many_wide_classes():
+    rng = np.random.default_rng(0)
+    labels = np.repeat(range(40), 20)
+    vectors = rng.normal(0, 1, (40, 384))[labels] + rng.normal(0, 1.5, (len(labels), 384))
+    model = jnovelty.train(vectors[labels < 12], labels[labels < 12], config=toy.QUICK)
+    found = model.discover(vectors[labels >= 12], "pcn", all_texts=True)
+    assert len(found) == pytest.approx(28, abs=4)
+    assert adjusted_rand_score(labels[labels >= 12], found.cluster) > 0.8
+
+
 @pytest.mark.parametrize("method", ["graph", "pcn", "kmeans"])
 def test_a_given_number_of_groups(method, vector_model):
     vectors, labels = sized([30] * 3)
