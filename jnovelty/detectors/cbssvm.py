@@ -19,7 +19,8 @@ from jnovelty.detectors.descent import generator
 from jnovelty.detectors.terms import commonest, tfidf
 
 _SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
-_POSITIVE, _NEGATIVE = 16, 4  # Rocchio's weights
+# Rocchio's weights. With the usual 16 and 4, what all classes share makes up most of each centre.
+_POSITIVE, _NEGATIVE = 16, 32
 _MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
 _MOST_ROWS = 4_000  # on each side of an SVM
 _GAMMA = 0.1  # 1 / the number of similarities
