@@ -128,7 +128,14 @@ class Layer(nnx.Module):
     def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
         # Unless told otherwise, an accelerator rounds float32 inputs.
         self.precision = "highest" if compute == FULL else None
-        linear = partial(nnx.Linear, dtype=compute.dtype, precision=self.precision, rngs=rngs)
+        linear = partial(
+            nnx.Linear,
+            dtype=compute.dtype,
+            precision=self.precision,
+            # Only so does XLA use a CPU's bfloat16 units.
+            preferred_element_type=jnp.float32 if on_cpu() and compute != FULL else None,
+            rngs=rngs,
+        )
         head_width = shape.width // shape.heads
         suits = not (shape.relative or shape.causal) and head_width % 8 == 0 and head_width <= 128
         self.shape, self.fused = shape, compute.fused if suits else None

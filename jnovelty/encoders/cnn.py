@@ -1,7 +1,7 @@
 """DOC's text CNN (Shu, Xu and Liu, 2017): word vectors, then convolutions of several widths."""
 
 from dataclasses import dataclass
-from functools import partial
+from itertools import accumulate
 
 import jax
 import jax.numpy as jnp
@@ -33,15 +33,24 @@ class Architecture(Stack):
         """One block, given its own weights. A window that passes its text's end reads zeros."""
         if "words" in weights:
             return drop(weights["words"][x], dropout, 0)
-        segments, ahead = layout.segments, []
-        for step in range(max(WINDOWS)):
-            inside = jnp.arange(segments.shape[1])[None] + step < segments.shape[1]
-            inside &= jnp.roll(segments, -step, axis=1) == segments
-            ahead.append(jnp.where(inside[..., None], jnp.roll(x, -step, axis=1), 0))
-        windows, inputs = jnp.concatenate(ahead, axis=-1).reshape(segments.size, -1), x.shape[-1]
-        product = partial(jnp.matmul, precision="highest" if compute == FULL else None)
-        outputs = [product(windows[:, : n * inputs], weights[f"window_{n}"]) for n in WINDOWS]
-        return jax.nn.relu(jnp.hstack(outputs) + weights["bias"][None]).reshape(*segments.shape, -1)
+        (rows, tokens, inputs), reach = x.shape, max(WINDOWS) - 1
+        # One product gives what each token adds to a window, from each place in it.
+        taps = jnp.concatenate([weights[f"window_{n}"].reshape(n, inputs, -1) for n in WINDOWS])
+        flat = jnp.pad(x, ((0, 0), (0, reach), (0, 0))).reshape(-1, inputs)
+        kernel = taps.transpose(1, 0, 2).reshape(inputs, -1)
+        both = flat.astype(compute.dtype), kernel.astype(compute.dtype)
+        precision = "highest" if compute == FULL else None
+        added = jnp.matmul(*both, precision=precision, preferred_element_type=jnp.float32)
+        added = added.reshape(rows, tokens + reach, len(taps), -1)
+        segments = jnp.pad(layout.segments, ((0, 0), (0, reach)), constant_values=-2)
+
+        def ahead(step: int, tap: int) -> Float[Array, "rows tokens filters"]:
+            inside = segments[:, step : step + tokens] == layout.segments
+            return jnp.where(inside[..., None], added[:, step : step + tokens, tap], 0)
+
+        firsts = zip(WINDOWS, accumulate(WINDOWS, initial=0), strict=False)
+        outputs = [sum(ahead(step, first + step) for step in range(n)) for n, first in firsts]
+        return jax.nn.relu(jnp.dstack(outputs) + weights["bias"][None, None])
 
 
 def untrained(words: Float[np.ndarray, "vocabulary inputs"]) -> tuple[Architecture, Weights]:
