@@ -35,8 +35,8 @@ def _quantized(path: str, folder: Path) -> Path:
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    fused, kinds = optimize_model(path, opt_level=0).model, {"DefaultTensorType": 1}
-    quantize_dynamic(fused, folder / "int8.onnx", extra_options=kinds)
+    optimize_model(path, opt_level=0).save_model_to_file(fused := str(folder / "fused.onnx"))
+    quantize_dynamic(fused, folder / "int8.onnx", extra_options={"DefaultTensorType": 1})
     return folder / "int8.onnx"
 
 

@@ -3,6 +3,8 @@
 Commands import the rest of the package inside their bodies, so that `--help` needs no JAX.
 """
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -105,3 +107,6 @@ def main() -> None:
 
     Start with `jnovelty demo`.
     """
+    # Looking for garbage among the objects that JAX's imports make would cost a command a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
