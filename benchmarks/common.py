@@ -1,8 +1,10 @@
 """What the benchmark scripts share. JNOVELTY_DATA names the folder that holds the data sets."""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -42,6 +44,17 @@ def python(*arguments: str) -> Callable[[], None]:
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(done.stderr)
+
+    return run
+
+
+def on_copy(model: str, *arguments: str) -> Callable[[], None]:
+    """A command that changes a model, as a contender. The copying counts against it."""
+
+    def run() -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            copy = shutil.copytree(model, f"{scratch}/model")
+            python("-m", "jnovelty", *arguments, "--model", copy)()
 
     return run
 

@@ -1,5 +1,6 @@
 """The PyTorch and ONNX contenders, with length-sorted batches and a fused optimiser."""
 
+import csv
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
@@ -110,7 +111,7 @@ class Classifier(torch.nn.Module):
     @torch.inference_mode()
     def probabilities(self, texts: list[str]) -> np.ndarray:
         ids = self.eval().tokens(texts)
-        order = np.argsort(list(map(len, ids)))
+        order = np.argsort(list(map(len, ids)), kind="stable")
         batches = np.split(order, range(BATCH, len(order), BATCH))
         found = torch.cat([self.logits(ids, rows) for rows in batches]).softmax(1).cpu().numpy()
         self.train()
@@ -133,6 +134,35 @@ def steps(name: str, rows: Labelled, precision: str, count: int, compiled: bool 
         return float(np.log(len(classes)) - losses.mean().item())
 
     return run
+
+
+def sampled(name: str, old: str, feedback: str, precision: str) -> None:
+    """The head alone, then with the top two layers, on ten texts of each class. Last, every text is
+    encoded again, as a detector would need.
+    """
+    files = (Path(path).read_text("utf-8").splitlines(keepends=True) for path in (old, feedback))
+    rows = [(row["text"], row["label"]) for file in files for row in csv.DictReader(file)]
+    every = Labelled(*map(list, zip(*rows, strict=True)))
+    chosen, rng = every.of(classes := sorted(set(every.labels)), 10), np.random.default_rng(0)
+    model = Classifier(name, len(classes), precision, 0.04)
+    ids, labels = model.tokens(chosen.texts), np.searchsorted(classes, chosen.labels)
+    model.encoder.requires_grad_(False)
+    pooled, order = [], np.argsort(list(map(len, ids)))
+    hook = model.head.register_forward_pre_hook(lambda _, inputs: pooled.append(inputs[0]))
+    model.probabilities([chosen.texts[row] for row in order])
+    hook.remove()
+    x, targets = torch.cat(pooled).clone(), torch.tensor(labels[order], device=DEVICE)
+    for _ in range(300):
+        torch.nn.functional.cross_entropy(model.head(x), targets).backward()
+        model.optimiser.step()
+        model.optimiser.zero_grad()
+    model.encoder.encoder.layer[-2:].requires_grad_(True)
+    starts = range(0, len(ids), BATCH)
+    for _ in range(max(4, -(-100 // len(starts)))):
+        order = np.lexsort((rng.random(len(ids)), list(map(len, ids))))
+        for start in rng.permutation(starts):
+            model.step(ids, labels, order[start : start + BATCH])
+    model.probabilities(every.texts)
 
 
 def train(name: str, rows: Labelled, validation: Labelled, test: Labelled, precision: str) -> Timed:

@@ -1,9 +1,12 @@
 """Each stage of jnovelty beside its peers, in one run. See docs/speed.md."""
 
 import csv
+import io
 import json
 import multiprocessing
 import os
+import subprocess
+import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import cache, partial
@@ -15,13 +18,14 @@ import click
 import joblib
 import numpy as np
 import serving
-from common import cli
+from common import cli, python
 from race import Contender, race
 from workload import BASE, BATCH, MINILM, Labelled, Workload
 
 Figures: TypeAlias = dict[str, dict[str, Any]]
 
-OURS = "jnovelty"
+OURS, _INT8 = "jnovelty", "ONNX Runtime's dynamic int8, encoding only"
+RELEASE = "dfba6c4"
 _ONLY_ENCODE = """
 import csv, sys
 from sentence_transformers import SentenceTransformer
@@ -41,6 +45,10 @@ def _agreeing(contenders: dict[str, Contender], **tolerance: float) -> Figures:
         if name == "one large product":
             limit = figures.pop(name)["least"] * output
             figures[OURS]["share_of_product_limit"] = limit / figures[OURS]["median"]
+        elif name == _INT8:
+            figures[name]["also"] = {
+                "cosine_percent": 100 * float(np.mean(np.vecdot(output, outputs[OURS])))
+            }
         else:
             np.testing.assert_allclose(output, outputs[OURS], **tolerance, err_msg=name)
             figures[name] |= {"loss_under_chance": output} if isinstance(output, float) else {}
@@ -57,6 +65,7 @@ def encoding(work: Workload, long: bool) -> Figures:
     }
     if not (long or work.random or work.precision != "float32" or work.device != "cpu"):
         contenders["ONNX Runtime"] = Contender("peers.onnx", (*given[:2], BATCH), rounds)
+        contenders[_INT8] = Contender("peers.onnx", (*given[:2], BATCH, work.folder), rounds)
     contenders["one large product"] = Contender("ours.products", given, rounds)
     return _agreeing(contenders, atol=1e-5 if work.precision == "float32" else 2e-2)
 
@@ -139,6 +148,22 @@ def learning(work: Workload, step: str) -> Figures:
     return {OURS: _learning(work)[step], "PyTorch fine-tuning": _learning(work)["peer"]}
 
 
+def sampled(work: Workload) -> Figures:
+    known, training, rounds = work.known(), work.intents("train"), _rounds(work, 2)
+    novel = sorted(set(training.labels) - set(known))[:10]
+    feedback = _table(work.folder / "feedback.csv", *training.of(novel, 10))
+    options = "--strategy", "sampled", "--tune-layers", "2"
+    given = work.encoder(MINILM), str(work.folder / "known.csv"), feedback, work.precision
+    peer = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import peers"
+    contenders = {
+        OURS: Contender(
+            "common.on_copy", (_model(work), "accommodate", feedback, *options), rounds, False
+        ),
+        "PyTorch": _process(rounds, "-c", f"{peer}; peers.sampled(*sys.argv[1:])", *given),
+    }
+    return race(contenders)[0]
+
+
 def detect(work: Workload) -> Figures:
     texts, rounds = _table(work.folder / "incoming.csv", work.incoming()), _rounds(work, 3)
     command = "detect", texts, "--model", _model(work), "--output", str(work.folder / "found.csv")
@@ -162,6 +187,21 @@ def latency(work: Workload) -> Figures:
         "--help": command("--help"),
         "detect --text": command("detect", "--text", text, "--model", model),
         "one text, warm": Contender("ours.one_text", (model, text), _rounds(work, 25)),
+    }
+    return race(contenders)[0]
+
+
+def beside_release(work: Workload) -> Figures:
+    """It needs the git history. The release trains a model of its own, on the same rows."""
+    text, model, old = work.intents("test").texts[0], _model(work), work.folder / RELEASE
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(old, filter="data")
+    python(str(old / "cli.py"), *_train_command(work), str(old / "model"))()
+    command, rounds = ("detect", "--text", text, "--model"), _rounds(work, 5)
+    contenders = {
+        OURS: _process(rounds, "-m", "jnovelty", *command, model),
+        RELEASE: _process(rounds, str(old / "cli.py"), *command, str(old / "model")),
     }
     return race(contenders)[0]
 
@@ -231,7 +271,7 @@ def int8(work: Workload, long: bool) -> Figures:
     }
     if not (long or work.random):
         peer = Contender("peers.onnx", (MINILM, texts, BATCH, work.folder), rounds)
-        contenders["ONNX Runtime's dynamic int8, encoding only"] = peer
+        contenders[_INT8] = peer
     return race(contenders)[0]
 
 
@@ -255,8 +295,10 @@ STAGES: dict[str, Callable[[Workload], Figures]] = {
     "step-base": partial(steps, encoder=BASE),
     **{f"score-{m}": partial(scoring, method=m) for m in ("mahdist", "euclid", "compmean")},
     **{s: partial(learning, step=s) for s in ("train", "accommodate", "accommodate-again")},
+    "accommodate-sampled": sampled,
     "detect": detect,
     "latency": latency,
+    "detect-text": beside_release,
     **{f"serve-{kind}": partial(load, kind=kind) for kind in ("model", "float32", "int8")},
     "serve-one-client": one_client,
     "serve-memory": memory,

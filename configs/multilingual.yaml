@@ -1,3 +1,3 @@
-# A frozen sentence encoder for over 50 languages: twice the default's arithmetic, and a 480 MB download.
+# A frozen sentence encoder for over 50 languages: twice the default's arithmetic, and a 471 MB download.
 encoder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
 mend_typos: false   # a word of another language, or another ending, would pass for a typo

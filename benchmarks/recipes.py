@@ -1,0 +1,116 @@
+"""OpenMax, DOC and cbsSVM as they were published. They share no code with jnovelty.
+
+Classes count from 0, and each function gives the class of each test row, or -1 to reject it.
+"""
+
+from copy import deepcopy
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import stats
+from scipy.spatial.distance import cdist
+from scipy.special import softmax
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from torch import nn
+
+
+def openmax(logits: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """With a tail of 20, and the ten largest logits revised."""
+
+    def distances(v: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return (cdist(v, [mean]) / 200 + cdist(v, [mean], "cosine"))[:, 0]
+
+    outlying, revised = np.empty(test.shape), min(10, test.shape[1])
+    for label in range(test.shape[1]):
+        own = logits[(labels == label) & (logits.argmax(axis=1) == label)]
+        tail = stats.gumbel_l.fit(np.sort(distances(own, own.mean(axis=0)))[-20:])
+        with np.errstate(over="ignore"):
+            outlying[:, label] = stats.gumbel_l.cdf(distances(test, own.mean(axis=0)), *tail)
+    taken = test * outlying * np.maximum(1 - (-test).argsort().argsort() / revised, 0)
+    p = softmax(np.column_stack([test - taken, taken.sum(axis=1)]), axis=1)[:, :-1]
+    return np.where(p.max(axis=1) < 0.5, -1, p.argmax(axis=1))
+
+
+class Tokens(NamedTuple):
+    ids: list[np.ndarray]  # 0 is padding
+    labels: np.ndarray
+
+
+class Network(nn.Module):
+    def __init__(self, words: np.ndarray, classes: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding.from_pretrained(torch.tensor(words), False, padding_idx=0)
+        self.filters = nn.ModuleList(nn.Conv2d(words.shape[1], 150, (1, n)) for n in (3, 4, 5))
+        dense = nn.Linear(450, 250), nn.Dropout(0.2), nn.ReLU(), nn.Linear(250, classes)
+        self.drop, self.top = nn.Dropout(0.2), nn.Sequential(*dense, nn.Dropout(0.2))
+
+    def forward(self, texts: list[np.ndarray]) -> torch.Tensor:
+        """The texts lie end to end, with padding between them, since their lengths vary much."""
+        ids = torch.tensor(
+            np.concatenate([*(np.pad(t, (0, 4)) for t in texts), np.zeros(1024, int)])
+        )
+        ids = ids[: len(ids) // 1024 * 1024]  # few shapes, since each has its own kernel
+        x, sizes = self.drop(self.words(ids).bfloat16()), [len(text) + 4 for text in texts]
+        with torch.autocast("cpu", torch.bfloat16):
+            found = [own(x[None, None].permute(0, 3, 1, 2))[0, :, 0].T for own in self.filters]
+        starts, pooled = np.cumsum([0, *sizes]), []
+        for own in found:
+            best = [a + own[a : b - 4].detach().float().max(0).indices for a, b in pairwise(starts)]
+            pooled.append(own.gather(0, torch.stack(best)))
+        return self.top(torch.cat(pooled, dim=1).float().relu())
+
+    @torch.no_grad()
+    def logits(self, texts: list[np.ndarray]) -> torch.Tensor:
+        return torch.cat([self.eval()(texts[at : at + 64]) for at in range(0, len(texts), 64)])
+
+
+def doc(
+    words: np.ndarray, train: Tokens, validation: Tokens, test: Tokens
+) -> dict[str, np.ndarray]:
+    """Until five epochs have not lowered the validation loss. Also with every threshold at 0.5."""
+    torch.manual_seed(0)
+    classes = train.labels.max() + 1
+    network, targets, losses = Network(words, classes), torch.eye(classes), []
+    optimiser, loss = torch.optim.Adam(network.parameters(), fused=True), nn.BCEWithLogitsLoss()
+    while not losses or len(losses) - np.argmin(losses) <= 5:
+        for rows in torch.randperm(len(train.ids)).split(128):
+            optimiser.zero_grad()
+            logits = network.train()([train.ids[row] for row in rows])
+            loss(logits, targets[train.labels[rows.numpy()]]).backward()
+            optimiser.step()
+        losses.append(float(loss(network.logits(validation.ids), targets[validation.labels])))
+        if losses[-1] == min(losses):
+            best = deepcopy(network)
+    own, p = (best.logits(rows.ids).sigmoid().numpy() for rows in (train, test))
+    sigma = [np.sqrt(np.mean((1 - own[train.labels == c, c]) ** 2)) for c in range(classes)]
+    cuts = {"doc": np.maximum(0.5, 1 - 3 * np.array(sigma)), "doc-half": 0.5}
+    return {name: np.where((p < t).all(axis=1), -1, p.argmax(axis=1)) for name, t in cuts.items()}
+
+
+def cbssvm(texts: np.ndarray, labels: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """On words and word pairs, with no feature selection."""
+    views = [
+        TfidfVectorizer(ngram_range=(n, n)).fit(texts).transform([*texts, *test]) for n in (1, 2)
+    ]
+    p = np.empty((len(test), labels.max() + 1))
+    for label in range(p.shape[1]):
+        own, columns = labels == label, []
+        for x in views:
+            c = x[: len(own)].T @ np.where(own, 16 / own.sum(), -4 / (~own).sum())
+            size, at, dot = np.linalg.norm(c), c[x.indices], x @ c
+            # Terms that a text lacks add the same to every text, and the scaler takes that away.
+            gower, lorentzian = x.copy(), x.copy()
+            gower.data = abs(x.data - at / size) - abs(at / size)
+            lorentzian.data = np.log1p(abs(x.data - at)) - np.log1p(abs(at))
+            columns += [dot / size, 2 * dot / (1 + size**2), dot / (1 + size**2 - dot)]
+            columns += [-gower.sum(axis=1).A1, -lorentzian.sum(axis=1).A1]
+        known, given = np.split(np.transpose(columns), [len(own)])
+        machine = make_pipeline(StandardScaler(), CalibratedClassifierCV(SVC(), ensemble=False))
+        p[:, label] = machine.fit(known, own).predict_proba(given)[:, 1]
+    return np.where(p.max(axis=1) < 0.5, -1, p.argmax(axis=1))
