@@ -1,4 +1,4 @@
-"""The BANKING77 figures of docs/results.md: python benchmarks/banking77.py loop|discovery|tuning"""
+"""BANKING77 figures: python benchmarks/banking77.py loop|discovery|tuning|openmax"""
 
 import json
 import os
@@ -16,6 +16,7 @@ import jnovelty
 from jnovelty.core.inputs import Labelled
 from jnovelty.tables import reading, sample
 from jnovelty.tables.writing import write_table
+from jnovelty.training import head
 
 TINY = "google/bert_uncased_L-2_H-128_A-2"
 TRAIN, TEST = table("banking77/train.tsv"), table("banking77/test.tsv")
@@ -88,8 +89,27 @@ def tuning() -> dict[str, Any]:
     return figures
 
 
+def openmax() -> dict[str, Any]:
+    """Ours beside the published recipe, on the same logits."""
+    import recipes
+
+    model = jnovelty.train(*TRAIN.of_classes(OLD)[:2], methods=["openmax"])
+    parts, names = model._parts, np.array([*model.classes, None])
+    training, test = (
+        np.asarray(head.logits(parts.head, own))
+        for own in (parts.rows.embeddings, model.embed(TEST.inputs))
+    )
+    found = {
+        "ours": model.detect(TEST.inputs, published_rule=True).prediction,
+        "recipe": names[recipes.openmax(training, parts.targets, test)],
+    }
+    truth = np.where(np.isin(TEST.labels, OLD), TEST.labels, None)
+    figures = {name: jnovelty.open_set_metrics(truth, own) for name, own in found.items()}
+    return {n: {k: own[k] for k in ("macro_f1", "false_alarm_rate")} for n, own in figures.items()}
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (loop, discovery, tuning)}
+    parts = {part.__name__: part for part in (loop, discovery, tuning, openmax)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:

@@ -42,28 +42,40 @@ class Tokens(NamedTuple):
     labels: np.ndarray
 
 
+def pooled(filters: nn.Conv1d, x: torch.Tensor, starts: np.ndarray) -> torch.Tensor:
+    """Each filter's maximum over each text. Only the winning windows need a gradient."""
+    with torch.no_grad():
+        found = filters(x.T)
+    best = torch.stack([a + found[:, a : b - 4].max(1).indices for a, b in pairwise(starts)], 1)
+    places = best[:, None] + torch.arange(filters.kernel_size[0])[:, None]
+    taps = filters.weight.transpose(1, 2).flatten(0, 1)
+    rows = torch.arange(len(taps) + 1) * best.shape[1]
+    chosen = torch.sparse_csr_tensor(
+        rows,
+        places.flatten(),
+        torch.zeros(places.numel()),
+        (len(taps), len(x)),
+        check_invariants=True,
+    )
+    products = torch.sparse.sampled_addmm(chosen, taps, x.T).values()
+    return products.view(places.shape).sum(1).T + filters.bias
+
+
 class Network(nn.Module):
     def __init__(self, words: np.ndarray, classes: int) -> None:
         super().__init__()
         self.words = nn.Embedding.from_pretrained(torch.tensor(words), False, padding_idx=0)
-        self.filters = nn.ModuleList(nn.Conv2d(words.shape[1], 150, (1, n)) for n in (3, 4, 5))
+        self.filters = nn.ModuleList(nn.Conv1d(words.shape[1], 150, n) for n in (3, 4, 5))
         dense = nn.Linear(450, 250), nn.Dropout(0.2), nn.ReLU(), nn.Linear(250, classes)
         self.drop, self.top = nn.Dropout(0.2), nn.Sequential(*dense, nn.Dropout(0.2))
 
     def forward(self, texts: list[np.ndarray]) -> torch.Tensor:
         """The texts lie end to end, with padding between them, since their lengths vary much."""
-        ids = torch.tensor(
-            np.concatenate([*(np.pad(t, (0, 4)) for t in texts), np.zeros(1024, int)])
-        )
+        ids = np.concatenate([*(np.pad(t, (0, 4)) for t in texts), np.zeros(1024, int)])
         ids = ids[: len(ids) // 1024 * 1024]  # few shapes, since each has its own kernel
-        x, sizes = self.drop(self.words(ids).bfloat16()), [len(text) + 4 for text in texts]
-        with torch.autocast("cpu", torch.bfloat16):
-            found = [own(x[None, None].permute(0, 3, 1, 2))[0, :, 0].T for own in self.filters]
-        starts, pooled = np.cumsum([0, *sizes]), []
-        for own in found:
-            best = [a + own[a : b - 4].detach().float().max(0).indices for a, b in pairwise(starts)]
-            pooled.append(own.gather(0, torch.stack(best)))
-        return self.top(torch.cat(pooled, dim=1).float().relu())
+        x = self.drop(self.words(torch.tensor(ids)))
+        starts = np.cumsum([0, *(len(text) + 4 for text in texts)])
+        return self.top(torch.cat([pooled(own, x, starts) for own in self.filters], 1).relu())
 
     @torch.no_grad()
     def logits(self, texts: list[np.ndarray]) -> torch.Tensor:
