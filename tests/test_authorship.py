@@ -194,3 +194,31 @@ def test_texts_that_the_encoder_cannot_tell_apart_are_not_duplicates(styled, dis
     figures = model.evaluate(*hidden([*toy.OLD, "tree"], 100, seed=1))
     assert figures["closed_set_accuracy"] == 1
     assert figures["false_alarm_rate_original"] < 0.15
+
+
+def test_traffic_makes_a_stranger_more_novel_and_is_scored_as_unseen(styled):
+    model = jnovelty.train(*written(KNOWN, 80), config=styled)
+    traffic, test = (written([*KNOWN, "wide"], 60, seed) for seed in (1, 2))
+    adapted = model.adapt(traffic[0], force=True)
+    strange = np.array(test[1]) == "wide"
+    before, after, again = (
+        model.detect(test[0]),
+        adapted.detect(test[0]),
+        adapted.detect(traffic[0]),
+    )
+    assert after.score[strange].mean() > before.score[strange].mean() + 0.2
+    assert after.novel[strange].all()
+    assert again.novel[strange].all()
+    assert again.novel[~strange].mean() < 0.2
+    stored, fresh = again.score[~strange], after.score[~strange]
+    assert abs(stored.mean() - fresh.mean()) < 3 * np.sqrt((stored.var() + fresh.var()) / 180)
+
+
+def test_out_of_scope_rows_teach(styled):
+    probes = written(["wide"], 20, seed=1)[0]
+    plain = jnovelty.train(*written(KNOWN, 40), config=styled)
+    taught = jnovelty.train(
+        *written([*KNOWN, "wide"], 40), config=styled | {"out_of_scope": ["wide"]}
+    )
+    assert taught.classes == plain.classes
+    assert taught.detect(probes).score.min() > plain.detect(probes).score.max()

@@ -102,7 +102,7 @@ class Detector:
     outputs_left_out: Callable[[Examples, DetectorConfig], Outputs] | None = None
     # Each row's output for every class, on the host. Without it, the head ranks the runners-up.
     outputs: Callable[[State, Features], Outputs] | None = None
-    rejects: bool = False  # whether it learns from rows of no class. That takes `fit_left_out`
+    rejects: bool = False  # whether it learns from rows of no class
     needs_examples: bool = True  # False if its published rule can stand in for calibration rows
     richer: tuple["Detector", ...] = ()  # the first whose needs the model meets takes its place
 

@@ -25,6 +25,7 @@ MOST_NGRAMS = 500_000
 MOST_WEIGHTS = 100_000_000
 # As in `kernel`: a class of relative size r < 1 gets the target r ** -_BOOST.
 _BOOST = 0.5
+_LACK = 0.25  # as in `kernel`, with rows of no class
 _TOLERANCE = 3e-3
 _MOST_ROUNDS = 500
 _ROWS_AT_ONCE = 1024
@@ -41,9 +42,12 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray | None = 
         "scale": np.float32((config.ngram_embedding_share / variance) ** 0.5),
     }
     x, dense = _weighted(state, features.ngrams), _centred(state, features)
-    sizes = sampling.relative_sizes(examples.labels, examples.copies).astype(np.float32)
+    known, sizes = examples.labels >= 0, np.ones(rows, np.float32)
+    sizes[known] = sampling.relative_sizes(examples.labels[known], examples.copies[known])
     targets = np.zeros((rows, examples.classes), np.float32)
-    targets[np.arange(rows), examples.labels] = np.minimum(sizes, 1) ** -_BOOST
+    targets[known, examples.labels[known]] = np.minimum(sizes[known], 1) ** -_BOOST
+    sizes /= 1 if examples.weights is None else examples.weights
+    state |= {} if known.all() else {"rejects": np.True_}
     dual = _dual(x, dense, config.ngram_ridge * sizes[:, None], targets)
     return state | {"weights": x.T @ dual, "embedding_weights": dense.T @ dual}
 
@@ -138,7 +142,8 @@ def _outputs(state: State, features: Features) -> Outputs:
 
 def _score(state: State, features: Features) -> Scores:
     outputs = _outputs(state, features)
-    return 1 - outputs.max(axis=1), outputs.argmax(axis=1)
+    lack = _LACK * (1 - outputs.sum(axis=1)) if "rejects" in state else 0
+    return 1 - outputs.max(axis=1) + lack, outputs.argmax(axis=1)
 
 
 def _outputs_left_out(examples: Examples, config: DetectorConfig) -> Outputs:
@@ -157,4 +162,5 @@ SPARSE_KERNEL = Detector(
     jitted=False,
     outputs=_outputs,
     outputs_left_out=_outputs_left_out,
+    rejects=True,
 )

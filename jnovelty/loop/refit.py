@@ -22,6 +22,7 @@ from jnovelty.training import head
 QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick
 _GROWTH = 1.25
 _REPEATS = 3
+_FOLDS = 3  # to score taught traffic as unseen, where there is no closed form
 
 
 def refitted(parts: Parts) -> Parts:
@@ -73,6 +74,13 @@ def _fitted(
     wanted = parts.aside.of_role(Role.AUDIT, *[Role.TRAFFIC] * detector.rejects)
     others, state = np.append(_probed(parts), wanted) & ~left_out, jax.device_put(state)
     novelty[others], nearest[others] = detectors.score(method, state, given.features.take(others))
+    for fold in () if detector.fit_left_out else np.unique(rows.duplicates[left_out] % _FOLDS):
+        out = left_out & (rows.duplicates % _FOLDS == fold)
+        rest = detectors.fit(method, trained.take(~out[taught]), config.detectors, config.seed)
+        novelty[out], nearest[out] = detectors.score(method, rest, given.features.take(out))
+        if chosen.any():  # less traffic makes all scores lower
+            lower = detectors.score(method, rest, given.features.take(chosen))[0]
+            novelty[out] += np.mean(novelty[chosen] - lower)
 
     traffic = np.flatnonzero(guessed)[np.argsort(rows.copies[guessed > 0])]
     repeated, repeated_as = _repeated(parts)
@@ -121,7 +129,11 @@ def _taught(parts: Parts, detector: Detector) -> tuple[Mask, Mask]:
     every = np.full(len(parts.rows), leaves_out and _may_leave_out(parts))
     usable = among(aside.labels, parts.classes) | detector.rejects
     more = usable & ~aside.of_role(Role.TRAFFIC) & leaves_out
-    return np.append(~parts.rows.held_out | every, more), np.append(every, more)
+    # With no way to leave them out, audit rows only calibrate. Out-of-scope rows still teach.
+    blind = aside.of_role(Role.TRAIN, Role.FEEDBACK) & (
+        detector.rejects and not detector.fit_left_out
+    )
+    return np.append(~parts.rows.held_out | every, more | blind), np.append(every, more)
 
 
 def _audited(parts: Parts, detector: Detector) -> Mask:
