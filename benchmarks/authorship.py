@@ -1,14 +1,25 @@
-"""The `authorship` preset through train and evaluate: python benchmarks/authorship.py"""
+"""Telling authors apart: python benchmarks/authorship.py preset|traffic|vectors"""
 
 import json
+import sys
 import tempfile
+from pathlib import Path
 
-from common import cli, data_file
+import numpy as np
+from common import cli, data_file, table
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer, StandardScaler
+
+import jnovelty
 
 FIGURES = ("closed_set_accuracy", "auroc", "macro_f1", "false_alarm_rate")
+PARTS = ("train", "detection", "accommodation")
 
 
-def main() -> None:
+def preset() -> None:
+    """Through `train` and `evaluate`."""
     for name, part in (("blogs", "detection"), ("c50", "test")):
         train, test = (str(data_file(f"{name}/{file}.jsonl.gz")) for file in ("train", part))
         with tempfile.TemporaryDirectory() as model:
@@ -17,5 +28,36 @@ def main() -> None:
         print(name, cost | {figure: figures[figure] for figure in FIGURES}, flush=True)
 
 
+def traffic() -> None:
+    """The detection part, with no labels, is the traffic. The accommodation part stays unseen."""
+    train, *tests = (table(f"blogs/{part}.jsonl.gz") for part in PARTS)
+    model = jnovelty.train(*train[:2], config="authorship")
+    for name, own in (("as trained", model), ("adapted", model.adapt(tests[0].inputs))):
+        for part, rows in zip(PARTS[1:], tests, strict=True):
+            figures = own.evaluate(*rows[:2])
+            print(name, part, {figure: figures[figure] for figure in FIGURES}, flush=True)
+
+
+def vectors() -> None:
+    """Writes blog-vectors/, by an encoder that sees the training texts and no label."""
+    parts = {part: table(f"blogs/{part}.jsonl.gz") for part in PARTS}
+    grams = TfidfVectorizer(
+        analyzer="char",
+        ngram_range=(1, 3),
+        lowercase=False,
+        binary=True,
+        min_df=20,
+        dtype=np.float32,
+    )
+    reduced = TruncatedSVD(512, n_iter=2, random_state=0)
+    encoder = make_pipeline(grams, reduced, StandardScaler(), Normalizer())
+    encoder.fit(parts["train"].inputs)
+    Path("blog-vectors").mkdir(exist_ok=True)
+    for part, rows in parts.items():
+        arrays = {"embeddings": encoder.transform(rows.inputs), "labels": rows.labels.astype(str)}
+        np.savez(f"blog-vectors/{part}.npz", **arrays)
+
+
 if __name__ == "__main__":
-    main()
+    chosen = {own.__name__: own for own in (preset, traffic, vectors)}.get(" ".join(sys.argv[1:]))
+    sys.exit(chosen() if chosen else __doc__)

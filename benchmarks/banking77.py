@@ -1,4 +1,4 @@
-"""BANKING77 figures: python benchmarks/banking77.py loop|discovery|tuning|openmax"""
+"""BANKING77 figures: python benchmarks/banking77.py PART"""
 
 import json
 import os
@@ -89,6 +89,22 @@ def tuning() -> dict[str, Any]:
     return figures
 
 
+def objectives() -> dict[str, Any]:
+    """Two layers tuned by each loss, with a quarter of the classes known, over three seeds."""
+    figures, data = {}, str(data_file("banking77"))
+    options = "--known-ratio=.25", "--seed=0", "--seed=1", "--seed=2", "--tune-layers=2", "--json"
+    for name in ("plain", "placeholder", "fewshot"):
+        methods = ["maxprob", "placeholder", "fewshot"]
+        Path("loss.yaml").write_text(
+            json.dumps({"methods": methods, "tuning": {"objective": name}})
+        )
+        found = cli("benchmark", "open-set", data, *options, "--config=loss.yaml", "--output", name)
+        for cell in json.loads(found[0])["cells"]:
+            own = {figure: cell[figure]["mean"] for figure in ("auroc", "macro_f1")}
+            figures[f"{name}, {cell['method']}, {cell['rule']}"] = own
+    return figures
+
+
 def openmax() -> dict[str, Any]:
     """Ours beside the published recipe, on the same logits."""
     import recipes
@@ -96,7 +112,7 @@ def openmax() -> dict[str, Any]:
     model = jnovelty.train(*TRAIN.of_classes(OLD)[:2], methods=["openmax"])
     parts, names = model._parts, np.array([*model.classes, None])
     training, test = (
-        np.asarray(head.logits(parts.head, own))
+        np.asarray(head.logits(parts.head(), own))
         for own in (parts.rows.embeddings, model.embed(TEST.inputs))
     )
     found = {
@@ -109,9 +125,9 @@ def openmax() -> dict[str, Any]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (loop, discovery, tuning, openmax)}
+    parts = {part.__name__: part for part in (loop, discovery, tuning, objectives, openmax)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
-        sys.exit(__doc__)
+        sys.exit(f"{__doc__}\nThe parts are {', '.join(parts)}.")
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         write("old.csv", TRAIN.take(np.isin(TRAIN.labels, OLD)))
