@@ -61,10 +61,8 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(f"novel_label {self.novel_label!r} is also a class. Choose another")
         if len(set(map(spell, labels))) == 1:
             raise InputError("y has only one class. Give two classes or more")
-        if (
-            self.novel_label is not None
-            and _column([*labels[:1], self.novel_label]).dtype == object
-        ):
+        one = [label for label in labels if spell(label)][:1]
+        if self.novel_label is not None and _column([*one, self.novel_label]).dtype == object:
             notify(
                 "novel-label",
                 f"novel_label {self.novel_label!r} is of another type than the labels, and "
@@ -132,6 +130,10 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(X, "ndim"):
             is_array = hasattr(X, "__array__") and not hasattr(X, "to_pylist")
             X = np.asarray(X) if is_array else as_inputs(X)
+        if X.shape[1:] == (1,) and any(isinstance(own, str) for own in np.asarray(X)[:, 0]):
+            X = np.asarray(X)[:, 0]
+        elif X.ndim == 1 and X.dtype == object:
+            X = as_inputs(X)
         if X.ndim == 1 and X.dtype.kind not in "fc":
             if reset:
                 self.__dict__.pop("n_features_in_", None)  # texts have none, as for a vectorizer
@@ -145,6 +147,8 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
 def _labels(y: Any) -> list[Any]:
     if hasattr(y, "to_pylist"):
         return y.to_pylist()
+    if getattr(y, "ndim", 1) == 2:
+        y = column_or_1d(y, warn=True)
     if hasattr(y, "__array__") and (array := np.asarray(y)).dtype.kind in "iufb":
         y = column_or_1d(array, warn=True)
         if y.dtype.kind == "f" and (

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from helpers import parameters
+from helpers import TINY, from_hub, parameters
 from tokenizers import Tokenizer
 
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
 from jnovelty.encoders import hub
 from jnovelty.encoders.pretrained import load_encoder
+from jnovelty.encoders.reader import foreign
 
 TEXTS = ["Apple pear", "iron " * 9 + "golf oak", "the elm " * 30, "tin"]
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
@@ -188,11 +189,11 @@ def test_windows_read_the_end_of_a_long_text(tune_layers, config):
 
 def test_a_foreign_language_gets_a_warning_that_names_the_preset(model, config):
     texts, labels = toy.texts(toy.OLD, 10)
-    foreign = [f"{own[:4]} 我的订单在哪里" for own in texts]
+    chinese = [f"{own[:4]} 我的订单在哪里" for own in texts]
     with pytest.warns(JnoveltyWarning, match="30 of the 30 texts .* --config multilingual"):
-        jnovelty.train(foreign, labels, config=config)
+        jnovelty.train(chinese, labels, config=config)
     with pytest.warns(JnoveltyWarning, match="10 of the 40 texts .* --config multilingual"):
-        model.detect(texts + foreign[:10])
+        model.detect(texts + chinese[:10])
 
 
 def test_a_setting_that_cannot_apply_gets_a_warning():
@@ -270,3 +271,18 @@ def test_a_cached_encoder_needs_no_network_and_a_stalled_hub_is_an_error(mock_hu
     mock_hub["mode"] = "gated"
     with pytest.raises(InputError, match=r"is gated.*hf auth login"):
         load_encoder("team/other", None, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("パスワードを忘れてしまいました", True),
+        ("ฉันลืมรหัสผ่าน", True),
+        ("🙂 🙂 🙂", False),
+        ("my café card", False),
+    ],
+)
+def test_scripts_without_spaces_are_foreign_to_an_english_encoder(text, expected):
+    from_hub(TINY)
+    encoder = load_encoder(TINY, None, None, None)
+    assert foreign(encoder, encoder.read(np.array([text], object))).tolist() == [expected]

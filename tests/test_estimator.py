@@ -74,7 +74,16 @@ def test_columns_of_other_libraries(kind, config):
     assert jnovelty.train(kind(texts), kind(labels), config=config).info()["rows"] == 30
 
 
-@pytest.mark.parametrize("kind", [pa.array, Column])
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+def test_tables_of_one_column(config):
+    texts, labels = (np.array(own, object)[:, None] for own in toy.texts(toy.OLD, 10))
+    estimator = NoveltyClassifier(config=config).fit(texts, labels)
+    assert estimator.classes_[estimator.decision_function(texts).argmax(1)].tolist() == [
+        *labels.flat
+    ]
+
+
+@pytest.mark.parametrize("kind", [pa.array, Column, lambda rows: np.fromiter(rows, object)])
 def test_columns_of_vectors(kind, vector_model):
     X = toy.blobs(range(4), 3)[0]
     np.testing.assert_array_equal(vector_model.embed(kind(X.tolist())), X)

@@ -72,7 +72,8 @@ def test_rasa_as_a_file_and_as_a_project():
     for name, content in {
         "data/nlu/a.yml": RASA,
         "domain.yml": "intents: [a]",
-        ".venv/b.yml": "[",
+        "data/.cache/b.yml": "[",
+        "tests/test_nlu.yml": RASA,
     }.items():
         Path("bot", name).parent.mkdir(parents=True, exist_ok=True)
         Path("bot", name).write_text(content)
@@ -141,6 +142,7 @@ def npz(shape=(2, 3)):
 REFUSED = {
     "two.jsonl": (lambda: '{"text": "a", "label": ["b", "c"]}', "row 1: .* one label a text"),
     "disputed.json": (lambda: json.dumps([task("a", "b", "c")]), "labels 'b', 'c'"),
+    "studio.csv": (lambda: 'text,label\na,"{""choices"":[""b"",""c""]}"', "several labels"),
     "hint.csv": (lambda: "sep=;\r\ntext;label\r\na;b\r\n", "row 1: 'sep=;' is Excel's hint"),
     "domain.yml": (lambda: "intents: [a]", "no intents with examples"),
     "broken.yml": (lambda: "nlu:\n- intent: a\n examples: b", "row 3: not valid as YAML"),
@@ -185,13 +187,15 @@ def test_times_that_python_lacks_do_not_block_a_parquet_file(output, saved):
     times = {
         "far": far,
         "nested": pa.StructArray.from_arrays([far], ["at"]),
-        "fine": pa.array([1], pa.time64("ns")),
+        "fine": pa.array([123_456_789], pa.time64("ns")),
+        "none": pa.array([-(2**63)], pa.timestamp("ns")),
     }
     times["stamp"] = pa.array([1_700_000_000_123_456_789], pa.timestamp("ns"))
     pyarrow.parquet.write_table(pa.table({"text": ["apple pear"]} | times), "in.parquet")
     run("detect", "in.parquet", "--output", output)
     [chunk] = reading.read_table(Source(output)).chunks
     assert "123456789" in str(chunk.records[0]["stamp"])
+    assert "123456789" in str(chunk.records[0]["fine"])
     assert chunk.records[0]["far"].startswith("15659-")
 
 
@@ -266,3 +270,26 @@ def test_any_damage_gives_rows_or_one_message(name):
             assert name in str(error)
             outcomes.add(None)
     assert outcomes - {False}
+
+
+def test_each_control_of_label_studio_is_a_column():
+    choices = {"intent": "refund", "urgency": "high"}
+    results = [{"from_name": name, "value": {"choices": [own]}} for name, own in choices.items()]
+    tasks = [{"data": {"text": "a", "intent": "stale"}, "annotations": [{"result": results}]}]
+    for name, own in choices.items():
+        assert pairs("tasks.json", json.dumps(tasks), label_column=name) == [("a", own)]
+    with pytest.raises(InputError, match="another --label-column"):
+        pairs("tasks.json")
+
+
+def test_a_nested_field_may_start_with_nulls():
+    rows = [{"text": "a", "y": {"n": own}} for own in [None] * 5_000 + ["b"]]
+    assert pairs("rows.json", json.dumps(rows), label_column="y.n")[-1] == ("a", "b")
+
+
+def test_an_odd_time_hides_none_of_its_neighbours():
+    far = pa.array([5_000_000], pa.date32())
+    fields = {"body": pa.array(["oak"]), "due": far, "past": pa.ListArray.from_arrays([0, 1], far)}
+    ticket = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    pyarrow.parquet.write_table(pa.table({"ticket": ticket, "label": ["tree"]}), "in.parquet")
+    assert pairs("in.parquet", text_column="ticket.body") == [("oak", "tree")]

@@ -76,7 +76,9 @@ def _next_steps(command: str | None, source: Source, model: Path) -> dict[str, s
 @click.command()
 @options.model
 @click.option(
-    "--force", is_flag=True, help="Adapt even where known classes are worded differently."
+    "--force",
+    is_flag=True,
+    help="Adapt even where the traffic is reworded, or the audit shows no gain.",
 )
 @options.table("[TRAFFIC|-]")
 def adapt(source: Source, path: Path, force: bool) -> None:

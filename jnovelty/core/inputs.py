@@ -136,6 +136,8 @@ def as_inputs(values: Any) -> Inputs:
         raise InputError("a sparse matrix is not supported. Give a dense one, or the texts")
     if hasattr(values, "to_pylist"):
         values = values.to_pylist()
+    elif getattr(values, "ndim", 0) == 1 and values.dtype == object:  # each may be a vector
+        values = list(values)
     elif isinstance(values, Iterable) and not isinstance(values, str | bytes | dict | set):
         values = values if hasattr(values, "ndim") else list(map(plain_value, values))
     nested = isinstance(values, list | tuple) and values and np.ndim(values[0]) > 0

@@ -22,7 +22,7 @@ _CHARACTERS_PER_TOKEN = 128
 _TOKENIZE_AT_ONCE = 256
 _UNKNOWN = ("[UNK]", "<unk>")
 # Of an alphabet other than the Latin. An English encoder spells such words out.
-_LETTER = re.compile("(##)?[\u0370-\u1dff]")
+_LETTER = re.compile("(##)?[\u0370-\u1dff\u3040-\u30ff]")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -139,7 +139,10 @@ def foreign(reader: object, reading: Reading) -> Mask:
     def is_foreign(ids: Int[np.ndarray, " length"]) -> bool:
         tokens = [reader.tokenizer.id_to_token(own) for own in ids[reader.lead : -1][:64].tolist()]
         letters = sum(bool(_LETTER.fullmatch(token or "")) for token in tokens)
-        return 3 * (2 * sum(map(_UNKNOWN.count, tokens)) + letters) > 2 * len(tokens) > 4
+        return 3 * (2 * sum(map(_UNKNOWN.count, tokens)) + letters) > 2 * len(tokens)
+
+    def has_letters(text: str) -> bool:  # emoji are unknown too, but of no language
+        return not text.isascii() and sum(c.isalpha() and c > "z" for c in text[:500]) > 2
 
     pairs = zip(reading.inputs, reading.tokens, strict=True)
-    return np.array([not text.isascii() and is_foreign(ids) for text, ids in pairs], bool)
+    return np.array([has_letters(text) and is_foreign(ids) for text, ids in pairs], bool)

@@ -49,43 +49,45 @@ def open_parquet(source: Source, file: BinaryIO) -> Opened:
     table = _readable(
         source, lambda: pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
     )
-    types = {field.name: field.type for field in table.schema_arrow}
-    odd = [
-        name
+    names = table.schema_arrow.names
+    types = dict(zip(names, table.schema_arrow.types, strict=True))
+    types |= {
+        name: _times_as_text(kind)
         for name, kind in types.items()
         if _TIMES.search(str(kind)) and not _fits(source, table, name)
-    ]
+    }
 
     def rows(batch: Any) -> list[Record]:
-        for name in odd:
-            batch = batch.set_column(
-                batch.schema.get_field_index(name), name, _as_text(batch[name])
-            )
-        return batch.to_pylist()
+        columns = (own.cast(types[name]) for name, own in zip(names, batch.columns, strict=True))
+        return pyarrow.RecordBatch.from_arrays(list(columns), names).to_pylist()
 
     batches = _readable_items(source, map(rows, table.iter_batches(_PARQUET_ROWS)))
-    types |= dict.fromkeys(odd, pyarrow.string())
     return Opened(list(types), enumerate(chain.from_iterable(batches), 1), types)
 
 
 def _fits(source: Source, table: Any, name: str) -> bool:
     """Python's dates and times lack nanoseconds, and the years past 9999."""
+    import pyarrow
+
     for batch in _readable_items(source, table.iter_batches(columns=[name])):
         try:
-            batch.to_pylist()
+            if not all(pyarrow.array(own.to_pylist(), own.type) == own for own in batch.columns):
+                return False
         except (ValueError, OverflowError):
             return False
     return True
 
 
-def _as_text(column: Any) -> Any:
-    import pyarrow
+def _times_as_text(kind: Any) -> Any:
+    import pyarrow as pa
 
-    try:
-        return column.cast(pyarrow.string())
-    except pyarrow.ArrowException:  # it is nested
-        cells = (column.slice(at, 1).to_string(skip_new_lines=True) for at in range(len(column)))
-        return pyarrow.array(cells, pyarrow.string())
+    if pa.types.is_struct(kind):
+        return pa.struct([own.with_type(_times_as_text(own.type)) for own in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pa.types.is_nested(kind):
+        return pa.list_(_times_as_text(kind.value_type))
+    return pa.string() if _TIMES.search(str(kind)) else kind
 
 
 def _check_unpacked(source: Source, file: BinaryIO) -> None:

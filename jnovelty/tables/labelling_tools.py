@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,17 +35,25 @@ def _one(labels: list[Any]) -> Any:
 
 
 def with_label_studio(record: Record) -> Record:
-    """A task of its JSON export gains its data's fields, and the class that was chosen."""
+    """A task of its JSON export gains its data's fields, each control's choice, and `label`."""
     if not (isinstance(record.get("data"), dict) and isinstance(record.get("annotations"), list)):
         return record
     given = [own for own in _objects(record["annotations"]) if not own.get("was_cancelled")]
     given = [own for own in given if own.get("ground_truth")] or given
-    results = (result for own in given for result in _objects(own.get("result")))
-    values = _objects([result.get("value") for result in results])
-    chosen = [x for own in values for key in ("choices", "taxonomy") for x in _list(own.get(key))]
-    labels = ["/".join(map(str, own)) if isinstance(own, list) else str(own) for own in chosen]
+    controls: dict[str, list[str]] = {}
+    for result in (result for own in given for result in _objects(own.get("result"))):
+        if chosen := _chosen(result.get("value")):
+            controls.setdefault(str(result.get("from_name", "label")), []).extend(chosen)
+    labels = list(chain(*controls.values()))
     label = _one(labels) if labels else record["data"].get("label")  # the latter was imported
-    return record | record["data"] | {"label": label} | record
+    each = {name: _one(own) for name, own in controls.items()}
+    return record | record["data"] | {"label": label} | each | record
+
+
+def _chosen(value: Any) -> list[str]:
+    keys = ("choices", "taxonomy") if isinstance(value, dict) else ()
+    chosen = (own for key in keys for own in _list(value.get(key)))
+    return ["/".join(map(str, own)) if isinstance(own, list) else str(own) for own in chosen]
 
 
 def _list(value: Any) -> list[Any]:
@@ -56,7 +65,9 @@ def _objects(value: Any) -> list[Record]:
 
 
 def yaml_files(folder: Path) -> list[Path]:
-    """Without those in hidden folders, such as a project's environment."""
+    """A project trains on `data/` alone, as in Rasa. Hidden folders are skipped."""
+    if (folder / "data").is_dir() and (own := yaml_files(folder / "data")):
+        return own
     found = (
         path.relative_to(folder) for end in ("yml", "yaml") for path in folder.rglob(f"*.{end}")
     )

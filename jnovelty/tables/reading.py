@@ -28,6 +28,7 @@ from jnovelty.tables.spool import CHUNK_ROWS, Spool, chunked
 
 _BINARY = {"parquet": binary_formats.open_parquet, "xlsx": binary_formats.open_excel}
 _STRAY_COLUMNS = 10_000
+_ONE = "Give one label a text, or another --label-column"
 _FOR_IMAGES = "Images need a model that was trained with --config clip or joint"
 
 
@@ -107,17 +108,17 @@ def _dotted(source: Source) -> list[str]:
 
 def _names(source: Source, records: Sequence[Record]) -> list[str]:
     """Of the columns that any of these has, and of the nested fields that were asked for."""
-    nested = [n for n in _dotted(source) if any(_nested(own, n) is not None for own in records)]
+    nested = [n for n in _dotted(source) if any(_nested(own, n, ...) is not ... for own in records)]
     return list(dict.fromkeys(chain(*records, nested)))
 
 
-def _nested(value: Any, name: str) -> Any:
+def _nested(value: Any, name: str, absent: object = None) -> Any:
     """As in `ticket.messages.0.body`."""
     for step in name.split("."):
         if isinstance(value, list):
-            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else None
+            value = value[int(step)] if step.isdecimal() and int(step) < len(value) else absent
         else:
-            value = value.get(step) if isinstance(value, dict) else None
+            value = value.get(step, absent) if isinstance(value, dict) else absent
     return value
 
 
@@ -247,9 +248,12 @@ def _cell(source: Source, number: int, record: Record, name: str, is_label: bool
     value = record[found[0]] if found else _nested(record, name)
     if is_label and isinstance(value, list):  # as doccano has it
         if len(value) > 1:
-            several = f"column {name!r} has the labels {listing(value)}. Give one label a text"
-            raise source.problem(number, several)
+            raise source.problem(number, f"column {name!r} has the labels {listing(value)}. {_ONE}")
         value = value[0] if value else None
+    if (
+        is_label and isinstance(value, str) and value.startswith('{"choices":')
+    ):  # Label Studio's CSV
+        raise source.problem(number, f"column {name!r} has several labels. {_ONE}")
     try:
         return spell(value)
     except InputError as error:
