@@ -55,7 +55,7 @@ def check(recorded, probes):
         for field in released.FIELDS[1:]:
             same = equal_names(model) if method == "zeroshot" else {}
             now, then = ([same.get(x, x) for x in own[field]] for own in (found[method], expected))
-            assert now == then, (method, field)
+            np.testing.assert_equal(now, then, f"{method}, {field}")  # NaN equals NaN
     return model
 
 

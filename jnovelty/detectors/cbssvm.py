@@ -42,7 +42,8 @@ def _centres(
     members = sparse.csr_array((np.ones(len(rows)), (labels, rows)), shape=(classes, len(rows)))
     sums, sizes = (members @ x).toarray(), np.bincount(labels, minlength=classes)[:, None]
     others = (sums.sum(axis=0) - sums) / np.maximum(len(rows) - sizes, 1)
-    return _POSITIVE * sums / np.maximum(sizes, 1) - _NEGATIVE * others
+    # With negative weights, a text unlike every class would lie between the two sides.
+    return np.maximum(_POSITIVE * sums / np.maximum(sizes, 1) - _NEGATIVE * others, 0)
 
 
 def similarities(
