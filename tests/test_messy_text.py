@@ -142,6 +142,7 @@ def test_markup_that_the_training_texts_have_too_gets_no_warning(config, recwarn
         ("trasnfer, transfr, ttransfer or Xransfer?", "transfer, transfer, transfer or Transfer?"),
         ("carx", "card"),  # commoner than cart
         ("карат", "карта"),
+        ("it\u2019s \u201cmy\u201d card \u2013 so\u2026", 'it\'s "my" card - so...'),
         *(
             (text, text)
             for text in ("cart", "care", "crd", "trsnfr", "carx1", "a_carx", "我的卡丢啦")

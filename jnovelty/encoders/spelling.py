@@ -12,6 +12,11 @@ from rapidfuzz.distance import OSA
 # Whole words of Latin, Greek or Cyrillic letters. In other scripts one sign can be a word.
 _WORD = re.compile(r"(?<![\w\u0300-\u036f])[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]{3,30}+(?![\w\u0300-\u036f])")
 _SHORTEST = 4  # a shorter word is one edit from too many
+# Phones and word processors put these in for the plain marks, and they are other tokens.
+_PLAIN_MARKS = str.maketrans(
+    {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2026": "..."}
+    | dict.fromkeys("\u2013\u2014", "-")
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Spelling:
             best = min((other for other, *_ in found), key=self._ranks.__getitem__)
             return best.capitalize() if match[0][0].isupper() else best
 
-        return _WORD.sub(mend, text)
+        return _WORD.sub(mend, text.translate(_PLAIN_MARKS))
 
 
 def spelling_of(texts: Iterable[str]) -> Spelling:
