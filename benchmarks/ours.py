@@ -54,8 +54,9 @@ def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
     rates = step.Rates(1 / encoder.shape.width, 0.01 / encoder.shape.width, 0.01)
     state, number = step.replicated(step.start(classifier, weights)), 0
 
-    # The peer's texts, in the batches that we would make of them.
-    runs = np.concatenate(sorted_batches(task.lengths.tolist(), count))[:, None]
+    # The peer's texts, in the batches that we would make of them. They are dealt in turns, so in
+    # this order texts of one length make the peer's own batches.
+    runs = np.stack(sorted_batches(task.lengths.tolist(), count), axis=1).reshape(-1, 1)
     shape = batches.shape_for(task, steps := list(batches.evenly(task, runs, count)), BATCH)
 
     def run() -> float:
