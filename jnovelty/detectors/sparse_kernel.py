@@ -67,8 +67,10 @@ def _dual(
         parts = pool.map(lambda part: rare @ (rare.T @ part), np.array_split(p, threads, axis=1))
         return np.hstack(list(parts)) + dense @ (dense.T @ p) + ridge * p
 
+    # Where the solver stops depends on rounding, so its columns go by their rows and not by name.
+    order = np.argsort(targets.argmax(axis=0), kind="stable")
     with ThreadPoolExecutor(threads) as pool:
-        return solve(system, targets)
+        return solve(system, targets[:, order])[:, np.argsort(order)]
 
 
 def _vocabulary(ngrams: sparse.csr_array, most: int) -> State:
