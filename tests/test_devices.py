@@ -13,7 +13,7 @@ import toy
 import jnovelty
 from jnovelty import devices
 from jnovelty.devices import FULL, Compute
-from jnovelty.encoders import batching, cnn, convnet, text
+from jnovelty.encoders import batching, bert, cnn, convnet, text
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed
@@ -107,14 +107,31 @@ def step_products(loss, platform, classifier, weights, task):
     return products(jax.jit(step.compiled(loss)), platform, *given)
 
 
+@pytest.fixture
+def off_the_cpu(monkeypatch):
+    """The encoder's branches for an accelerator, with nothing kept that the others traced."""
+
+    def forget():
+        for cached in bert._abstract, step.compiled:
+            cached.cache_clear()
+        text.apply_block.clear_cache()
+
+    forget()
+    monkeypatch.setattr(bert, "on_cpu", lambda: False)
+    yield
+    forget()
+
+
+@pytest.mark.usefixtures("off_the_cpu")
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("network", ["float32", "bfloat16", "cnn"])
+@pytest.mark.parametrize("network", ["float32", "bfloat16", "fused", "cnn"])
 def test_the_step_and_the_encoder_lower_for_accelerators(network, platform, checkpoint):
     encoder = load_encoder(str(checkpoint), 512, "mean")
     ids, shape, weights = tokenize(encoder, TEXTS).ids, encoder.shape, encoder.pretrained
     if network == "cnn":
         shape, weights = cnn.untrained(weights["embeddings"]["words"]["embedding"])
-    compute = Compute(network) if network == "bfloat16" else FULL
+    halved = {"bfloat16": Compute("bfloat16"), "fused": Compute("bfloat16", "xla")}
+    compute = halved.get(network, FULL)
     task = batches.Task(
         lambda rows: [ids[r] for r in rows], np.arange(4), np.array([*map(len, ids)])
     )
@@ -125,8 +142,8 @@ def test_the_step_and_the_encoder_lower_for_accelerators(network, platform, chec
         step_products(tuned, platform, head.for_tuning(shape.width, 4), weights, task),
         products(text.apply_block, platform, *given),
     ):
-        assert any("bf16" in own for own in found) == (network == "bfloat16")
-        assert all("HIGHEST" in own for own in found) == (network != "bfloat16")
+        assert any("bf16" in own for own in found) == (network in halved)
+        assert all("HIGHEST" in own for own in found) == (network not in halved)
 
 
 def test_the_network_of_images_is_in_full_precision_on_a_tpu():

@@ -168,6 +168,17 @@ def test_typos_are_mended_unless_that_is_off_or_ngrams_are_read(config, model, f
     )
 
 
+def test_curly_marks_in_training_rows_and_feedback_give_the_model_of_plain_ones(config):
+    def scores(mark):
+        model = jnovelty.train([f"{mark}{text}" for text in TEXTS], LABELS, config=config)
+        texts, labels = toy.texts(["tree"], 5)
+        model = model.accommodate([f"{text}{mark}" for text in texts], labels)
+        assert not any("\u2026" in text for text in model._parts.rows.inputs)
+        return model.detect(PLAIN).score
+
+    np.testing.assert_allclose(scores("\u2026"), scores("..."), atol=1e-4)
+
+
 def test_the_vocabulary_follows_the_rows(model):
     audited = model.calibrate(["zebar oak"], ["tree"])
     grown = audited.accommodate(["zebra melons"], ["fruit"])

@@ -128,6 +128,17 @@ def test_episodes_train_the_encoder(config, tuned):
     assert model.evaluate(*toy.texts(toy.TOPICS, 20, seed=1))["auroc"] > 0.9
 
 
+def test_long_texts_leave_an_episode_three_classes():
+    task = batches.Task(None, np.arange(400) % 10, np.full(400, 512), 4096, episodes.SHOTS)
+    assert batches.shape_for(task, batches.of_epoch(task, 32, 0, 0), 32).passes == 2
+
+
+def test_a_batch_too_small_for_an_episode_gets_a_warning(config):
+    settings = with_tuning(config, objective="fewshot", batch_size=8, epochs=1, min_steps=1)
+    with pytest.warns(jnovelty.JnoveltyWarning, match="Raise tuning.batch_size to 12"):
+        jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=1)
+
+
 def test_only_the_top_layers_change_and_the_memory_follows(tuned):
     encoder, memory = tuned._parts.encoder, tuned._parts.rows
     assert list(encoder.tuned) == ["layer_1"]

@@ -53,7 +53,11 @@ class Spelling:
             best = min((other for other, *_ in found), key=self._ranks.__getitem__)
             return best.capitalize() if match[0][0].isupper() else best
 
-        return _WORD.sub(mend, text.translate(_PLAIN_MARKS))
+        text = text.translate(_PLAIN_MARKS)
+        return _WORD.sub(mend, text) if self.words else text
+
+
+MARKS_ONLY = Spelling(())  # for the texts from which a model learns its words
 
 
 def spelling_of(texts: Iterable[str]) -> Spelling:

@@ -12,7 +12,7 @@ from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled, among, note_loo
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Reading, Role, Rows, as_rows, spelled_id
 from jnovelty.encoders.base import encode
-from jnovelty.encoders.spelling import spelling_of
+from jnovelty.encoders.spelling import MARKS_ONLY, spelling_of
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.loop import classifier, duplicates, intake, refit, strategies
 from jnovelty.parts import Parts, event
@@ -61,8 +61,9 @@ def _mended_again(encoder: TextEncoder, rows: Rows, aside: Mask) -> Rows:
 
 def as_lessons(parts: Parts, given: Labelled, role: Role) -> Rows:
     """Their spelling is not mended: it is what the model learns its words from."""
-    encoder = parts.encoder
-    unmended = encoder.respelled(None) if isinstance(encoder, TextEncoder) else encoder
+    encoder = unmended = parts.encoder
+    if isinstance(encoder, TextEncoder) and encoder.spelling is not None:
+        unmended = encoder.respelled(MARKS_ONLY)
     reading = unmended.read(given.inputs)
     return as_rows(reading.with_embeddings(encoder.embed(reading)), given.labels, role)
 

@@ -16,6 +16,7 @@ from jaxtyping import Int
 
 from jnovelty.core import sampling
 from jnovelty.encoders import batching
+from jnovelty.training import episodes
 from jnovelty.training.step import Batch
 
 # Rows by their numbers, in runs that stay together. A filler is -1.
@@ -97,7 +98,8 @@ def _packed(lengths: Int[np.ndarray, " texts"], rows: int) -> tuple[list[list[in
 def shape_for(task: Task, batches: list[Runs], size: int) -> Shape:
     """The cheapest that holds any of these batches."""
     tokens = max(int(_lengths(task, runs).sum()) for runs in batches) / jax.device_count()
-    most = max(1, size // jax.device_count() // max(2, task.shots))
+    fewest = 2 if task.shots == 1 else episodes.WAYS * task.shots  # texts that a pass needs
+    most = max(1, size // jax.device_count() // fewest)
     passes = min(math.ceil(tokens / task.pass_tokens), most)
     every = np.concatenate([_lengths(task, _passes(task, runs, size, passes)) for runs in batches])
     tried = [*every[np.argsort(every.sum(axis=1))[-_TRIED:]], every[every.max(axis=1).argmax()]]

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 SHOTS = 4
+WAYS = 3  # the fewest classes of an episode: with one rival, the open loss is always 0
 OPEN_WEIGHT = 0.5
 SHARPNESS = 10  # of squared distances between unit vectors: FEAT's 1/64 at a width of 640
 

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 from jnovelty import devices
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, TuningConfig
+from jnovelty.core.notices import notify
 from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.reader import Sequences
@@ -70,6 +71,13 @@ def tune(
     checkpoints: Checkpoints | None,
 ) -> tuple[TextEncoder, Weights]:
     """The encoder and the head, trained on these texts. Each window is a row of its own."""
+    fewest = episodes.WAYS * episodes.SHOTS * jax.device_count()
+    if config.tuning.objective == "fewshot" and config.tuning.batch_size < fewest:
+        notify(
+            "episodes",
+            "the fewshot objective teaches little or nothing from so few texts on a device. "
+            f"Raise tuning.batch_size to {fewest} or more",
+        )
     ids, owners = encoder.windows(ids)
     labels = labels[owners]
     frozen.keep(ids)
