@@ -47,6 +47,7 @@ detectors:
   ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding
+  doc_epochs: 10        # of the head of doc and doc-half; more raise doc's thresholds
   zeroshot_candidates: 0  # an input's nearest words, which compete with the class names
   zeroshot_cosine: 0.35   # with no candidates, an input is novel if no name is this close
 

@@ -29,6 +29,15 @@ def hidden(state, x):
     return np.maximum(x @ state["up"] + state["shift"], 0)
 
 
+def test_more_epochs_raise_docs_thresholds():
+    vectors, labels = toy.blobs(range(4), 250, spread=0.25)
+    short, long = (
+        jnovelty.fit_detector("doc", labels, embeddings=vectors, options={"doc_epochs": epochs})
+        for epochs in (10, 100)
+    )
+    assert (long.state["thresholds"] > short.state["thresholds"]).all()
+
+
 @pytest.mark.parametrize("method", ["doc", "doc-half"])
 def test_doc_rejects_when_every_class_is_under_its_threshold(method):
     vectors, labels = toy.blobs(range(4), 50)

@@ -67,6 +67,7 @@ class DetectorConfig(_Section):
     ngram_embedding_share: Amount
     neighbours: Count
     shrinkage: Annotated[Positive, Field(le=1)]
+    doc_epochs: Count
     zeroshot_candidates: Whole
     zeroshot_cosine: Share
 

@@ -37,7 +37,8 @@ def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray, *, fitte
     pool = descent.pool(examples)
     # Each sigmoid starts at its class's share of the rows, so that no step is spent on that.
     prior = -np.log(max(examples.classes - 1, 1))
-    params = network.trained(_loss, pool, descent.generator(key), _HIDDEN, _DROPOUT, prior)
+    rng = descent.generator(key)
+    params = network.trained(_loss, pool, rng, _HIDDEN, _DROPOUT, prior, config.doc_epochs)
     cuts = np.zeros(examples.classes)
     if fitted:
         hidden = network.all_hidden(params, pool.points)

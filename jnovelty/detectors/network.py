@@ -11,7 +11,6 @@ from jnovelty.detectors import descent
 from jnovelty.detectors.base import State, dot, in_blocks
 
 _BATCH = 128
-_EPOCHS = 10
 _RATE = 2e-3
 
 
@@ -42,6 +41,7 @@ def trained(
     size: int,
     dropout: float,
     offset: float = 0.0,
+    epochs: int = 10,
 ) -> State:
     (rows, width), classes = pool.points.shape, len(pool.sizes)
 
@@ -55,5 +55,5 @@ def trained(
         "kernel": np.zeros((size, classes), np.float32),
         "offsets": np.full(classes, offset, np.float32),
     }
-    steps = int(np.clip(_EPOCHS * rows // _BATCH, 150, 10_000))
+    steps = int(np.clip(epochs * rows // _BATCH, 150, 10_000))
     return descent.minimise(loss, params, draw, steps, _RATE)
