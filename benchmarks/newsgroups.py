@@ -44,7 +44,9 @@ def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, fl
     found["cbssvm"] = recipes.cbssvm(splits[0].inputs, train.labels, posts.test.inputs)
     names = np.array([*known, None])
     for method, own in found.items():
-        yield method, jnovelty.open_set_metrics(names[test.labels], names[own])["macro_f1"]
+        figures = jnovelty.open_set_metrics(names[test.labels], names[own])
+        yield f"{method}, macro-F1", figures["macro_f1"]
+        yield f"{method}, false alarms", float(np.mean(own[test.labels >= 0] < 0))
 
 
 def main(part: str, ratio: str = "0.25") -> None:
@@ -62,9 +64,9 @@ def main(part: str, ratio: str = "0.25") -> None:
     for seed in SEEDS:
         runs.append(dict(independent(posts, data.known_classes(posts, float(ratio), seed))))
         print(f"seed {seed}: {runs[-1]}", flush=True)
-    for method in runs[0]:
-        own = [100 * run[method] for run in runs]
-        print(f"{method}: macro-F1 {np.mean(own):.1f} ± {np.std(own, ddof=1):.1f}")
+    for figure in runs[0]:
+        own = [100 * run[figure] for run in runs]
+        print(f"{figure}: {np.mean(own):.1f} ± {np.std(own, ddof=1):.1f}")
 
 
 if __name__ == "__main__":
