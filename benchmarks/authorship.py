@@ -32,7 +32,8 @@ def traffic() -> None:
     """The detection part, with no labels, is the traffic. The accommodation part stays unseen."""
     train, *tests = (table(f"blogs/{part}.jsonl.gz") for part in PARTS)
     model = jnovelty.train(*train[:2], config="authorship")
-    for name, own in (("as trained", model), ("adapted", model.adapt(tests[0].inputs))):
+    adapted = model.adapt(tests[0].inputs, force=True)  # its guard declines this traffic
+    for name, own in (("as trained", model), ("adapted", adapted)):
         for part, rows in zip(PARTS[1:], tests, strict=True):
             figures = own.evaluate(*rows[:2])
             print(name, part, {figure: figures[figure] for figure in FIGURES}, flush=True)
