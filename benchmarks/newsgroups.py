@@ -46,7 +46,7 @@ def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, fl
     for method, own in found.items():
         figures = jnovelty.open_set_metrics(names[test.labels], names[own])
         yield f"{method}, macro-F1", figures["macro_f1"]
-        yield f"{method}, false alarms", float(np.mean(own[test.labels >= 0] < 0))
+        yield f"{method}, false alarms", figures["false_alarm_rate"]
 
 
 def main(part: str, ratio: str = "0.25") -> None:
