@@ -44,7 +44,7 @@ def folder(config, tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(folder):
     shutil.copytree(folder / "model", folder / "live")
-    with serving(folder / "live", JAX_LOG_COMPILES="1") as own:
+    with serving(folder / "live", "--explain", JAX_LOG_COMPILES="1") as own:
         yield own
 
 

@@ -1,6 +1,7 @@
 """`jnovelty serve`."""
 
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -16,6 +17,17 @@ def _limit(name: str, default: int, meaning: str) -> options.Decorator:
     return click.option(
         name, type=kind, default=default, show_default=True, metavar="N", help=meaning
     )
+
+
+def _checked_root_path(context: click.Context, option: click.Parameter, value: str) -> str:
+    """Return the prefix with a slash before it and none after it, or "" for no prefix."""
+    segments = [segment for segment in value.split("/") if segment]
+    for segment in segments:
+        if segment in (".", "..") or not re.fullmatch(r"[A-Za-z0-9._~@-]+", segment):
+            raise click.BadParameter(
+                f"{value!r} is not a plain path. Give one such as /router, with no host or query."
+            )
+    return "".join(f"/{segment}" for segment in segments)
 
 
 @click.command()
@@ -42,6 +54,18 @@ def _limit(name: str, default: int, meaning: str) -> options.Decorator:
     metavar="FILE",
     help="Keep a random sample of the texts in this table, for drift, adapt and ask.",
 )
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Let requests ask for `explain`, which shows them training texts.",
+)
+@click.option(
+    "--root-path",
+    default="",
+    callback=_checked_root_path,
+    metavar="PATH",
+    help="The prefix under which a proxy offers this server, such as /router.",
+)
 @_limit("--max-body-bytes", 2_000_000, "A larger request gets 413.")
 @_limit("--max-texts", 1_000, "A request with more gets 422.")
 @_limit("--max-queued-tokens", 200_000, "A request that would take over half of the rest gets 429.")
@@ -52,6 +76,8 @@ def serve(
     port: int,
     no_key: bool,
     capture: Path | None,
+    explain: bool,
+    root_path: str,
     max_body_bytes: int,
     max_texts: int,
     max_queued_tokens: int,
@@ -74,11 +100,14 @@ def serve(
         )
     with hosting.listen(port, host) as listener:
         limits, stop = Limits(max_body_bytes, max_texts, max_queued_tokens), threading.Event()
-        service = Service(path, version, limits, Capture(capture) if capture else None)
-        for own in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(own, lambda *_: stop.set())
-        with hosting.running(app.app(service, app.Access(key, no_key)), listener) as address:
-            say(f"Ready, with version {service.versions.current.version}. The routes are at /docs.")
+        sample = Capture(capture) if capture else None
+        service = Service(path, version, limits, sample, allow_explain=explain)
+        for signal_number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(signal_number, lambda *_: stop.set())
+        api = app.app(service, app.Access(key, no_key), root_path)
+        with hosting.running(api, listener) as address:
+            served_version = service.versions.current.version
+            say(f"Ready, with version {served_version}. The routes are at {root_path}/docs.")
             show(address)
             while not stop.wait(1):  # Windows interrupts no endless wait
                 pass

@@ -15,6 +15,9 @@ from jnovelty.core.errors import InputError
 LOOPBACK = "127.0.0.1"
 _BACKLOG = 2_048
 _GRACE = 60  # seconds for the requests that are under way when it stops
+# A load balancer that reuses a connection just as we close it answers 502, so it must close first.
+# By default AWS's and nginx wait 60 seconds, Google Cloud's 600, and Envoy 3,600.
+_KEEP_ALIVE = 3_620
 
 
 def is_loopback(host: str) -> bool:
@@ -53,6 +56,7 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
         proxy_headers=False,
         lifespan="off",
         ws="none",
+        timeout_keep_alive=_KEEP_ALIVE,
         timeout_graceful_shutdown=_GRACE,
     )
     server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]

@@ -25,6 +25,7 @@ KEY = "JNOVELTY_API_KEY"
 _GUARDED = ("/detect", "/info")
 _REFUSALS = {
     401: "The key is missing or wrong.",
+    403: "It asks for `explain` without `serve --explain`, or names a host that needs a key.",
     413: "The body is too large.",
     422: "The request is malformed, or has too many texts or tokens.",
     429: "The queue is full. Wait for the seconds in `Retry-After`.",
@@ -37,10 +38,11 @@ class Access(NamedTuple):
     anyone: bool  # with no key, any host name will do
 
 
-def app(service: Service, access: Access) -> FastAPI:
+def app(service: Service, access: Access, root_path: str = "") -> FastAPI:
+    """Build the app. `root_path` is the prefix under which a proxy offers it, such as "/router"."""
     api = FastAPIOffline(title="jnovelty", version=jnovelty.__version__, redoc_url=None)
     guards.guard(api, service.limits.body_bytes)
-    api.add_middleware(_Door, access=access, metrics=service.metrics)
+    api.add_middleware(_Door, access=access, metrics=service.metrics, root_path=root_path)
     # The door checks the key before any body is read. This gives the page its Authorize button.
     keyed = [Depends(HTTPBearer(auto_error=False))] if access.key else []
     refusals: Any = {
@@ -69,14 +71,18 @@ def app(service: Service, access: Access) -> FastAPI:
         finally:
             gone.cancel()
 
+    @api.head("/health", include_in_schema=False)
     @api.get("/health", responses={503: {"description": _REFUSALS[503]}})
     async def health() -> JSONResponse:
         """`stale` is true while the folder has a version that cannot be loaded."""
-        working, versions = service.batcher.is_working, service.versions
-        state = {"version": versions.current.version, "stale": bool(versions.problem)}
-        return JSONResponse(
-            {"status": "ok" if working else "stopped"} | state, 200 if working else 503
-        )
+        state, status = _health(service)
+        return JSONResponse(state, status)
+
+    @api.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
+    async def index() -> JSONResponse:
+        """Point to the OpenAPI page. It has the health too, as load balancers check `/`."""
+        state, status = _health(service)
+        return JSONResponse(state | {"docs": f"{root_path}/docs"}, status)
 
     @api.get("/info", dependencies=keyed)
     async def info() -> JSONResponse:
@@ -88,14 +94,36 @@ def app(service: Service, access: Access) -> FastAPI:
         """For Prometheus."""
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
+    if root_path:  # the bare prefix, from a proxy that leaves it on. A route of that name wins
+        api.add_api_route(root_path, index, methods=["GET", "HEAD"], include_in_schema=False)
     return api
 
 
-class _Door:
-    """Who may come in, and how it went for them."""
+def _health(service: Service) -> tuple[dict[str, Any], int]:
+    """Return the body and the status code of a health check."""
+    working = service.batcher.is_working
+    state = {
+        "status": "ok" if working else "stopped",
+        "version": service.versions.current.version,
+        "stale": bool(service.versions.problem),
+    }
+    return state, 200 if working else 503
 
-    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics) -> None:
+
+def _route_of(path: str, root_path: str) -> str:
+    """Return the path without the prefix, which some proxies take off and others leave on."""
+    return "/" + path.removeprefix(f"{root_path}/").removeprefix("/")
+
+
+class _Door:
+    """Middleware that finds each request's route, checks who may use it, and counts the answers.
+
+    The router is handed the very route that was checked, so no prefix can get round the key.
+    """
+
+    def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, root_path: str) -> None:
         self.app, self.access, self.metrics = app, access, metrics
+        self.root_path = root_path
 
     def _refusal(self, request: Request) -> Response | None:
         key, anyone = self.access
@@ -109,14 +137,16 @@ class _Door:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         start = time.perf_counter()
+        route = _route_of(scope["path"], self.root_path)
+        scope = {**scope, "root_path": self.root_path, "path": self.root_path + route}
 
         async def counting(message: Message) -> None:
-            if message["type"] == "http.response.start" and scope["path"] == "/detect":
+            if message["type"] == "http.response.start" and route == "/detect":
                 self.metrics.requests.labels(message["status"]).inc()
                 if message["status"] == 200:
                     self.metrics.seconds.observe(time.perf_counter() - start)
             await send(message)
 
         # As the router does, which takes a path with a final line break for the route too.
-        refusal = self._refusal(Request(scope)) if scope["path"].startswith(_GUARDED) else None
+        refusal = self._refusal(Request(scope)) if route.startswith(_GUARDED) else None
         await (refusal or self.app)(scope, receive, counting)

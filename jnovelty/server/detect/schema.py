@@ -25,7 +25,10 @@ class Question(BaseModel):
     budget: int | None = Field(None, description="Flag so many of these texts, the most novel.")
     published_rule: bool = Field(False, description="Decide as the method's paper does.")
     top: int | None = Field(None, description="Add so many of the best classes.")
-    explain: bool = Field(False, description="Add the examples and words behind each decision.")
+    explain: bool = Field(
+        False,
+        description="Add the examples and words behind each decision. It needs `serve --explain`.",
+    )
 
 
 class Result(BaseModel):

@@ -72,10 +72,17 @@ def cost(text: str, max_tokens: int) -> int:
 
 class Service:
     def __init__(
-        self, path: Path, version: int | None, limits: Limits, capture: Capture | None = None
+        self,
+        path: Path,
+        version: int | None,
+        limits: Limits,
+        capture: Capture | None = None,
+        allow_explain: bool = False,
     ) -> None:
         batch = _CORE_TOKENS * cores()
         self.limits, self._capture = limits, capture
+        self._allow_explain = allow_explain
+        self._capture_problem: str | None = None  # why the last save failed
         self.versions = Versions(path, version, batch // _LEAST_COST + 1)
         self.requests = self.tokens = 0  # admitted and not yet answered. The event loop counts them
         self.metrics = Metrics(self.versions, lambda: (self.requests, self.tokens))
@@ -100,12 +107,21 @@ class Service:
                 saved = time.monotonic()
 
     def _save(self) -> None:
+        """Save the capture. A failure is logged once, for as long as its reason stays the same."""
+        if not self._capture:
+            return
+        problem = None
         try:
-            if self._capture:
-                self._capture.save()
-        except Exception as error:  # the upkeep must go on, and a message might quote a text
-            reason = error if isinstance(error, OSError) else type(error).__name__
-            log.warning("Warning: the capture was not saved: %s", reason)
+            self._capture.save()
+        except InputError as error:
+            problem = str(error)
+        except OSError as error:
+            problem = error.strerror or str(error)
+        except Exception as error:  # the upkeep must go on, and its message might quote a text
+            problem = type(error).__name__
+        if problem and problem != self._capture_problem:
+            log.warning("Warning: the capture was not saved: %s", problem)
+        self._capture_problem = problem
 
     @contextmanager
     def _admitted(self, tokens: int) -> Iterator[None]:
@@ -128,6 +144,10 @@ class Service:
         served = self.versions.current
         judge, extras = served.judge(asked.method), stream.Extras(asked.explain, asked.top)
         stream.check(judge, extras)
+        if asked.explain and not self._allow_explain:
+            raise HTTPException(
+                403, "`explain` shows training texts, so it needs a server started with --explain."
+            )
         rule, earlier = served.settled(
             Rule(
                 asked.false_alarm_rate, asked.budget, asked.published_rule, asked.target_precision
