@@ -33,7 +33,7 @@ def pool(saved):
 
 
 def filled_in(path, truth):
-    rows = list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
+    rows = list(csv.DictReader(Path(path).read_text("utf-8-sig").splitlines()))
     labelled = [row | {"label": truth[row["text"]]} for row in rows]
     writing.write_table(Path(path), dict.fromkeys(rows[0]), labelled)
     return rows

@@ -170,7 +170,7 @@ def test_groups_do_not_overlap_on_the_map(groups):
 
 
 def rows_of(path):
-    with open(path, newline="", encoding="utf-8") as file:
+    with open(path, newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -247,7 +247,7 @@ def test_an_empty_pool_still_writes_its_files(saved):
     Path("none.csv").write_text("text\n")
     result = run("discover", "none.csv", "--output", "groups.csv", "--report", "review.html")
     assert "Nothing new" in result.stderr
-    assert Path("groups.csv").read_text().split() == ["text,cluster,keywords,label"]
+    assert Path("groups.csv").read_text("utf-8-sig").split() == ["text,cluster,keywords,label"]
     assert Path("review.html").exists()
 
 

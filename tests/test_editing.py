@@ -246,7 +246,7 @@ def test_comparing_versions(saved):
     assert (found["fixed"], found["broken"], found["better"]) == (fixed, broken, "after")
     assert found["p_value"] == pytest.approx(stats.binomtest(fixed, fixed + broken).pvalue)
     assert found["after"]["accuracy"] == np.mean(after == TEST[1])
-    with open("changes.csv", newline="") as file:
+    with open("changes.csv", newline="", encoding="utf-8-sig") as file:
         written = [(row["text"], row["after"] or None) for row in csv.DictReader(file)]
     assert written == [(TEST[0][row], after[row]) for row in changed]
     backwards = run("compare", "test.csv", "--model-version", 1, "--against", saved).stdout

@@ -163,7 +163,7 @@ WRONG = {
     "twice.csv": ("text,text,label\na,b,x\n", "two columns are named 'text'"),
     "alike.csv": ("Text,TEXT,label\na,b,x\n", "could each be"),
     "latin.csv": (CSV.encode("cp1252"), "row 2: this is not utf-8 text.*--encoding"),
-    "wide.csv": (CSV.encode("utf-16"), "row 1.*--encoding utf-16"),
+    "wide.csv": (CSV.encode("utf-16-le"), "row 1.*--encoding utf-16-le"),
     "comma.csv": ("text,label\na,x\nhello, you,y\n", "row 3: 3 cells"),
     "unclosed.csv": ('text,label\na,x\n"b,y\nc,z\n', "row 3: a quotation mark"),
     "stray.tsv": ('text\tlabel\n"b" he said\ty\n', "row 2: a quotation mark"),

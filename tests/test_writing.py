@@ -36,7 +36,7 @@ def test_formulas_stay_text(saved):
     write_csv("in.csv", FORMULAS, ["-1"] * 6)
     for kind in ("csv", "xlsx", "jsonl", "parquet"):
         run("detect", "in.csv", "--output", f"out.{kind}")
-    with open("out.csv", newline="") as file:
+    with open("out.csv", newline="", encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
     assert [row["text"] for row in rows] == [f"'{text}" for text in FORMULAS[:5]] + FORMULAS[5:]
     assert rows[0]["label"] == "-1"

@@ -6,8 +6,11 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
+
+from charset_normalizer.utils import identify_sig_or_bom
 
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import has_surrogate
@@ -81,26 +84,29 @@ def _kind_of_text(source: Source, first: str) -> str:
 
 
 def lines_of(source: Source, file: BinaryIO) -> Iterator[str]:
-    """A line past `LONGEST_ROW` comes in pieces."""
-    # Undecodable bytes come through as surrogates, so that the message can name their line.
+    """Decode a file, and yield its lines with their line ends.
+
+    A byte-order mark settles the encoding. A line past `LONGEST_ROW` comes in pieces.
+    """
+    buffered = io.BufferedReader(cast(io.RawIOBase, file))
+    number = 0
     try:
-        text = io.TextIOWrapper(file, source.encoding, "surrogateescape", newline="")
+        encoding = identify_sig_or_bom(buffered.peek())[0] or source.encoding
+        # Undecodable bytes come through as surrogates, so that the message can name their line.
+        text = io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="")
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW), ""), 1):
+            if has_surrogate(line) or (number == 1 and "\0" in line):
+                raise UnicodeError
+            yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
         raise InputError(
             f"unknown encoding {source.encoding!r}. Try utf-8, cp1252 or utf-16"
         ) from None
-    number = 0
-    try:
-        while line := text.readline(LONGEST_ROW):
-            number += 1
-            if has_surrogate(line) or (number == 1 and "\0" in line):
-                raise UnicodeError
-            yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeError:
         raise source.problem(
             max(number, 1),
-            f"this is not {source.encoding} text. Save the file as UTF-8, or name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16. "
+            f"this is not {encoding.replace('_', '-')} text. Save the file as UTF-8, or name its "
+            "encoding, as in --encoding cp1252 or --encoding utf-16-le. "
             "A workbook or a gzipped file needs its own extension",
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:

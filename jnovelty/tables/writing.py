@@ -1,17 +1,18 @@
 """Records into a file whose extension names the format. A failure leaves the earlier file."""
 
+import codecs
 import csv
 import gzip
 import io
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from datetime import date, time
 from decimal import Decimal
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO, TypeAlias
+from typing import Any, BinaryIO, TextIO, TypeAlias, cast
 
 from jnovelty import files
 from jnovelty.core.errors import InputError
@@ -61,14 +62,21 @@ def check_output(path: Path, rows: int = 0, records: Iterable[Record] = ()) -> N
 
 
 def write_table(path: Path, columns: Columns, records: Iterable[Record]) -> None:
-    with files.replacing(path) as draft, draft.open("wb") as raw:
-        packed: Any = (
-            gzip.GzipFile("", "wb", fileobj=raw)
-            if path.suffix.lower() == ".gz"
-            else nullcontext(raw)
-        )
-        with packed as file:
-            _WRITERS[extension(path.name)](file, columns, records)
+    """Write the records in the format that the path's extension names.
+
+    A .csv or .tsv file starts with a byte-order mark, without which Excel takes UTF-8 for the
+    computer's legacy encoding. A gzipped one has none, since no spreadsheet opens it.
+    """
+    kind = extension(path.name)
+    write = _WRITERS[kind]
+    with files.replacing(path) as draft, draft.open("wb") as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", fileobj=file) as packed:
+                write(cast(BinaryIO, packed), columns, records)
+        else:
+            if kind in ("csv", "tsv"):
+                file.write(codecs.BOM_UTF8)
+            write(file, columns, records)
 
 
 @contextmanager
