@@ -141,12 +141,12 @@ def npz(shape=(2, 3)):
 
 REFUSED = {
     "two.jsonl": (lambda: '{"text": "a", "label": ["b", "c"]}', "row 1: .* one label a text"),
-    "disputed.json": (lambda: json.dumps([task("a", "b", "c")]), "labels 'b', 'c'"),
+    "disputed.json": (lambda: json.dumps([task("a", "b", "c")]), "labels: 'b', 'c'"),
     "studio.csv": (lambda: 'text,label\na,"{""choices"":[""b"",""c""]}"', "several labels"),
     "hint.csv": (lambda: "sep=;\r\ntext;label\r\na;b\r\n", "row 1: 'sep=;' is Excel's hint"),
     "domain.yml": (lambda: "intents: [a]", "no intents with examples"),
     "broken.yml": (lambda: "nlu:\n- intent: a\n examples: b", "row 3: not valid as YAML"),
-    "dashless.yml": (lambda: "nlu:\n- intent: a\n  examples: |\n    b", "row 4: an example must"),
+    "dashless.yml": (lambda: "nlu:\n- intent: a\n  examples: |\n    b", "no intents with examples"),
     "deep.yml": (lambda: "[" * 3_000, "not valid as YAML"),
     "large.yml": (lambda: "# note\n" * 800_000, "limit of 5,000,000"),
     "deep.jsonl": (
@@ -278,7 +278,7 @@ def test_each_control_of_label_studio_is_a_column():
     tasks = [{"data": {"text": "a", "intent": "stale"}, "annotations": [{"result": results}]}]
     for name, own in choices.items():
         assert pairs("tasks.json", json.dumps(tasks), label_column=name) == [("a", own)]
-    with pytest.raises(InputError, match="another --label-column"):
+    with pytest.raises(InputError, match=r"controls 'intent', 'urgency'.*--label-column"):
         pairs("tasks.json")
 
 

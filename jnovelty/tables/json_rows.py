@@ -10,7 +10,6 @@ import simplejson
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import MAX_CHARACTERS, has_surrogate
 from jnovelty.tables import cells
-from jnovelty.tables.labelling_tools import with_label_studio
 from jnovelty.tables.records import Numbered, Record
 from jnovelty.tables.source import Source
 
@@ -127,7 +126,7 @@ def _record(source: Source, number: int, value: object, text: str) -> tuple[int,
         )
     if ("\\ud" in text or "\\uD" in text) and has_surrogate(cells.to_json(value)):
         raise source.problem(number, "it holds half of a character (a lone surrogate). Remove that")
-    return number, with_label_studio(value)
+    return number, value
 
 
 def _is_shallow(value: Any) -> bool:

@@ -21,14 +21,14 @@ from jnovelty.core.inputs import (
     check_size,
     spell,
 )
-from jnovelty.tables import binary_formats, images, labelling_tools, text_formats
+from jnovelty.tables import binary_formats, images, label_studio, rasa, text_formats
+from jnovelty.tables.labels import labels_in, warn_of_joined_labels
 from jnovelty.tables.records import Opened, Record
 from jnovelty.tables.source import FORMATS, Source, extension, format_of
 from jnovelty.tables.spool import CHUNK_ROWS, Spool, chunked
 
 _BINARY = {"parquet": binary_formats.open_parquet, "xlsx": binary_formats.open_excel}
 _STRAY_COLUMNS = 10_000
-_ONE = "Give one label a text, or another --label-column"
 _FOR_IMAGES = "Images need a model that was trained with --config clip or joint"
 
 
@@ -54,8 +54,8 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
     if of_images and source.text_column == "text":
         source = source._replace(text_column=images.COLUMN)
     folder = Path(source.path).is_dir()
-    if folder and not of_images and labelling_tools.yaml_files(Path(source.path)):
-        return table_of(source, labelling_tools.rasa(source, _rasa_files(source)), labelled)
+    if folder and not of_images and rasa.is_project(Path(source.path)):
+        return table_of(source, rasa.open_files(source, _rasa_files(source)), labelled)
     if folder or source.path.lower().endswith(images.SUFFIXES):
         if not of_images:
             raise InputError(f"{source.name} is not a table. {_FOR_IMAGES}")
@@ -68,9 +68,10 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
 
 
 def _rasa_files(source: Source) -> Iterator[tuple[Source, Iterator[str]]]:
-    for path in labelling_tools.yaml_files(Path(source.path)):
+    for path in rasa.project_files(source):
+        file_source = source._replace(path=str(path))
         with path.open("rb") as file:
-            yield (own := source._replace(path=str(path))), text_formats.lines_of(own, file)
+            yield file_source, text_formats.lines_of(file_source, file)
 
 
 @contextmanager
@@ -88,14 +89,17 @@ def chunks_of(source: Source, opened: Opened, labelled: bool) -> Iterator[Chunk]
     wanted = (
         _wanted(source, opened.columns, labelled) if opened.columns and not _dotted(source) else []
     )
-    for chunk in chunked(opened.records):
+    rows = opened.records
+    if opened.columns is None:
+        rows = label_studio.with_flat_tasks(source, rows, labelled)
+    for chunk in chunked(rows):
         numbers, records = zip(*chunk, strict=True)
         wanted = wanted or _wanted(source, _names(source, records), labelled, bool(opened.columns))
         columns = [
             [_cell(source, *row, name) for row in chunk]
             for name in wanted[: len(wanted) - labelled]
         ]
-        labels = [_cell(source, *row, wanted[-1], True) for row in chunk] if labelled else ()
+        labels = [_label(source, *row, wanted[-1]) for row in chunk] if labelled else ()
         texts = [_joined(source, *row) for row in zip(numbers, *columns, strict=True)]
         yield Chunk(numbers, list(records), np.array(texts, object), labels)
 
@@ -188,9 +192,9 @@ def column_of(table: Table, name: str, advice: str) -> Shaped[np.ndarray, " rows
     first = next(iter(table.chunks)).records if table.rows and "." in name else []
     if not _matches([*table.columns, *_names(table.source, first)], name):
         raise InputError(f"{table.source.name} has no column {name!r}. {advice}")
-    is_label = name == table.source.label_column
+    read = _label if name == table.source.label_column else _cell
     rows = (row for chunk in table.chunks for row in zip(chunk.numbers, chunk.records, strict=True))
-    return np.array([_cell(table.source, *row, name, is_label) for row in rows], object)
+    return np.array([read(table.source, *row, name) for row in rows], object)
 
 
 def labels_if_any(table: Table) -> Shaped[np.ndarray, " rows"] | None:
@@ -207,9 +211,11 @@ def rows_of(table: Table) -> Labelled:
     if not table.rows:
         raise InputError(f"{source.name} has no rows. Give a header, then a text and a label a row")
     chunks = list(table.chunks)
+    labels = [label for chunk in chunks for label in chunk.labels]
+    warn_of_joined_labels(source, labels)
     return Labelled(
         inputs=np.concatenate([chunk.inputs for chunk in chunks]),
-        labels=np.array([label for chunk in chunks for label in chunk.labels], object),
+        labels=np.array(labels, object),
         numbers=np.concatenate([chunk.numbers for chunk in chunks]),
         source=source.name,
     )
@@ -239,25 +245,39 @@ def _matches(columns: Iterable[str], name: str) -> list[str]:
     return [name] if name in alike else alike
 
 
-def _cell(source: Source, number: int, record: Record, name: str, is_label: bool = False) -> str:
+def _value(source: Source, number: int, record: Record, name: str) -> Any:
+    """Return what a record holds in a column or a nested field, or None."""
     found = [name] if name in record else _matches(record, name)
     if len(found) > 1:
         raise source.problem(
             number, f"{listing(found)} could each be the column {name!r}. Rename one"
         )
-    value = record[found[0]] if found else _nested(record, name)
-    if is_label and isinstance(value, list):  # as doccano has it
-        if len(value) > 1:
-            raise source.problem(number, f"column {name!r} has the labels {listing(value)}. {_ONE}")
-        value = value[0] if value else None
-    if (
-        is_label and isinstance(value, str) and value.startswith('{"choices":')
-    ):  # Label Studio's CSV
-        raise source.problem(number, f"column {name!r} has several labels. {_ONE}")
+    return record[found[0]] if found else _nested(record, name)
+
+
+def _cell(source: Source, number: int, record: Record, name: str) -> str:
+    """Return a record's value in a column, as a string."""
+    value = _value(source, number, record, name)
     try:
         return spell(value)
     except InputError as error:
         raise source.problem(number, f"column {name!r}: {error}") from None
+
+
+def _label(source: Source, number: int, record: Record, name: str) -> str:
+    """Return a record's label, or "" if it has none. Several are refused, whatever the format."""
+    value = _value(source, number, record, name)
+    try:
+        labels = labels_in(value, record)
+    except InputError as error:
+        raise source.problem(number, f"column {name!r}: {error}") from None
+    if len(labels) > 1:
+        raise source.problem(
+            number,
+            f"column {name!r} has several labels: {listing(labels)}. "
+            "Give one label a text, or another --label-column",
+        )
+    return labels[0] if labels else ""
 
 
 def _arrays(source: Source, labelled: bool, kind: str) -> Table:

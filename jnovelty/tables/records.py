@@ -3,6 +3,7 @@
 A row's number is the one that the user's editor shows: its line in a text file, its row in Excel.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -44,18 +45,46 @@ def is_empty(row: list[Any]) -> bool:
     return not any(cells.to_text(cell).strip() for cell in row)
 
 
-def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
-    """Rows of cells as records, named by the first row that is not empty."""
-    header = next((row for _, row in grid if not is_empty(row)), [])
-    wanted = set(map(str.casefold, [*source.text_columns, *source.usual, source.label_column]))
-    columns: dict[str, None] = {}
+def as_cell(labels: list[Any]) -> Any:
+    """Put labels into one cell: nothing, the label itself, or a list of the distinct ones."""
+    distinct = list(dict.fromkeys(labels))
+    if len(distinct) > 1:
+        return distinct
+    return distinct[0] if distinct else None
+
+
+def _column_names(source: Source, header: list[Any]) -> list[str]:
+    """Name each cell of a header. Only the label column's name may come more than once."""
+    text_columns = {name.casefold() for name in (*source.text_columns, *source.usual)}
+    names, taken = [], set()
     for number, cell in enumerate(header, 1):
         name = cells.to_text(cell).strip() or f"column_{number}"
-        if name in columns and name.casefold() in wanted:
+        if name in taken and name.casefold() in text_columns:
             raise InputError(f"{source.name}: two columns are named {name!r}. Rename one")
-        while name in columns:
-            name += f"_{number}"
-        columns[name] = None
+        if name.casefold() != source.label_column.strip().casefold():
+            while name in taken:
+                name += f"_{number}"
+        names.append(name)
+        taken.add(name)
+    return names
+
+
+def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
+    """Turn rows of cells into records, named by the first row that is not empty.
+
+    A repeated label column, as Jira writes it, becomes one cell with all of the row's labels.
+    """
+    header = next((row for _, row in grid if not is_empty(row)), [])
+    columns = _column_names(source, header)
+    repeated = [name for name, count in Counter(columns).items() if count > 1]
+
+    def record_of(row: list[Any]) -> Record:
+        record = dict(zip(columns, row, strict=False))
+        for name in repeated:
+            named_cells = zip(columns, row, strict=False)
+            labels = [cell for column, cell in named_cells if column == name]
+            record[name] = as_cell([label for label in labels if not is_empty([label])])
+        return record
 
     def records() -> Numbered:
         for number, row in grid:
@@ -71,7 +100,7 @@ def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
             if len(row) > 1 and row[1:] == header[1:] and str(row[0]).lstrip("\ufeff") == header[0]:
                 odd.note(number, "left out for repeating the header")
                 continue
-            yield number, dict(zip(columns, row, strict=False))
+            yield number, record_of(row)
         odd.report()
 
-    return Opened(list(columns), records(), {})
+    return Opened(list(dict.fromkeys(columns)), records(), {})

@@ -16,7 +16,7 @@ from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.notices import notify
 from jnovelty.progress import log
-from jnovelty.tables import cells, json_rows, labelling_tools
+from jnovelty.tables import cells, fasttext, json_rows, rasa
 from jnovelty.tables.json_rows import LONGEST_ROW
 from jnovelty.tables.records import Grid, Numbered, Oddities, Opened, is_empty, under_header
 from jnovelty.tables.source import Source, format_of
@@ -28,11 +28,12 @@ _EXCEL_HINT = re.compile(r'(?i)"?sep=.?"?\W*')
 
 
 def open_text(source: Source, file: BinaryIO) -> Opened:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     kind, lines = format_of(source), lines_of(source, file)
     if kind == "rasa":
-        return labelling_tools.rasa(source, [(source, lines)])
+        return rasa.open_files(source, [(source, lines)])
     if kind == "fasttext":
-        return labelling_tools.fasttext(source, _whole(source, lines))
+        return fasttext.open_lines(source, _whole(source, lines))
     leading, first, size = [], "", 0
     for line in lines:  # up to the end of the first row that holds something
         leading.append(line)
@@ -64,7 +65,7 @@ def _whole(source: Source, lines: Iterable[str]) -> Iterator[str]:
 def _kind_of_text(source: Source, first: str) -> str:
     if _JSON.match(first):
         return "jsonl"
-    if first.startswith(labelling_tools.FASTTEXT_LABEL):
+    if fasttext.starts_with_label(first):
         notify("table", f"{source.name} looks like fastText's format. Add --input-format fasttext")
     if _EXCEL_HINT.fullmatch(first):
         return "csv"
@@ -93,11 +94,11 @@ def lines_of(source: Source, file: BinaryIO) -> Iterator[str]:
     try:
         encoding = identify_sig_or_bom(buffered.peek())[0] or source.encoding
         # Undecodable bytes come through as surrogates, so that the message can name their line.
-        text = io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="")
-        for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW), ""), 1):
-            if has_surrogate(line) or (number == 1 and "\0" in line):
-                raise UnicodeError
-            yield line.removeprefix("\ufeff") if number == 1 else line
+        with io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="") as text:
+            for number, line in enumerate(iter(partial(text.readline, LONGEST_ROW), ""), 1):
+                if has_surrogate(line) or (number == 1 and "\0" in line):
+                    raise UnicodeError
+                yield line.removeprefix("\ufeff") if number == 1 else line
     except LookupError:
         raise InputError(
             f"unknown encoding {source.encoding!r}. Try utf-8, cp1252 or utf-16"
@@ -129,7 +130,6 @@ def _dialect(header: str) -> dict[str, Any]:
 
 
 def _delimited(source: Source, lines: Iterable[str], dialect: dict[str, Any]) -> Opened:
-    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
     reader, odd = csv.reader(lines, strict=True, **dialect), Oddities(source)
 
     def grid() -> Grid:
