@@ -71,7 +71,8 @@ def line_of(node: Node) -> int:
 
 def as_written(node: Node) -> str:
     """Return the part of the file that a node was parsed from."""
-    return node.start_mark.buffer[node.start_mark.pointer : node.end_mark.pointer]
+    content = node.start_mark.buffer or ""
+    return content[node.start_mark.pointer : node.end_mark.pointer]
 
 
 def text(source: Source, node: Node) -> str:
