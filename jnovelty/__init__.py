@@ -6,6 +6,7 @@ The names in `__all__` are the public interface. Every submodule is private.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from jnovelty import gpu_memory
 from jnovelty.core.errors import (
     AccuracyDropError,
     InputError,
@@ -49,6 +50,8 @@ __all__ = [
     "score_detector",
     "train",
 ]
+
+gpu_memory.allocate_on_demand()  # here, since any of the names below may be the one to start JAX
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
