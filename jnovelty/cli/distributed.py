@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from jnovelty.cli import signals
+from jnovelty.cli import launchers, signals
 from jnovelty.core.errors import JnoveltyError
 
 # JAX's 100 s would keep the others waiting that long for a process that has died.
@@ -20,7 +20,7 @@ def distributed(command: Callable[..., None]) -> Callable[..., None]:
     @click.option(
         "--distributed",
         is_flag=True,
-        help="Be one of several processes, found through Slurm, Open MPI, Kubernetes or Cloud TPU.",
+        help="Be one of several processes, found through Slurm, MPI, torchrun, Kubernetes or TPU.",
     )
     @click.option(
         "--coordinator",
@@ -60,38 +60,42 @@ def distributed(command: Callable[..., None]) -> Callable[..., None]:
     return joined
 
 
-def _launcher() -> tuple[str | None, bool]:
-    """JAX's name for it, if it is Open MPI or Slurm, and whether each host has one process."""
-    if "OMPI_MCA_orte_hnp_uri" in os.environ:
-        return "ompi", os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE") == "1"
-    if "SLURM_STEP_NODELIST" in os.environ:
-        return "slurm", os.environ.get("SLURM_STEP_NUM_NODES") == os.environ.get("SLURM_NTASKS")
-    return None, False
+def _local_device_ids(launch: launchers.Launch) -> list[int] | None:
+    """Return this process's GPUs. An empty list is all of its host's, and None lets JAX choose."""
+    if os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    if launch.is_alone:
+        return []
+    return None if launch.local_id is None else [launch.local_id]
 
 
 def _join(
     detect: bool, coordinator: str | None, processes: int | None, process_id: int | None
 ) -> None:
+    """Connect to the job's other processes. The options win over what a launcher says."""
     if coordinator and not coordinator.rpartition(":")[2].isdecimal():
         raise click.UsageError("Give --coordinator as HOST:PORT.")
     if processes and process_id is not None and process_id >= processes:
         raise click.UsageError(f"--process-id counts from 0 to {processes - 1}.")
     if not detect and None in (coordinator, processes, process_id):
         raise click.UsageError(_BY_HAND)
+    launch = launchers.detect() if detect else launchers.BY_HAND
+    if launch.processes and not (coordinator or launch.coordinator):
+        raise click.UsageError(
+            "This launcher does not say where process 0 runs. Add --coordinator HOST:PORT."
+        )
     import jax
     from jax.experimental import multihost_utils
 
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
-    method, alone = _launcher() if detect else ("deactivate", False)
     try:
         jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            # JAX would give each process one GPU. An empty list leaves it all of its host's.
-            local_device_ids=[] if alone and not os.environ.get("JAX_LOCAL_DEVICE_IDS") else None,
-            cluster_detection_method=method,
-            coordinator_bind_address=coordinator,
+            coordinator or launch.coordinator,
+            processes or launch.processes,
+            launch.process_id if process_id is None else process_id,
+            local_device_ids=_local_device_ids(launch),
+            cluster_detection_method=launch.jax_method,
+            coordinator_bind_address=coordinator or launch.bind_address,
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
         )
     except ValueError:
