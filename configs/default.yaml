@@ -1,5 +1,6 @@
 # A frozen sentence encoder. Every other config starts from these values.
-encoder: sentence-transformers/all-MiniLM-L6-v2  # hub name or folder
+# The encoder is a hub name, NAME@REVISION or a folder. A commit keeps results from changing with the hub.
+encoder: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 network: transformer  # or cnn, on the encoder's word vectors; for images, clip or joint
 prompt: "{}"          # for zeroshot: the text around a class's name
 max_tokens: null    # null is the checkpoint's own, or 256. Longer texts are cut, and marked as truncated
@@ -55,5 +56,7 @@ detectors:
 shifts:
   kind: fill    # or delete or reorder
   per_text: 6   # candidates, before the judge
-  filler: distilbert/distilroberta-base       # a RoBERTa masked language model, for fill
-  judge: cross-encoder/nli-MiniLM2-L6-H768    # a RoBERTa NLI model; null keeps every candidate
+  # A RoBERTa masked language model, for fill.
+  filler: distilbert/distilroberta-base@fb53ab8802853c8e4fbdbcd0529f21fc6f459b2b
+  # A RoBERTa NLI model; null keeps every candidate.
+  judge: cross-encoder/nli-MiniLM2-L6-H768@b95119ce93d3e065de6214e38cd4a97b0f2f2c6d

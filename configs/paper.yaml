@@ -1,5 +1,5 @@
 # The classifier of the NoveltyTask paper. It needs a GPU.
-encoder: google-bert/bert-base-uncased
+encoder: google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594
 max_tokens: 512
 mend_typos: false
 pooling: cls

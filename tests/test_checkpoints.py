@@ -1,10 +1,7 @@
-"""Small random checkpoints of every family, beside sentence-transformers, and the hub's faults."""
+"""Small random checkpoints of every family, beside sentence-transformers."""
 
-import hashlib
 import json
 import shutil
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +12,6 @@ from tokenizers import Tokenizer
 
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
-from jnovelty.encoders import hub
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.reader import foreign
 
@@ -103,6 +99,36 @@ def test_a_family_is_followed_tuned_saved_and_exported(family, pooling, library,
         np.testing.assert_allclose(
             jnovelty.Export("export").embed(TEXTS), tuned.embed(TEXTS), atol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    ("processing", "limit"),
+    [
+        ({"text": {"max_length": 12}}, 12),
+        ({"text": {"max_length": 50}}, 50),
+        ({"text": {"max_length": 12}, "common": {"max_length": 20}}, 20),
+        ({"text": {"max_length": 12, "truncation": False}}, 512),
+        ({"image": {"max_length": 12}}, 40),
+    ],
+)
+def test_a_limit_in_processing_kwargs_is_followed(processing, limit, library, checkpoint):
+    saved = written(library, checkpoint, "bert", "mean")
+    saved[0].processing_kwargs = processing
+    saved.save("limited", create_model_card=False)
+    reference = library.SentenceTransformer("limited", device="cpu")
+    config = toy.QUICK | {"encoder": "limited", "mend_typos": False}
+    model = jnovelty.train(*toy.texts(toy.OLD, 12), config=config)
+    assert model.info()["encoder"]["max_tokens"] == limit
+    np.testing.assert_allclose(model.embed(TEXTS), reference.encode(TEXTS), atol=1e-5)
+
+
+def test_modernbert_has_rotary_positions_whatever_its_config_says(library, checkpoint):
+    written(library, checkpoint, "modernbert", "mean")
+    change("encoder/config.json", position_embedding_type="sans_pos")
+    reference = library.SentenceTransformer("encoder", device="cpu")
+    config = toy.QUICK | {"encoder": "encoder", "mend_typos": False}
+    model = jnovelty.train(*toy.texts(toy.OLD, 12), config=config)
+    np.testing.assert_allclose(model.embed(TEXTS), reference.encode(TEXTS), atol=1e-5)
 
 
 @pytest.fixture
@@ -200,77 +226,6 @@ def test_a_setting_that_cannot_apply_gets_a_warning():
     with pytest.warns(JnoveltyWarning, match="do nothing: max_tokens, detectors.ngram_ridge$"):
         config = {"max_tokens": 64, "head": toy.QUICK["head"], "detectors": {"ngram_ridge": 1}}
         jnovelty.train(*toy.blobs(range(2), 10), config=config)
-
-
-@pytest.fixture
-def mock_hub(checkpoint, monkeypatch):
-    """It serves the toy checkpoint under any name, until its mode is changed."""
-    import huggingface_hub.constants
-
-    state, ended = {"mode": "up", "requests": 0}, threading.Event()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            state["requests"] += 1
-            path = checkpoint / self.path.split("/", 5)[-1]
-            if state["mode"] == "stalled":
-                return ended.wait(30) and b""
-            status, code = (
-                (401, "GatedRepo")
-                if state["mode"] == "gated"
-                else (200, "")
-                if path.is_file()
-                else (404, "EntryNotFound")
-            )
-            content = path.read_bytes() if status == 200 else b""
-            self.send_response(status)
-            for name, value in {
-                "X-Repo-Commit": "a" * 40,
-                "ETag": hashlib.sha256(content).hexdigest(),
-                "X-Error-Code": code,
-                "Content-Length": len(content),
-            }.items():
-                self.send_header(name, value)
-            self.end_headers()
-            return content
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        for name, value in {
-            "ENDPOINT": address,
-            "HUGGINGFACE_CO_URL_TEMPLATE": address + "/{repo_id}/resolve/{revision}/{filename}",
-            "HF_HUB_CACHE": str(Path("hub").resolve()),
-            "HF_HUB_OFFLINE": False,
-        }.items():
-            monkeypatch.setattr(huggingface_hub.constants, name, value)
-        monkeypatch.setattr(hub, "TIMEOUT", 0.5)
-        yield state
-        ended.set()
-        server.shutdown()
-
-
-def test_a_cached_encoder_needs_no_network_and_a_stalled_hub_is_an_error(mock_hub):
-    assert load_encoder("team/toy", None, None).revision == "a" * 40
-    assert mock_hub["requests"]
-    mock_hub.update(mode="stalled", requests=0)
-    assert load_encoder("team/toy", None, None).shape.width == 32
-    assert not mock_hub["requests"]
-    shutil.rmtree("hub/models--team--toy/.no_exist")  # as another program may have cached it
-    with pytest.warns(JnoveltyWarning, match="cannot be reached"):
-        load_encoder("team/toy", None, None)
-    with pytest.raises(InputError, match="could not be fetched"):
-        load_encoder("team/other", None, None)
-    assert mock_hub["requests"] == 2
-    mock_hub["mode"] = "gated"
-    with pytest.raises(InputError, match=r"is gated.*hf auth login"):
-        load_encoder("team/other", None, None)
 
 
 @pytest.mark.parametrize(

@@ -56,10 +56,12 @@ def test_heads_against_transformers(models):
     torch = pytest.importorskip("torch", reason="`make oracle` installs PyTorch")
     import transformers
 
-    def logits(kind, name, *texts):
-        batch = transformers.AutoTokenizer.from_pretrained(name)(*texts, return_tensors="pt")
+    def logits(kind, source, *texts):
+        name, _, revision = source.partition("@")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+        batch = tokenizer(*texts, return_tensors="pt")
         with torch.no_grad():
-            return kind.from_pretrained(name).eval()(**batch).logits[0]
+            return kind.from_pretrained(name, revision=revision).eval()(**batch).logits[0]
 
     expected = logits(transformers.AutoModelForMaskedLM, SETTINGS.filler, "Book a <mask> for two")
     found = language.gap_logits(models[0], [("Book a", " for two"), ("", "")])

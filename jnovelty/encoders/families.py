@@ -163,6 +163,7 @@ class Family(NamedTuple):
     network: Callable[[Settings], Network]
     keys: Mapping[str, str] = {}  # its own names in config.json, with BERT's
     spellings: Mapping[str, str] = {}  # and the same for parts of its tensors' names
+    unused: tuple[str, ...] = ()  # keys of config.json that transformers does not read for it
 
 
 _ROBERTA = Family(partial(_bert, padded=True))
@@ -201,17 +202,25 @@ FAMILIES = {
             ".output_layer_norm.": ".output.LayerNorm.",
         },
     ),
-    "modernbert": Family(_modern, keys={"hidden_activation": "hidden_act"}),
+    "modernbert": Family(
+        _modern,
+        keys={"hidden_activation": "hidden_act"},
+        unused=("position_embedding_type",),  # its positions are rotary, whatever this says
+    ),
 }
 
 
 def network(config: Settings) -> Network:
-    """The shape, and a way to get our weights. Poolers and task heads are left out of those."""
+    """Return the network's shape, and a function that makes our weights from its tensors.
+
+    Poolers and task heads are left out of the weights.
+    """
     if config.get("model_type") == "clip":
         raise ValueError("it is a CLIP, for images. Add --config clip")
     require(config, {"model_type": tuple(FAMILIES)})
     family = FAMILIES[config.get("model_type", "bert")]
-    config = config | {usual: config[own] for own, usual in family.keys.items() if own in config}
+    config = {key: value for key, value in config.items() if key not in family.unused}
+    config |= {usual: config[key] for key, usual in family.keys.items() if key in config}
     require(config, _SUPPORTED)
     try:
         shape, weights = family.network(config)
@@ -219,8 +228,8 @@ def network(config: Settings) -> Network:
         raise ValueError(f"its config.json lacks {error}, so it is not a BERT checkpoint") from None
 
     def renamed(name: str) -> str:
-        for own, usual in family.spellings.items():
-            name = name.replace(own, usual)
+        for spelling, usual in family.spellings.items():
+            name = name.replace(spelling, usual)
         return re.sub(r"^(bert|roberta|mpnet|distilbert|model)\.", "", name)
 
     return shape, lambda named: weights(Named({renamed(k): v for k, v in named.tensors.items()}))

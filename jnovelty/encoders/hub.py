@@ -1,6 +1,7 @@
 """A checkpoint's files, in a folder or on the Hugging Face hub. What is cached needs no network."""
 
 import json
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,9 @@ class Repository(Folder):
     """Each file is fetched when it is first asked for, and all are of one commit."""
 
     def __init__(self, source: str) -> None:
-        self._source, (self._name, _, wanted) = source, source.partition("@")
+        _turn_off_telemetry()
+        self._source = source
+        self._name, _, wanted = source.partition("@")
         self.revision = wanted or None
         super().__init__(self.existing("config.json").parent)
         self.revision = self.path.name
@@ -89,6 +92,7 @@ class Repository(Folder):
             )
 
     def _failure(self, error: Exception) -> InputError:
+        """Return an error that tells the user why the download failed, and what to do."""
         from huggingface_hub.errors import GatedRepoError
 
         if isinstance(error, GatedRepoError):
@@ -96,6 +100,15 @@ class Repository(Folder):
                 f"encoder {self._source} is gated. Accept its terms on its page of the Hugging "
                 "Face hub, and log in with `hf auth login`"
             )
+        status = _status(error)
+        failed = f"encoder {self._source} could not be fetched"
+        if status == 429:
+            return InputError(
+                f"{failed}: the Hugging Face hub has had too many requests from this address or "
+                "account (429). Wait a few minutes, or log in with `hf auth login`"
+            )
+        if status and status >= 500:
+            return InputError(f"{failed}: the Hugging Face hub failed ({status}). Try again later")
         reason = str(error).strip().partition("\n")[0]
         return InputError(
             f"encoder {self._source} is not a folder, and could not be fetched from the Hugging "
@@ -104,9 +117,26 @@ class Repository(Folder):
         )
 
 
+def _turn_off_telemetry() -> None:
+    """Keep the hub client to the download, for the rest of this process.
+
+    Otherwise it asks the hub for a list of tools to look for in the environment, names what it
+    found and PyTorch's version in each request, and reports on its transfers.
+    """
+    from huggingface_hub import constants
+
+    # Not by its variable: the client reads that at its import, which may have been long ago.
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    os.environ["HF_XET_TELEMETRY_ENABLED"] = "0"  # for hf_xet, which fetches the large files
+
+
 def _status(error: BaseException) -> int | None:
-    responses = (getattr(own, "response", None) for own in (error, error.__cause__))
-    return next((own.status_code for own in responses if own is not None), None)
+    """Return the HTTP status behind an error, if the hub answered."""
+    for candidate in (error, error.__cause__):
+        response = getattr(candidate, "response", None)
+        if response is not None:
+            return response.status_code
+    return None
 
 
 def checkpoint_files(source: str) -> Folder:

@@ -1,5 +1,6 @@
 """What a sentence-transformers checkpoint says beyond its network. It is applied, or refused."""
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,14 +27,17 @@ class Modules(NamedTuple):
 
 
 def read(files: Folder, width: int, pooling: Pooling | None, prefix: str | None) -> Modules | None:
-    """None for a plain checkpoint. A `pooling` or `prefix` that is given wins."""
-    if not (modules := files.json("modules.json", [])):
+    """Read a checkpoint's modules, or return None for a plain one.
+
+    A `pooling` or `prefix` that is given wins over the checkpoint's.
+    """
+    modules = files.json("modules.json", [])
+    if not modules:
         return None
-    kinds = [own["type"].rpartition(".")[2] for own in modules]
-    foreign = [
-        own["type"] for own in modules if not own["type"].startswith("sentence_transformers.")
-    ]
-    dense = [own["path"] for own, kind in zip(modules, kinds, strict=True) if kind == "Dense"]
+    types = [module["type"] for module in modules]
+    kinds = [name.rpartition(".")[2] for name in types]
+    foreign = [name for name in types if not name.startswith("sentence_transformers.")]
+    dense = [module["path"] for module, kind in zip(modules, kinds, strict=True) if kind == "Dense"]
     usual = ["Transformer", "Pooling", *["Dense"] * len(dense)]
     if foreign or kinds not in (usual, [*usual, "Normalize"]) or modules[0]["path"]:
         raise ValueError(
@@ -41,10 +45,8 @@ def read(files: Folder, width: int, pooling: Pooling | None, prefix: str | None)
             "order: Transformer at the top of its folder, Pooling, any Dense, and Normalize"
         )
     pooler = files.json(f"{modules[1]['path']}/config.json")
-    own, prompts = (
-        files.json("sentence_bert_config.json", {}),
-        files.json("config_sentence_transformers.json", {}),
-    )
+    transformer = files.json("sentence_bert_config.json", {})
+    prompts = files.json("config_sentence_transformers.json", {})
     if prefix is None:
         prefix = (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name")) or ""
     require(pooler if prefix else {}, {"include_prompt": (True,)})
@@ -52,10 +54,24 @@ def read(files: Folder, width: int, pooling: Pooling | None, prefix: str | None)
     return Modules(
         pooling or _pooling(pooler),
         _dense(files, dense, width),
-        own.get("max_seq_length"),
+        _max_tokens(transformer),
         prefix,
-        own.get("do_lower_case", False),
+        transformer.get("do_lower_case", False),
     )
+
+
+def _max_tokens(transformer: dict[str, Any]) -> int | None:
+    """Return the limit that the Transformer module states, or None if the tokenizer's holds.
+
+    sentence-transformers calls the tokenizer with the `text` options of `processing_kwargs`, and
+    the `common` ones over those. They win over `max_seq_length`.
+    """
+    processing = transformer.get("processing_kwargs") or {}
+    options = (processing.get("text") or {}) | (processing.get("common") or {})
+    require(options, {"add_special_tokens": (True,)})
+    if options.get("truncation") in (False, "do_not_truncate"):
+        return sys.maxsize
+    return options.get("max_length") or transformer.get("max_seq_length")
 
 
 def _pooling(config: dict[str, Any]) -> Pooling:

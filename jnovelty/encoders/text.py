@@ -73,10 +73,19 @@ class TextEncoder(TextReader):
         return replace(TextEncoder(**own), tuned=tuned)
 
     def facts(self, config: Config) -> dict[str, Any]:
-        own = {"name": config.encoder, "revision": self.revision, "max_tokens": self.max_tokens}
-        own |= {"pooling": self.pooling, "prefix": self.prefix, "max_windows": self.max_windows}
-        own["mends_typos"] = self.spelling is not None
-        return {"encoder": own | {"tuned": [b for b in self.shape.blocks if b in self.tuned]}}
+        """Describe the encoder for `info`. A pinned commit is in `revision`, not in `name`."""
+        return {
+            "encoder": {
+                "name": config.encoder.removesuffix(f"@{self.revision}"),
+                "revision": self.revision,
+                "max_tokens": self.max_tokens,
+                "pooling": self.pooling,
+                "prefix": self.prefix,
+                "max_windows": self.max_windows,
+                "mends_typos": self.spelling is not None,
+                "tuned": [block for block in self.shape.blocks if block in self.tuned],
+            }
+        }
 
     def save(self) -> Saved:
         settings = {

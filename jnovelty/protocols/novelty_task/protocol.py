@@ -92,7 +92,7 @@ def run(
         "benchmark": "novelty-task",
         "seed": config.seed,
         "config": config.model_dump(mode="json"),
-        "encoder": encoder and {"name": config.encoder, "revision": encoder["revision"]},
+        "encoder": encoder and {"name": encoder["name"], "revision": encoder["revision"]},
         "versions": workspace.versions(),
         "data": {
             "known": task.known,
