@@ -54,6 +54,17 @@ def test_it_goes_on_from_a_released_capture(name, texts, extension):
     assert int(latest["number"]) == len(texts) + 1
 
 
+@pytest.mark.parametrize("extension", FORMATS)
+def test_it_goes_on_from_each_file_that_it_wrote(extension):
+    path = Path(f"traffic.{extension}")
+    for texts in ([], TEXTS, ["a later text"]):
+        capture = Capture(path)
+        capture.add(texts)
+        capture.save()
+        del capture  # which frees the lock
+    assert texts_in(path) == [*TEXTS, "a later text"]
+
+
 def test_it_goes_on_from_a_released_capture_that_is_full():
     path = Path(shutil.copy(FOLDER / "full.csv.gz", "."))
     capture = Capture(path)

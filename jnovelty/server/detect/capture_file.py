@@ -1,5 +1,6 @@
 """A capture's file: telling it from a user's table, and replacing it as its only writer."""
 
+import codecs
 import gzip
 import re
 from pathlib import Path
@@ -156,7 +157,7 @@ def _has_our_layout(path: Path, table: reading.Table) -> bool:
     if not table.rows and kind in _HEADERS:  # with no rows to go by, it must be ours to the byte
         opener = gzip.open if path.suffix.lower() == ".gz" else open
         with opener(path, "rb") as file:
-            return file.read() == _HEADERS[kind]
+            return file.read().removeprefix(codecs.BOM_UTF8) == _HEADERS[kind]
     return table.columns == list(_COLUMNS)
 
 
