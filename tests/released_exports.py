@@ -1,0 +1,90 @@
+"""Record exports and their answers as fixtures. Run it with: python tests/released_exports.py
+
+It writes only the fixtures that are missing, since those of a release must never change.
+"""
+
+import json
+import os
+import shutil
+import tempfile
+import warnings
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import toy
+
+import jnovelty
+from jnovelty.store.export_layout import FORMAT
+
+FIXTURES = Path(__file__).resolve().with_name("fixtures")
+FIELDS = ("score", "p_value", "prediction", "nearest", "truncated", "doubtful")
+REPEATED = "chess chess"
+# One training text has the word "walnut", which the toy encoder lacks.
+RARE = "apple walnut pear"
+ODD_PROBES = [
+    "",
+    "???",
+    "aplpe grpae",
+    "<p>iron &amp; zinc</p>",
+    "tin " * 40,
+    REPEATED,
+    RARE,
+    "apple walnuts pear",
+]
+
+
+def answers(export, probes):
+    detections = export.detect(probes)
+    return {field: np.asarray(getattr(detections, field)).tolist() for field in FIELDS}
+
+
+def _models():
+    """Return a plain model, and one with cleaning, an audit, a precision rule and traffic."""
+    checkpoint = toy.write_checkpoint(Path("bert"), width=8, positions=32)
+    config = toy.QUICK | {"encoder": str(checkpoint)}
+    texts, labels = toy.texts(toy.OLD, 40)
+    plain = jnovelty.train([*texts, RARE], [*labels, "fruit"], config=config)
+
+    texts, labels = toy.texts([*toy.OLD, "fish"], 40)
+    service = jnovelty.train(
+        [*texts, REPEATED, REPEATED, REPEATED],
+        [*labels, "fruit", "fruit", "fruit"],
+        config=config,
+        out_of_scope="fish",
+        clean=["html", "email"],
+    )
+    service = service.calibrate(*toy.texts([*toy.OLD, "fish"], 30, seed=4), target_precision=0.8)
+    service = service.adapt(_traffic(), force=True)
+    return plain, service
+
+
+def _traffic():
+    return toy.texts([*toy.OLD, "tree", "bird"], 60, seed=5)[0]
+
+
+def record_exports(folder):
+    """Write an archive for each kind of export, with its probes, answers and manifest."""
+    plain, service = _models()
+    kinds = {
+        "float32": (plain, {}),
+        "int8": (plain, {"int8": True}),
+        "service": (service, {}),
+        "head": (plain, {"method": "mahdist"}),
+    }
+    probes = [*toy.texts(toy.TOPICS, 3, seed=1)[0], *ODD_PROBES, *_traffic()[-2:]]
+    for kind, (model, options) in kinds.items():
+        if (folder / f"{kind}.zip").exists():
+            continue
+        model.export(f"{kind}/export", **options)
+        export = jnovelty.Export(f"{kind}/export")
+        recorded = {"probes": probes, "answers": answers(export, probes), "info": export.info()}
+        Path(kind, "answers.json").write_text(json.dumps(recorded))
+        shutil.make_archive(folder / kind, "zip", kind)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        os.environ["JNOVELTY_CACHE"] = "cache"
+        record_exports(FIXTURES / f"export-{FORMAT}")
