@@ -3,6 +3,7 @@
 The names in `__all__` are the public interface. Every submodule is private.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from jnovelty.loop.discover import Discovery, Group
     from jnovelty.model import Model, load, train
     from jnovelty.standalone import fit_detector, score_detector
+
+# ONNX Runtime starts its telemetry as it is imported, unless this is set. It is set here, and not
+# beside our own import of the runtime, because a program may import the runtime before we do.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __version__ = "0.2.0"
 __all__ = [

@@ -15,10 +15,16 @@ _BATCH_TOKENS = 512  # with their padding. So many stay in a core's cache
 
 
 class Session:
-    """Each core gets a batch of its own. The runtime starts no threads, so a fork is safe."""
+    """Runs the graph in a file on batches of texts, one batch to a core.
 
-    def __init__(self, graph: Path | bytes) -> None:
+    The runtime starts no threads of its own, so a fork is safe.
+    """
+
+    def __init__(self, graph: Path) -> None:
         runtime = needed("onnxruntime", "onnx")
+        # Importing jnovelty turns telemetry off. If the program had imported the runtime before
+        # that, this call still keeps our sessions out of it.
+        runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every shape
