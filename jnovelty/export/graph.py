@@ -1,56 +1,105 @@
 """Writing an ONNX graph, a node at a time."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import onnx
+from jaxtyping import Shaped
 from onnx import helper, numpy_helper
 
 import jnovelty
+from jnovelty import files
+from jnovelty.export.session import Session
+from jnovelty.store import export_layout as layout
 
 Value: TypeAlias = str  # the name of a tensor
+Outputs: TypeAlias = Mapping[str, tuple[Value, int, Sequence[int | str]]]  # value, type and shape
 
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
 IDS, MASK = "input_ids", "attention_mask"
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
-_OPSETS, _IR = {"": 21, RUNTIME: 1}, 10
+_OPSETS = {"": 21, RUNTIME: 1}
+_IR_VERSION = 10
+_MOST_INLINE_BYTES = 1_024  # small constants, such as shapes, must stay in the graph's own file
+_ALIGNMENT = 64  # bytes. Each tensor in the weights file starts at a multiple of this
 
 
 class Graph:
-    """Its inputs are `IDS` and `MASK`. A Python int is an int64 here, and any float a float32."""
+    """An ONNX graph that is being built. Each call adds a node, and returns its output.
+
+    Its inputs are `IDS` and `MASK`. A Python int is an int64 here, and any float a float32.
+    """
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
-        self._constants: list[onnx.TensorProto] = []
+        self._constants: dict[Value, Shaped[np.ndarray, "..."]] = {}
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
         output = f"{operator}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, names, [output], **attributes))
+        self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
         return output
 
     def _constant(self, value: Any) -> Value:
-        array, name = np.asarray(value), f"constant_{len(self._constants)}"
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
-        self._constants.append(numpy_helper.from_array(array, name))
+        array = np.asarray(value)
+        if array.dtype == np.float64:
+            array = array.astype(np.float32)
+        name = f"constant_{len(self._constants)}"
+        self._constants[name] = array
         return name
 
-    def model(self, outputs: Mapping[str, tuple[Value, int, Sequence[int | str]]]) -> Any:
-        """Each output's value, type and shape, by its name."""
-        named = [helper.make_node("Identity", [own[0]], [name]) for name, own in outputs.items()]
-        graph = helper.make_graph(
-            [*self._nodes, *named],
-            "jnovelty",
-            [helper.make_tensor_value_info(own, INT64, ["texts", "tokens"]) for own in (IDS, MASK)],
-            [helper.make_tensor_value_info(name, *own[1:]) for name, own in outputs.items()],
-            self._constants,
-        )
-        domains = sorted({node.domain for node in self._nodes})
-        return helper.make_model(
-            graph,
-            ir_version=_IR,
-            opset_imports=[helper.make_opsetid(own, _OPSETS[own]) for own in domains],
+    def save(self, folder: Path, outputs: Outputs) -> None:
+        """Write the graph and its weights into `folder`, as two files.
+
+        The weights go straight into their file and never into a protobuf message, which holds
+        2 GB at most. The runtime maps that file into memory, and reads only what is used.
+        """
+        with (folder / layout.WEIGHTS).open("wb") as weights:
+            tensors = [_tensor(name, array, weights) for name, array in self._constants.items()]
+        nodes = list(self._nodes)
+        declared_outputs = []
+        for name, (value, element_type, shape) in outputs.items():
+            nodes.append(helper.make_node("Identity", [value], [name], name=f"output_{name}"))
+            declared_outputs.append(helper.make_tensor_value_info(name, element_type, shape))
+        declared_inputs = [
+            helper.make_tensor_value_info(name, INT64, ["texts", "tokens"]) for name in (IDS, MASK)
+        ]
+        domains = sorted({node.domain for node in nodes})
+        model = helper.make_model(
+            helper.make_graph(nodes, "jnovelty", declared_inputs, declared_outputs, tensors),
+            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
             producer_name="jnovelty",
             producer_version=jnovelty.__version__,
         )
+        (folder / layout.GRAPH).write_bytes(model.SerializeToString())
+
+    @contextmanager
+    def running(self, outputs: Outputs) -> Iterator[Session]:
+        """Yield a session that computes these outputs, from files in a temporary folder."""
+        with files.scratch() as folder:
+            with files.naming(folder):
+                self.save(folder, outputs)
+            yield Session(folder / layout.GRAPH)
+
+
+def _tensor(name: Value, array: Shaped[np.ndarray, "..."], weights: BinaryIO) -> onnx.TensorProto:
+    """Return a tensor that holds a small array, or points to a large one in `weights`."""
+    if array.nbytes <= _MOST_INLINE_BYTES:
+        return numpy_helper.from_array(array, name)
+    weights.write(bytes(-weights.tell() % _ALIGNMENT))
+    tensor = onnx.TensorProto(
+        name=name,
+        dims=array.shape,
+        data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+        data_location=onnx.TensorProto.EXTERNAL,
+    )
+    tensor.external_data.add(key="location", value=layout.WEIGHTS)
+    tensor.external_data.add(key="offset", value=str(weights.tell()))
+    tensor.external_data.add(key="length", value=str(array.nbytes))
+    little_endian = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+    weights.write(little_endian.data)
+    return tensor

@@ -15,7 +15,6 @@ from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export import encoder as layers
 from jnovelty.export.graph import FLOAT, RUNTIME, Graph, Value
-from jnovelty.export.session import Session
 
 Range: TypeAlias = Float[np.ndarray, "2 inputs"]  # the least and greatest input
 
@@ -43,6 +42,7 @@ def _sample(encoder: TextEncoder, rows: Sequence[np.ndarray]) -> list[np.ndarray
 
 
 def _ranges(encoder: TextEncoder, sample: Sequence[np.ndarray]) -> dict[str, Range]:
+    """Measure the least and greatest input of each dense layer on the sample."""
     watched = {}
 
     def watching(op: Graph, x: Value, weights: Weights, name: str) -> Value:
@@ -50,10 +50,15 @@ def _ranges(encoder: TextEncoder, sample: Sequence[np.ndarray]) -> dict[str, Ran
         watched[name] = ends, FLOAT, [2, len(weights["kernel"])]
         return layers.dense(op, x, weights, name)
 
-    layers.embedding(op := Graph(), encoder, watching)
-    batches = Session(op.model(watched).SerializeToString()).batches(sample, list(watched))
-    every = map(np.concatenate, zip(*(found for _, found in batches), strict=True))
-    return {n: np.stack([x.min(0), x.max(0)]) for n, x in zip(watched, every, strict=True)}
+    graph = Graph()
+    layers.embedding(graph, encoder, watching)
+    with graph.running(watched) as session:
+        batches = [found for _, found in session.batches(sample, list(watched))]
+    ranges = {}
+    for at, name in enumerate(watched):
+        ends = np.concatenate([batch[at] for batch in batches])
+        ranges[name] = np.stack([ends.min(axis=0), ends.max(axis=0)])
+    return ranges
 
 
 def _dense(ranges: Mapping[str, Range], op: Graph, x: Value, weights: Weights, name: str) -> Value:

@@ -89,7 +89,7 @@ METHODS: dict[str, _Scoring] = {
 
 
 def outputs(op: Graph, x: Value, parts: Parts, fitted: Fitted) -> dict[str, Any]:
-    """Those of the whole graph, for `Graph.model`."""
+    """Add the detector to the graph, and return the graph's outputs for `Graph.save`."""
     state = {name: np.asarray(own) for name, own in fitted.state.items()}
     found, score = METHODS[fitted.method.name](op, x, parts, state)
     known = np.append(fitted.calibration, np.inf)

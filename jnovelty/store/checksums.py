@@ -9,7 +9,8 @@ from jnovelty import files
 NAME = "checksums.json"
 
 
-def _digest(path: Path) -> str:
+def digest(path: Path) -> str:
+    """Return a file's SHA-256."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -19,7 +20,7 @@ def seal(folder: Path) -> None:
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     for path in paths:
         files.sync(path)
-    sums = {path.relative_to(folder).as_posix(): _digest(path) for path in paths}
+    sums = {path.relative_to(folder).as_posix(): digest(path) for path in paths}
     with files.replacing(folder / NAME) as draft:
         draft.write_text(json.dumps(sums), "ascii")
 
@@ -30,10 +31,10 @@ def damage(folder: Path) -> str | None:
         sums = dict(json.loads((folder / NAME).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return f"{folder / NAME} is missing or unreadable"
-    for name, digest in sums.items():
+    for name, recorded in sums.items():
         if not (folder / name).is_file():
             return f"{folder / name} is missing"
-        if _digest(folder / name) != digest:
+        if digest(folder / name) != recorded:
             return f"{folder / name} has changed"
     return None
 
