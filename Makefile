@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FLOORS := .venv-floors
 
-.PHONY: demo test lint bench oracle
+.PHONY: demo test floors lint bench oracle
 
 demo: .venv/.base
 	$(BIN)/jnovelty demo
@@ -9,6 +10,11 @@ demo: .venv/.base
 # One BLAS thread a worker: idle ones spin, and take the other worker's core.
 test: .venv/.dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The tests, with each dependency at the lowest version that pyproject.toml allows.
+# To pick some: make floors TESTS='tests/test_export.py -k int8'
+floors: $(FLOORS)/.installed
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(FLOORS)/bin/pytest $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -33,3 +39,9 @@ $(BIN)/pip:
 .venv/.dev .venv/.oracle .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.base
+
+$(FLOORS)/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet uv
+	$(FLOORS)/bin/uv pip install --quiet --python $(FLOORS) --resolution lowest-direct --editable '.[dev,vision]'
+	@touch $@
