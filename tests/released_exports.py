@@ -1,5 +1,6 @@
 """Record exports and their answers as fixtures. Run it with: python tests/released_exports.py
 
+It also records a model with rare words, which no export of it may show.
 It writes only the fixtures that are missing, since those of a release must never change.
 """
 
@@ -15,7 +16,7 @@ import numpy as np
 import toy
 
 import jnovelty
-from jnovelty.store.export_layout import FORMAT
+from jnovelty.store import contents, export_layout
 
 FIXTURES = Path(__file__).resolve().with_name("fixtures")
 FIELDS = ("score", "p_value", "prediction", "nearest", "truncated", "doubtful")
@@ -32,6 +33,25 @@ ODD_PROBES = [
     RARE,
     "apple walnuts pear",
 ]
+# "smithers" is in one text, however often that came, "wren" in two, and "crow" in three.
+# "melons" is rare too, and one edit from a common word.
+RARE_WORD_TEXTS = [
+    "apple smithers pear",
+    "apple smithers pear",
+    "Apple  Smithers pear",
+    "plum wren wren wren",
+    "grape wren",
+    "pear melons",
+    "crow apple",
+    "crow pear",
+    "crow plum",
+]
+
+
+def train_with_rare_words(config):
+    texts, labels = toy.texts(toy.OLD, 20)
+    rare_labels = ["fruit"] * len(RARE_WORD_TEXTS)
+    return jnovelty.train([*texts, *RARE_WORD_TEXTS], [*labels, *rare_labels], config=config)
 
 
 def answers(export, probes):
@@ -83,8 +103,22 @@ def record_exports(folder):
         shutil.make_archive(folder / kind, "zip", kind)
 
 
+def record_model_with_rare_words(archive):
+    """Write an archive with the saved model, and answers that do not rest on a rare word."""
+    if archive.exists():
+        return
+    checkpoint = toy.write_checkpoint(Path("bert"), width=8, positions=32)
+    model = train_with_rare_words(toy.QUICK | {"encoder": str(checkpoint)})
+    model.save("rare-words/model")
+    probes = [*toy.texts(toy.TOPICS, 3, seed=1)[0], "aplpe crwo", "grape wren", "apple smithers"]
+    recorded = {"probes": probes, "answers": answers(model, probes)}
+    Path("rare-words/answers.json").write_text(json.dumps(recorded))
+    shutil.make_archive(archive.with_suffix(""), "zip", "rare-words")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["JNOVELTY_CACHE"] = "cache"
-        record_exports(FIXTURES / f"export-{FORMAT}")
+        record_exports(FIXTURES / f"export-{export_layout.FORMAT}")
+        record_model_with_rare_words(FIXTURES / f"rare-words-format-{contents.FORMAT}.zip")

@@ -150,7 +150,8 @@ def test_markup_that_the_training_texts_have_too_gets_no_warning(config, recwarn
     ],
 )
 def test_a_typo_becomes_the_commonest_word_one_edit_away(typed, read):
-    spelling = spelling_of(["card transfer card", "cart карта 我的卡丢了"])
+    texts = ["card transfer card", "cart карта 我的卡丢了"]
+    spelling = spelling_of(f"{text} {number}" for text in texts for number in range(3))
     assert spelling.mended(typed, is_token="care".__eq__) == read
 
 
@@ -181,13 +182,14 @@ def test_curly_marks_in_training_rows_and_feedback_give_the_model_of_plain_ones(
 
 def test_the_vocabulary_follows_the_rows(model):
     audited = model.calibrate(["zebar oak"], ["tree"])
-    grown = audited.accommodate(["zebra melons"], ["fruit"])
+    feedback = ["zebra pear", "zebra plum melons", "melons zebra", "zebra melons"]
+    grown = audited.accommodate(feedback, ["fruit"] * 4)
     assert (grown._parts.rows.inputs[-1], grown._parts.aside.inputs[0]) == (
         "zebra melons",
         "zebra oak",
     )
     np.testing.assert_allclose(grown._parts.aside.embeddings, model.embed(["zebra oak"]), atol=1e-5)
-    grown.forget(texts=["zebra melons"], purge=True).save("model")
+    grown.forget(texts=feedback, purge=True).save("model")
     assert not any(b"zebra" in data for data, _ in contents("model").values())
 
 

@@ -92,10 +92,12 @@ class TextReader:
         return Reading(prepared, inputs, ids, copies, np.fromiter(tokens, object), truncated, blank)
 
     def prepared(self, text: str) -> str:
-        text, most = (
-            cleaned(text, self.clean),
-            _CHARACTERS_PER_TOKEN * self.max_tokens * self.max_windows,
-        )
+        """Return the text as it is tokenized: cleaned, and then mended."""
+        return self.mended(cleaned(text, self.clean))
+
+    def mended(self, text: str) -> str:
+        """Mend the typos of a cleaned text, as far into it as can be read."""
+        most = _CHARACTERS_PER_TOKEN * self.max_tokens * self.max_windows
         if self.spelling is None:
             return text
         return self.spelling.mended(text[:most], self._is_token) + text[most:]

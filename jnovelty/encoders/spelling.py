@@ -1,4 +1,4 @@
-"""Mending typos: a word that no one knows becomes the commonest training word one edit away."""
+"""Mending typos: an unknown word becomes the commonest word of the vocabulary one edit away."""
 
 import re
 from collections import Counter, defaultdict
@@ -9,9 +9,13 @@ from functools import cached_property
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from jnovelty.core.inputs import folded
+
 # Whole words of Latin, Greek or Cyrillic letters. In other scripts one sign can be a word.
 _WORD = re.compile(r"(?<![\w\u0300-\u036f])[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]{3,30}+(?![\w\u0300-\u036f])")
 _SHORTEST = 4  # a shorter word is one edit from too many
+# An export holds the vocabulary, and a word of fewer texts may well be someone's name.
+_FEWEST_TEXTS = 3
 # Phones and word processors put these in for the plain marks, and they are other tokens.
 _PLAIN_MARKS = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u2026": "..."}
@@ -57,9 +61,17 @@ class Spelling:
         return _WORD.sub(mend, text) if self.words else text
 
 
-MARKS_ONLY = Spelling(())  # for the texts from which a model learns its words
-
-
 def spelling_of(texts: Iterable[str]) -> Spelling:
-    counts = Counter(word.lower() for text in texts for word in _WORD.findall(text))
-    return Spelling(tuple(sorted(counts, key=lambda word: (-counts[word], word))))
+    """Return the vocabulary of the words that three or more different texts have.
+
+    Texts that differ only in case, spacing or the shape of their marks count as one.
+    """
+    occurrences: Counter[str] = Counter()
+    words_by_text = {}
+    for text in texts:
+        words = [word.lower() for word in _WORD.findall(text)]
+        occurrences.update(words)
+        words_by_text[folded(text.translate(_PLAIN_MARKS))] = set(words)
+    text_counts = Counter(word for words in words_by_text.values() for word in words)
+    common = [word for word, count in text_counts.items() if count >= _FEWEST_TEXTS]
+    return Spelling(tuple(sorted(common, key=lambda word: (-occurrences[word], word))))

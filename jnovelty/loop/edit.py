@@ -12,9 +12,8 @@ from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled, among, note_loo
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Reading, Role, Rows, as_rows, spelled_id
 from jnovelty.encoders.base import encode
-from jnovelty.encoders.spelling import MARKS_ONLY, spelling_of
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import classifier, duplicates, intake, refit, strategies
+from jnovelty.loop import classifier, duplicates, intake, refit, strategies, vocabulary
 from jnovelty.parts import Parts, event
 from jnovelty.progress import log
 
@@ -33,8 +32,7 @@ def with_rows(parts: Parts, rows: Rows) -> Parts:
         raise InputError("a model needs two classes or more. Keep more, or train a new one")
     encoder = parts.encoder
     if isinstance(encoder, TextEncoder) and encoder.spelling is not None:
-        encoder = encoder.respelled(spelling_of(rows.inputs[~aside]))
-        rows = _mended_again(encoder, rows, aside)
+        encoder, rows = vocabulary.learn_again(encoder, rows, ~aside)
     # The user's own validation rows are a sample of what comes, with its share of near-copies.
     sets, free = rows.copies.copy(), aside | (not parts.own_validation)
     if free.any():
@@ -46,26 +44,9 @@ def with_rows(parts: Parts, rows: Rows) -> Parts:
     return replace(parts, classes=classes, encoder=encoder, rows=own, aside=others)
 
 
-def _mended_again(encoder: TextEncoder, rows: Rows, aside: Mask) -> Rows:
-    """These rows stand for traffic, so they are read as traffic now would be."""
-    stale = [
-        at for at in np.flatnonzero(aside) if encoder.prepared(rows.texts[at]) != rows.inputs[at]
-    ]
-    if not stale:
-        return rows
-    columns = {name: own.copy() for name, own in rows.columns().items()}
-    for name, own in encode(encoder, rows.texts[stale]).columns().items():
-        columns[name][stale] = own
-    return Rows(**columns)
-
-
 def as_lessons(parts: Parts, given: Labelled, role: Role) -> Rows:
-    """Their spelling is not mended: it is what the model learns its words from."""
-    encoder = unmended = parts.encoder
-    if isinstance(encoder, TextEncoder) and encoder.spelling is not None:
-        unmended = encoder.respelled(MARKS_ONLY)
-    reading = unmended.read(given.inputs)
-    return as_rows(reading.with_embeddings(encoder.embed(reading)), given.labels, role)
+    """Return the labelled texts as rows of this role, read as the model now reads any text."""
+    return as_rows(encode(parts.encoder, given.inputs), given.labels, role)
 
 
 def with_out_of_scope(parts: Parts, labels: Sequence[str], coming: Iterable[str]) -> Parts:

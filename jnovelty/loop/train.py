@@ -17,9 +17,8 @@ from jnovelty.core.later import Later
 from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
-from jnovelty.encoders.spelling import MARKS_ONLY, spelling_of
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import classifier, duplicates, edit, images, intake, names, refit
+from jnovelty.loop import classifier, duplicates, edit, images, intake, names, refit, vocabulary
 from jnovelty.loop.recipe import Recipe, as_used, encoder_for, reader_for
 from jnovelty.parts import Parts, event
 from jnovelty.tables.classes import check_readable
@@ -55,15 +54,14 @@ def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> Parts:
     else:
         rows, validation = _checked(rows, validation, config)  # before a download
         encoder = encoder_for(rows, config)
-        if isinstance(encoder, TextEncoder) and config.mend_typos and not config.detectors.ngrams:
-            encoder = encoder.respelled(MARKS_ONLY)
     outside, rows = rows.of_classes(config.out_of_scope), _in_scope(rows, config)
+    if isinstance(encoder, TextEncoder) and config.mend_typos and not config.detectors.ngrams:
+        texts = rows.inputs if validation is None else np.append(rows.inputs, validation.inputs)
+        encoder = vocabulary.learn(encoder, texts)
     draft = drafted(encoder, rows, validation, config)
     hosts.check_same(digest := _digest(draft, encoder))
     saver = checkpoints.of_run(digest) if checkpoints and hosts.is_leader() else checkpoints
     parts = trained(draft, encoder, saver)
-    if isinstance(parts.encoder, TextEncoder) and parts.encoder.spelling is not None:
-        parts = replace(parts, encoder=parts.encoder.respelled(spelling_of(parts.rows.inputs)))
     if len(outside.labels):
         more = edit.as_lessons(parts, outside, Role.TRAIN)
         parts = replace(parts, aside=edit.with_rows(parts, parts.rows.extended(more)).aside)

@@ -5,6 +5,7 @@ import json
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -24,6 +25,7 @@ from jnovelty.encoders.base import Encoder, Saved, VectorEncoder
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.clip import Clip
 from jnovelty.encoders.convnet import ConvNet
+from jnovelty.encoders.spelling import spelling_of
 from jnovelty.encoders.text import FAMILIES, TextEncoder
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import checksums, format1
@@ -100,6 +102,9 @@ def read(version: Path, weights: Path, held: Held) -> Parts:
             arrays["inputs"][int(at)] = own
     rows = format1.rows(manifest, arrays, encoder) if old else _rows(arrays)
     first_aside = len(rows) - manifest["aside"]
+    if manifest["format"] == 2 and isinstance(encoder, TextEncoder) and encoder.spelling:
+        # Its vocabulary has the rare words too, and its rows of classes were stored unmended.
+        encoder = replace(encoder, spelling=spelling_of(rows.inputs[:first_aside]))
     offers = detectors.offered(encoder.offers, config.detectors)
     return Parts(
         config=config,
