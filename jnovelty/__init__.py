@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 # beside our own import of the runtime, because a program may import the runtime before we do.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AccuracyDropError",
     "Detections",

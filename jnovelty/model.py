@@ -9,8 +9,16 @@ from jnovelty.answers.judge import Judge
 from jnovelty.applied import Applied, Labels, Texts
 from jnovelty.core.config import ConfigSource, TuneLayers, load_config
 from jnovelty.core.errors import InputError, needed
-from jnovelty.core.inputs import Inputs, as_inputs, as_labelled, as_strings, check_size, spell
-from jnovelty.core.rows import Embeddings, Encoded
+from jnovelty.core.inputs import (
+    Inputs,
+    Labelled,
+    as_inputs,
+    as_labelled,
+    as_strings,
+    check_size,
+    spell,
+)
+from jnovelty.core.rows import Embeddings, Encoded, as_roles
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
 from jnovelty.encoders.base import encode
@@ -24,6 +32,7 @@ from jnovelty.loop import (
     discover,
     drift,
     edit,
+    forget,
     listing,
     refit,
 )
@@ -44,9 +53,16 @@ class Model(Applied):
     Get one from `train` or `load`. It never changes: each edit gives a new one.
     """
 
-    def __init__(self, parts: Parts, version: int | None = None) -> None:
+    def __init__(self, parts: Parts, version: int | None = None, home: Path | None = None) -> None:
         self._parts, self._version = parts, version  # that of the folder that it was read from
+        self._home = home  # the folder that it, or the model that it was made from, was read from
         self._fitted = dict(parts.detectors)  # grows by those fitted on demand
+
+    def _changed(self, parts: Parts) -> "Model":
+        return Model(parts, home=self._home)
+
+    def _rows_in_folder(self) -> list[Labelled]:
+        return folder.all_rows_in(self._home) if self._home else []
 
     def __repr__(self) -> str:
         return (
@@ -78,7 +94,7 @@ class Model(Applied):
         reworded traffic.
         """
         given = self._pool(texts, "the traffic")
-        return Model(adapt.adapt(self._parts, given, "the traffic", force))
+        return self._changed(adapt.adapt(self._parts, given, "the traffic", force))
 
     def calibrate(
         self,
@@ -100,7 +116,7 @@ class Model(Applied):
             None if texts is None or labels is None else self._labelled(texts, labels, "the audit")
         )
         rule, outside = Rule(false_alarm_rate, precision=target_precision), _labels(out_of_scope)
-        return Model(calibrate.calibrate(self._parts, audit, rule, outside, replace))
+        return self._changed(calibrate.calibrate(self._parts, audit, rule, outside, replace))
 
     def discover(
         self,
@@ -139,15 +155,22 @@ class Model(Applied):
         tune_layers: TuneLayers | None = None,
         max_drop: float | None = None,
         out_of_scope: Labels = (),
+        roles: Labels | None = None,
+        restore_erased: bool = False,
     ) -> "Model":
         """Learn new classes, further examples of old ones, and corrections.
 
         `strategy` is instant, sampled, finetune or retrain. If the old classes would lose more
         accuracy than `max_drop` (0.02 is two points), raises `AccuracyDropError`.
+
+        Rows that come from `rows()` keep their `roles`, so that the audit's start no class. Texts
+        that a purge erased are left out, unless it is to `restore_erased` ones.
         """
         rows = self._labelled(texts, labels, "the feedback")
-        settings = strategy, tune_layers, max_drop, _labels(out_of_scope)
-        return Model(accommodate.accommodate(self._parts, rows, *settings))
+        if roles is not None:
+            rows = rows._replace(roles=as_roles(roles, len(rows.labels)))
+        settings = strategy, tune_layers, max_drop, _labels(out_of_scope), restore_erased
+        return self._changed(accommodate.accommodate(self._parts, rows, *settings))
 
     def rows(self, *, doubtful: bool = False) -> list[dict[str, Any]]:
         """Each row's `id`, `text`, `label` and `role`.
@@ -158,7 +181,7 @@ class Model(Applied):
 
     def rename(self, old: Any, new: Any, *, merge: bool = False) -> "Model":
         """Give a class another name, which changes no score, or `merge` it into class `new`."""
-        return Model(edit.rename(self._parts, spell(old), spell(new), merge))
+        return self._changed(edit.rename(self._parts, spell(old), spell(new), merge))
 
     def forget(
         self,
@@ -170,11 +193,13 @@ class Model(Applied):
     ) -> "Model":
         """Drop whole classes, single `texts`, or the `traffic` that `adapt` stored.
 
-        With `purge`, saving the result also deletes the folder's earlier versions.
+        With `purge` the texts stay erased, and saving the result deletes the folder's earlier
+        versions.
         """
         given = None if texts is None else self._parts.encoder.accept(texts, "the input")
-        return Model(
-            edit.forget(self._parts, as_strings(labels, "labels").tolist(), given, purge, traffic)
+        names = as_strings(labels, "labels").tolist()
+        return self._changed(
+            forget.forget(self._parts, names, given, purge, traffic, self._rows_in_folder)
         )
 
     def compare(
@@ -290,5 +315,6 @@ def _labels(given: Labels) -> list[str]:
 
 def load(path: str | os.PathLike[str], *, version: int | None = None) -> Model:
     """Open a saved model, or a `version` that it keeps. It needs no network, and runs no code."""
-    parts, pointer = folder.load(Path(path).expanduser(), version)
-    return Model(parts, int(version or pointer.versions[-1]))
+    home = Path(path).expanduser()
+    parts, pointer = folder.load(home, version)
+    return Model(parts, int(version or pointer.current), home.absolute())

@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -14,6 +15,7 @@ from jnovelty import detectors
 from jnovelty.answers import remarks
 from jnovelty.answers.standard import Standard
 from jnovelty.core.config import Config
+from jnovelty.core.erasure import Digests
 from jnovelty.core.inputs import numbered
 from jnovelty.core.later import Later
 from jnovelty.core.rows import Role, Rows
@@ -45,8 +47,27 @@ class Parts:
     history: tuple[dict[str, Any], ...]  # an `event` for each change
     aside: Rows  # the audit, the traffic and the out-of-scope rows: no gradient sees them
     rule: Rule = field(default_factory=Rule)
+    erased: Digests = field(default_factory=Digests)  # texts that were purged, and stay out
+    # By the id of a change, the texts whose labels it was asked to forget or to correct.
+    withdrawn: Mapping[str, Digests] = field(default_factory=dict)
     # Work that the next refit may reuse. It changes no result, and is never saved.
     memo: dict[str, Any] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out of a pickle all that is only kept to save time, which can hold older rows."""
+        state = {part.name: getattr(self, part.name) for part in fields(self)}
+        return state | {"memo": {}, "history": tuple(self.reports)}
+
+    @property
+    def withdrawn_since_purge(self) -> dict[str, Digests]:
+        """The part of `withdrawn` that still matters, since a purge deletes the versions before."""
+        recent = {}
+        for entry in reversed(self.history):
+            if entry.get("purged"):
+                break
+            if entry["id"] in self.withdrawn:
+                recent[entry["id"]] = self.withdrawn[entry["id"]]
+        return recent
 
     @cached_property
     def all_rows(self) -> Rows:

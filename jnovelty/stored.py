@@ -19,7 +19,8 @@ from jnovelty.loop.survey import is_labelled
 from jnovelty.model import Model
 from jnovelty.parts import Fitted, Parts
 from jnovelty.progress import log
-from jnovelty.store import cache, folder
+from jnovelty.store import cache, folder, layout, rescue
+from jnovelty.store.pointer import Pointer, holds_model, read_pointer
 from jnovelty.tables import reading
 from jnovelty.tables.reading import Table
 from jnovelty.tables.source import Source
@@ -33,18 +34,24 @@ class Stored(Model):
     accept, judge = Model._accept, Model._judge
 
     def __init__(
-        self, parts: Parts, path: Path, pointer: folder.Pointer, version: int | None = None
+        self, parts: Parts, path: Path, pointer: Pointer, version: int | None = None
     ) -> None:
-        self.path, self.pointer, self.version = path, pointer, version or pointer.versions[-1]
-        super().__init__(parts, self.version)
+        self.path, self.pointer, self.version = path, pointer, version or pointer.current
+        super().__init__(parts, self.version, path)
         self.parts, self.config = parts, parts.config
         self.takes, self.history = parts.encoder.takes, parts.reports
         self.methods, self.of_sample = parts.config.methods, parts.history[0]["sample"]
         self._warm: Hashable = None
 
     def info(self) -> dict[str, Any]:
-        place = {"format": self.pointer.format, "version": self.version}
-        return place | {"versions": self.pointer.versions} | super().info()
+        place = {
+            "format": self.pointer.format,
+            "version": self.version,
+            "versions": self.pointer.kept,
+            "kept_versions": folder.kept_versions(self.path, self.pointer),
+            "rescue_files": [path.name for path in rescue.rescue_files(self.path)],
+        }
+        return place | super().info()
 
     def read(self, source: Source, labelled: bool) -> Table:
         """Images become vectors here, so that a bad one is found before any result is given."""
@@ -112,7 +119,7 @@ def opened(path: Path, version: int | None = None, earlier: Stored | None = None
 
 def update(path: Path, change: Callable[[Stored], Model], save_as: Path | None = None) -> Stored:
     """Save the changed model as the next version, or else in a new folder."""
-    folder.read_pointer(path)
+    read_pointer(path)
     if save_as:
         folder.check_destination(save_as, overwrite=False)
         parts = change(opened(path))._parts
@@ -127,11 +134,11 @@ def create(
     path: Path, recipe: Callable[[], Recipe], overwrite: bool, resume: bool
 ) -> Stored | None:
     """Train into a folder, which is checked before the data is read. Of a job, one process does."""
-    checkpoints = Checkpoints(path / folder.CHECKPOINTS, resume)
+    checkpoints = Checkpoints(path / layout.CHECKPOINTS, resume)
     if not hosts.is_leader():
-        train.train(recipe(), checkpoints)
+        train.train(recipe()._replace(erased=folder.erased_in(path)), checkpoints)
         return None
-    if resume and not overwrite and folder.holds_model(path):
+    if resume and not overwrite and holds_model(path):
         raise ModelError(f"{path} holds a finished model. To replace it, add --overwrite")
     folder.check_destination(path, overwrite)
     given = recipe()
@@ -140,12 +147,13 @@ def create(
         if resume and not checkpoints.existing():
             log.info("There is no checkpoint, so training starts from the beginning.")
         log.info("Training on %s of %s.", counted(len(given.rows.labels), "row"), given.rows.source)
-        parts = train.train(given, checkpoints)
+        parts = train.train(given._replace(erased=folder.erased_in(path)), checkpoints)
         pointer = folder.commit(path, parts)
         shutil.rmtree(checkpoints.folder, ignore_errors=True)
     return Stored(parts, path, pointer)
 
 
-def rollback(path: Path) -> Stored:
-    parts, pointer = folder.rollback(path)
+def rollback(path: Path, to: int | None = None) -> Stored:
+    """Make version `to` current, or else the one that the current version was made from."""
+    parts, pointer = folder.rollback(path, to)
     return Stored(parts, path, pointer)

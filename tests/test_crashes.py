@@ -11,6 +11,7 @@ from helpers import contents, python, refused, reported, run, start, write_csv
 import jnovelty
 from jnovelty.store import contents as stored
 from jnovelty.store import folder
+from jnovelty.store.pointer import holds_model
 
 INTERRUPTED = Path(__file__).with_name("interrupted.py")
 TRAIN = ["train", "test.csv", "--config", "quick.yaml"]
@@ -51,7 +52,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(name, saved):
 
 def test_after_a_kill_the_first_training_can_be_run_again(files, model):
     python(INTERRUPTED, "snapshot", *TRAIN)
-    unfinished = [path for path in Path().glob("snapshot-*") if not folder.holds_model(path)]
+    unfinished = [path for path in Path().glob("snapshot-*") if not holds_model(path)]
     assert len(unfinished) > 10
     for path in unfinished:
         model.save(path)

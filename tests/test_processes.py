@@ -16,7 +16,7 @@ import jnovelty
 from jnovelty import devices
 from jnovelty.core import notices
 from jnovelty.cores import cores
-from jnovelty.store import folder
+from jnovelty.store import folder, layout
 
 
 @pytest.fixture
@@ -117,11 +117,11 @@ def test_a_stop_during_output_leaves_no_file_behind(name, saved):
 def test_a_lock_that_deletes_its_file(files, monkeypatch):
     monkeypatch.setattr(folder, "FileLock", filelock.SoftFileLock)
     with folder.writing(Path("jnovelty-model")):  # a first training that came to nothing
-        Path("jnovelty-model", folder.CHECKPOINTS).mkdir()
+        Path("jnovelty-model", layout.CHECKPOINTS).mkdir()
     run("train", "old.csv", "--config", "quick.yaml")
     assert reported("accommodate", "new.csv")["version"] == 2
-    assert not Path("jnovelty-model", folder.LOCK).exists()
-    Path("jnovelty-model", folder.POINTER).unlink()
+    assert not Path("jnovelty-model", layout.LOCK).exists()
+    Path("jnovelty-model", layout.POINTER).unlink()
     with pytest.raises(jnovelty.ModelError, match="damaged"):
         jnovelty.load("jnovelty-model")
 

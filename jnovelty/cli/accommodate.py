@@ -50,6 +50,11 @@ def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
 )
 @options.out_of_scope
 @click.option(
+    "--restore-erased",
+    is_flag=True,
+    help="Also learn texts that `forget --purge` erased, which are otherwise left out.",
+)
+@click.option(
     "--save-as",
     type=click.Path(path_type=Path),
     metavar="DIR",
@@ -65,6 +70,7 @@ def accommodate(
     tune_layers: Any,
     max_drop: float | None,
     out_of_scope: tuple[str, ...],
+    restore_erased: bool,
     save_as: Path | None,
     as_json: bool,
 ) -> None:
@@ -87,7 +93,8 @@ def accommodate(
     def change(old: stored.Stored) -> Model:
         table = options.read(source, "feedback", old)
         feedback = named_groups.named(table, names) if names else reading.rows_of(table)
-        return old.accommodated(feedback, strategy, tune_layers, max_drop, out_of_scope)
+        settings = strategy, tune_layers, max_drop, out_of_scope, restore_erased
+        return old.accommodated(feedback, *settings)
 
     new = stored.update(path, change, save_as)
     report, method, asked = new.history[-1], new.config.methods[0], strategy != "instant"

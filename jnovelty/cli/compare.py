@@ -31,7 +31,8 @@ _VERDICTS = {
     "--against-version",
     type=int,
     metavar="N",
-    help="Its version.  [default: the one before the model's, or with --against, the current one]",
+    help="Its version.  [default: the one that the model was made from, or with --against, the "
+    "current one]",
 )
 @options.output
 @options.as_json
@@ -59,9 +60,12 @@ def compare(
         raise click.UsageError("Write to another file: this one would lose its unchanged rows.")
     model = stored.opened(path, version)
     if against is None and against_version is None:
-        if not (earlier := [own for own in model.pointer.versions if own < model.version]):
-            raise ModelError(f"{path} keeps no earlier version. Name another model with --against")
-        against_version = earlier[-1]
+        against_version = model.pointer.parent(model.version)
+        if against_version is None:
+            raise ModelError(
+                f"{path} keeps no version that this one was made from. "
+                "Name another with --against-version, or another model with --against"
+            )
     other = stored.opened(against or path, against_version)
     if model.takes == "images" and source.path:  # each model makes its own vectors of them
         table = reading.read_table(source, of_images=True)

@@ -46,7 +46,7 @@ def rename(old: str, new: str, path: Path, merge: bool) -> None:
 @click.option(
     "--purge",
     is_flag=True,
-    help="Also delete the earlier versions, which still hold the texts. There is no rollback.",
+    help="Erase for good: delete the earlier versions, and keep these texts from coming back.",
 )
 @options.reading
 def forget(
@@ -71,11 +71,8 @@ def forget(
 
     model = stored.update(path, change)
     show(f"Forgot {forgotten(model.history[-1])}. {saved(model)}")
-    say(
-        "The earlier versions are deleted."
-        if purge
-        else "Earlier versions still hold the texts. To delete those too, repeat this with --purge."
-    )
+    if not purge:
+        say("Earlier versions still hold the texts. To delete those too, repeat this with --purge.")
 
 
 def forgotten(entry: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from jnovelty.cli import options
 from jnovelty.cli.calibrate import worded
 from jnovelty.cli.edit import forgotten
 from jnovelty.cli.export import agreement
-from jnovelty.cli.terminal import show, show_json, show_table
+from jnovelty.cli.terminal import say, show, show_json, show_table
 from jnovelty.core.errors import counted, listing
 
 
@@ -51,7 +51,7 @@ def _show_export(path: Path, facts: dict[str, Any]) -> None:
 def _show_model(path: Path, facts: dict[str, Any]) -> None:
     show(
         f"Model:     {path}, version {facts['version']} "
-        f"(kept: {listing(facts['versions'])}), format {facts['format']}"
+        f"(kept: {listing(facts['versions'], most=20)}), format {facts['format']}"
     )
     if encoder := facts["encoder"]:
         tuned = f"tuned: {', '.join(encoder['tuned'])}" if encoder["tuned"] else "frozen"
@@ -79,6 +79,8 @@ def _show_model(path: Path, facts: dict[str, Any]) -> None:
         "Also has: ": [
             f"{counted(facts[key], 'row')} ({kind})" for kind, key in aside.items() if facts[key]
         ],
+        "Erased:   ": [counted(facts["erased"], "text")] if facts["erased"] else [],
+        "Rescued:  ": [str(path / "rescued" / name) for name in facts["rescue_files"]],
     }.items():
         if items:
             show(f"{title} {', '.join(items)}")
@@ -93,6 +95,24 @@ def _show_model(path: Path, facts: dict[str, Any]) -> None:
     show()
     for entry in facts["history"]:
         show(f"{entry['time']}  {_change(entry)}")
+    if len(facts["kept_versions"]) > 1:
+        show()
+        _show_versions(facts["kept_versions"])
+
+
+def _show_versions(versions: list[dict[str, Any]]) -> None:
+    lines = []
+    for version in versions:
+        number, entry = version["version"], version["change"]
+        lines.append(
+            [
+                f"{number} (current)" if version["current"] else number,
+                version["made_from"] or "",
+                entry["time"] if entry else "",
+                _change(entry) if entry else "(damaged)",
+            ]
+        )
+    show_table(["version", "made from", "time", "last change"], lines)
 
 
 def _change(entry: dict[str, Any]) -> str:
@@ -115,12 +135,19 @@ def _change(entry: dict[str, Any]) -> str:
 
 @click.command()
 @options.model
-def rollback(path: Path) -> None:
-    """Go back one version, and delete the current one."""
+@click.option(
+    "--to",
+    type=int,
+    metavar="N",
+    help="Any kept version, also a later one.  [default: the one that the current was made from]",
+)
+def rollback(path: Path, to: int | None) -> None:
+    """Make another kept version the current one. Nothing is deleted."""
     from jnovelty import stored
 
-    model = stored.rollback(path)
+    model = stored.rollback(path, to)
     show(
         f"{path} is back at version {model.version}, with {counted(len(model.classes), 'class')}: "
         f"{_change(model.history[-1])}."
     )
+    say("The other versions stay. `info` lists them, and `rollback --to N` goes to any.")

@@ -4,36 +4,68 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
+from jaxtyping import Shaped
 
-from jnovelty.core import calibration, sampling
+from jnovelty.core import audits, calibration, sampling
 from jnovelty.core.inputs import numbered
-from jnovelty.core.rows import Mask, Role, Rows
+from jnovelty.core.rows import Keys, Mask, Role, Rows
 
 
 def with_feedback(rows: Rows, given: Rows) -> Rows:
-    """The old rows in their places, then the new. Feedback overrules the label of the same text.
+    """Apply feedback: the old rows stay in their places, and the new ones follow.
 
-    A corrected row keeps its role: it was drawn as fairly as before, so it can still calibrate.
+    Feedback overrules the label of the same text. A corrected row keeps its role: it was drawn as
+    fairly as before, so it can still calibrate.
+
+    Given rows of the role `audit` are lines of the file of `rows`. They correct or join the audit
+    alone, and never teach a class.
     """
+    is_audit_line, is_audit_row = given.of_role(Role.AUDIT), rows.of_role(Role.AUDIT)
+    audit_lines, lessons = given.take(is_audit_line), given.take(~is_audit_line)
+    # An audit row follows its own line, unless only another line of its text was changed.
+    overruled = np.setdiff1d(
+        _changed_ids(rows.take(~is_audit_row), lessons),
+        _changed_ids(rows.take(is_audit_row), audit_lines),
+    )
+    audit_lines = audit_lines.take(~np.isin(audit_lines.ids, overruled))
+    by_own_line = is_audit_row & np.isin(rows.ids, audit_lines.ids)
+
+    labels = rows.labels.copy()
+    labels[~by_own_line], new_lessons = _corrected(rows.take(~by_own_line), lessons)
+    labels[by_own_line], new_draws = _corrected(rows.take(by_own_line), audit_lines)
+    new_draws = audits.as_next_audit(new_draws, rows)
+    return replace(rows, labels=labels).extended(new_lessons).extended(new_draws)
+
+
+def _changed_ids(rows: Rows, given: Rows) -> Keys:
+    """Return the ids of the given rows that give one of the rows' texts a label that it lacks."""
+    held = set(zip(rows.ids.tolist(), rows.labels, strict=True))
+    is_new = [pair not in held for pair in zip(given.ids.tolist(), given.labels, strict=True)]
+    return given.ids[np.array(is_new, bool) & np.isin(given.ids, rows.ids)]
+
+
+def _corrected(rows: Rows, given: Rows) -> tuple[Shaped[np.ndarray, " rows"], Rows]:
+    """Return the rows' labels as the given rows correct them, and the given rows that are new."""
     wanted = defaultdict(list)
-    for key, label in zip(given.ids.tolist(), given.labels, strict=True):
-        wanted[key].append(label)
-    had = Counter(zip(rows.ids.tolist(), rows.labels, strict=True))
-    for key, own in wanted.items():  # one line of a repeated text was changed, and that one counts
-        wanted[key] = [label for label in own if had[key, label] < 2] or own
+    for row_id, label in zip(given.ids.tolist(), given.labels, strict=True):
+        wanted[row_id].append(label)
+    repeats = Counter(zip(rows.ids.tolist(), rows.labels, strict=True))
+    for row_id, given_labels in wanted.items():
+        # If one line of a repeated text was changed, that one counts.
+        changed = [label for label in given_labels if repeats[row_id, label] < 2]
+        wanted[row_id] = changed or given_labels
+
     labels, present = rows.labels.copy(), set()
     for row in np.flatnonzero(np.isin(rows.ids, given.ids)):
-        if labels[row] not in wanted[key := int(rows.ids[row])]:
-            labels[row] = min(wanted[key])
-        present.add((key, labels[row]))
-    pairs = zip(given.ids.tolist(), given.labels, strict=True)
-    new = [label in wanted[key] and (key, label) not in present for key, label in pairs]
-    return replace(rows, labels=labels).extended(given.take(np.array(new, bool)))
-
-
-def with_audit(rows: Rows, given: Rows) -> Rows:
-    """The given rows replace the audit's of the same text, so a file given again adds nothing."""
-    return rows.take(~(rows.of_role(Role.AUDIT) & np.isin(rows.ids, given.ids))).extended(given)
+        row_id = int(rows.ids[row])
+        if labels[row] not in wanted[row_id]:
+            labels[row] = min(wanted[row_id])
+        present.add((row_id, labels[row]))
+    is_new = [
+        label in wanted[row_id] and (row_id, label) not in present
+        for row_id, label in zip(given.ids.tolist(), given.labels, strict=True)
+    ]
+    return labels, given.take(np.array(is_new, bool))
 
 
 def with_holdout(rows: Rows, share: float, seed: int) -> Rows:

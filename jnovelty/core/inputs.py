@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from unicodedata import normalize
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Shaped, UInt64
+from jaxtyping import Bool, Float, Int, Shaped, UInt8, UInt64
 
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.notices import notify
@@ -32,9 +32,15 @@ class Labelled(NamedTuple):
     labels: Shaped[np.ndarray, " rows"]  # Python strings
     numbers: Int[np.ndarray, " rows"]  # with `source`, what a message calls each row
     source: str
+    roles: UInt8[np.ndarray, " rows"] | None = None  # only if they come from a model's `rows`
 
     def take(self, which: Shaped[np.ndarray, " _"]) -> "Labelled":
-        return Labelled(self.inputs[which], self.labels[which], self.numbers[which], self.source)
+        return self._replace(
+            inputs=self.inputs[which],
+            labels=self.labels[which],
+            numbers=self.numbers[which],
+            roles=None if self.roles is None else self.roles[which],
+        )
 
     def of_classes(self, classes: Iterable[str]) -> "Labelled":
         return self.take(among(self.labels, classes))
@@ -234,3 +240,13 @@ def fingerprints(items: Iterable[str | Shaped[np.ndarray, " _"]]) -> UInt64[np.n
     contents = (item.encode() if isinstance(item, str) else item.tobytes() for item in items)
     digests = b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents)
     return np.frombuffer(digests, "<u8").astype(np.uint64)
+
+
+def text_ids(texts: Iterable[str]) -> UInt64[np.ndarray, " rows"]:
+    """Return each text's identity, which does not depend on how its file was saved."""
+    return fingerprints(map(plain, texts))
+
+
+def ids_of(inputs: Inputs) -> UInt64[np.ndarray, " rows"]:
+    """Return the identity of each text or vector."""
+    return text_ids(inputs) if are_texts(inputs) else fingerprints(inputs)

@@ -1,13 +1,15 @@
 """The record that inputs become, in three stages: read, encoded, and kept as a model's rows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from enum import IntEnum
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from jaxtyping import Bool, Float, Shaped, UInt8, UInt64
+from jaxtyping import Bool, Float, Shaped, UInt8, UInt32, UInt64
 
-from jnovelty.core.inputs import Inputs
+from jnovelty.core.errors import InputError
+from jnovelty.core.inputs import Inputs, Labelled, as_strings
 
 Mask: TypeAlias = Bool[np.ndarray, " rows"]
 Keys: TypeAlias = UInt64[np.ndarray, " rows"]
@@ -22,6 +24,9 @@ class Role(IntEnum):
     NAME = 2  # a class's name and description, and no example of it
     AUDIT = 3  # of a labelled random sample of the traffic
     TRAFFIC = 4  # its label is empty
+
+
+ROLES = {role.name.lower(): role for role in Role}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,7 @@ class Rows(Encoded):
     roles: UInt8[np.ndarray, " rows"]
     held_out: Mask  # no gradient sees these
     duplicates: Keys  # equal for copies and near-copies, which are held or left out together
+    audits: UInt32[np.ndarray, " rows"]  # the number of the audit that drew the row, or else 0
 
     def of_role(self, *roles: Role) -> Mask:
         return np.isin(self.roles, roles)
@@ -83,7 +89,23 @@ def as_rows(encoded: Encoded, labels: Shaped[np.ndarray, " rows"], role: Role) -
         roles=np.full(len(labels), role, np.uint8),
         held_out=np.zeros(len(labels), bool),
         duplicates=encoded.copies,
+        audits=np.zeros(len(labels), np.uint32),
     )
+
+
+def roles_of(given: Labelled) -> UInt8[np.ndarray, " rows"]:
+    """Return the roles that these rows came with. Rows that came with none are feedback."""
+    if given.roles is None:
+        return np.full(len(given.labels), Role.FEEDBACK, np.uint8)
+    return given.roles
+
+
+def as_roles(names: Iterable[object], count: int) -> UInt8[np.ndarray, " rows"]:
+    """Turn the names of `count` roles, as `rows` spells them, into their numbers."""
+    spelled = as_strings(names, "roles")
+    if len(spelled) != count or not set(spelled) <= set(ROLES):
+        raise InputError(f"give one role for each of the {count:,} rows, from: {', '.join(ROLES)}")
+    return np.array([ROLES[name] for name in spelled], np.uint8)
 
 
 def spelled_id(key: int) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Int, Shaped
 from tokenizers import Tokenizer
 
-from jnovelty.core.inputs import Inputs, as_inputs, check_kind, fingerprints, plain
+from jnovelty.core.inputs import Inputs, as_inputs, check_kind, fingerprints, plain, text_ids
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.cleaning import cleaned
 from jnovelty.encoders.spelling import Spelling
@@ -87,7 +87,7 @@ class TextReader:
     def read(self, inputs: Inputs) -> Reading:
         prepared = np.fromiter(map(self.prepared, inputs), object)
         tokens, truncated, blank = tokenize(self, prepared)
-        ids = fingerprints(map(plain, inputs))
+        ids = text_ids(inputs)
         copies = fingerprints(map(plain, prepared) if self.whole else tokens)
         return Reading(prepared, inputs, ids, copies, np.fromiter(tokens, object), truncated, blank)
 

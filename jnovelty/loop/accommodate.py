@@ -5,14 +5,15 @@ from dataclasses import replace
 from numbers import Real
 
 import numpy as np
+from jaxtyping import UInt8
 
 from jnovelty.core import edits, sampling
 from jnovelty.core.config import TuneLayers
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
 from jnovelty.core.notices import notify
-from jnovelty.core.rows import Mask, Role, Rows
-from jnovelty.loop import classifier, edit, forgetting, intake, refit, strategies
+from jnovelty.core.rows import Keys, Mask, Role, Rows, roles_of
+from jnovelty.loop import classifier, edit, erasing, forgetting, intake, refit, strategies
 from jnovelty.parts import Parts, event
 
 
@@ -23,11 +24,20 @@ def accommodate(
     tune_layers: TuneLayers | None = None,
     max_drop: float | None = None,
     out_of_scope: Sequence[str] = (),
+    restore_erased: bool = False,
 ) -> Parts:
-    """The model that also knows the feedback. Its last history entry is the report."""
+    """Return the model that also knows the feedback. Its last history entry is the report.
+
+    Texts that were erased are left out, unless it is to `restore_erased` ones.
+    """
     if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= max_drop < 1):
         raise InputError(f"the largest drop is a share, as 0.02 for two points, not {max_drop!r}")
-    parts, feedback = strategies.configured(old, strategy, tune_layers), learnable(feedback)
+    parts = strategies.configured(old, strategy, tune_layers)
+    feedback = learnable(_without_plain_traffic(feedback))
+    if restore_erased:
+        restored = erasing.ids_with_cut_copies(feedback.inputs)
+        parts = replace(parts, erased=parts.erased.without(restored))
+    feedback = erasing.without_erased(feedback, parts.erased)
     parts = edit.with_out_of_scope(parts, out_of_scope, feedback.labels)
     parts, fed, corrected = with_feedback(parts, feedback)
     if lost := set(old.classes) - set(parts.classes):  # they are out of scope now
@@ -37,7 +47,7 @@ def accommodate(
     if fed.any() or strategy in ("instant", "retrain"):
         chosen = strategies.rows_for(parts, strategy, fed, len(old.classes) - len(lost))
         parts = strategies.learned(parts, strategy, chosen)
-    elif not (corrected or lost) and len(parts.all_rows) == len(old.all_rows):
+    elif not (len(corrected) or lost) and len(parts.all_rows) == len(old.all_rows):
         raise InputError("the feedback holds no text that may be trained on. Give new texts")
     parts = refit.refitted(parts)
     intake.note_rivals(parts, added)
@@ -49,22 +59,37 @@ def accommodate(
         strategy=strategy,
         rows=len(feedback.labels),
         added=added,
-        corrected=corrected,
+        corrected=len(corrected),
         old_class_accuracy=accuracy,
     )
-    return replace(parts, history=(*forgetting.lightened(old.history), report))
+    parts = replace(parts, history=tuple(forgetting.lightened(old.history)))
+    return edit.with_change(parts, report, withdrawn=corrected)
 
 
-def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, int]:
+def _without_plain_traffic(feedback: Labelled) -> Labelled:
+    """Drop the traffic lines of a file of `rows` that still have no label, as is their due."""
+    unlabelled = np.array([not label.strip() for label in feedback.labels], bool)
+    return feedback.take(~(unlabelled & (roles_of(feedback) == Role.TRAFFIC)))
+
+
+def _roles_in(old: Parts, feedback: Labelled) -> UInt8[np.ndarray, " rows"]:
+    """Return the role of each row, should the model lack it. Traffic with a label is feedback."""
+    roles = roles_of(feedback)
+    kept_roles = [Role.AUDIT] if old.rows.has_names else [Role.AUDIT, Role.TRAIN]
+    return np.where(np.isin(roles, kept_roles), roles, Role.FEEDBACK).astype(np.uint8)
+
+
+def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, Keys]:
     """The model with these `learnable` rows, not yet learned.
 
-    Also which rows of its classes may be learned, and how many labels were corrected.
+    Also which rows of its classes may be learned, and the id of each corrected row.
     """
     source, names = feedback.source, {*old.classes, *feedback.labels}
     check_size(source, len(old.all_rows) + len(feedback.labels), len(names))
     if len(names) > len(old.classes):
         note_lookalikes(names)
-    given = edit.as_lessons(old, feedback, Role.FEEDBACK)
+    given = replace(edit.as_lessons(old, feedback, Role.FEEDBACK), roles=_roles_in(old, feedback))
+    lessons = given.take(~given.of_role(Role.AUDIT))
     intake.note_unread(source, old.encoder, given, old.config)
     before = old.all_rows.take(~_superseded(old, given, source))
     every = edits.with_feedback(before, given)
@@ -84,7 +109,7 @@ def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, int]:
             f"another label (row {listing(numbers.tolist())}). Each label is kept. Only the very "
             "same text corrects a row",
         )
-    fed, sets = np.isin(rows.ids, given.ids), parts.rows.duplicates
+    fed, sets = np.isin(rows.ids, lessons.ids), parts.rows.duplicates
     held_before = np.isin(sets, sets[np.isin(rows.ids, old.rows.ids[old.rows.held_out])])
     if guarded := int((fed & held_before & parts.rows.held_out).sum()):
         notify(
@@ -92,13 +117,15 @@ def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, int]:
             f"{source}: {counted(guarded, 'text')} already held out, or nearly the same as one "
             "that is. They take these labels but stay held out, to keep the false-alarm rate true",
         )
-    return parts, fed & ~rows.held_out, int((every.labels[: len(before)] != before.labels).sum())
+    corrected = before.ids[every.labels[: len(before)] != before.labels]
+    return parts, fed & ~rows.held_out, corrected
 
 
 def _superseded(old: Parts, given: Rows, source: str) -> Mask:
     """Traffic that gets a label, and audit rows that start a class, become feedback."""
     rows, new = old.all_rows, ~among(given.labels, [*old.classes, *old.config.out_of_scope])
-    leaving = rows.of_role(Role.AUDIT) & np.isin(rows.ids, given.ids[new])
+    staying = given.ids[given.of_role(Role.AUDIT)]  # they have a line of their own in the file
+    leaving = rows.of_role(Role.AUDIT) & np.isin(rows.ids, np.setdiff1d(given.ids[new], staying))
     if leaving.any():
         notify(
             "audit-spent",

@@ -27,6 +27,13 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
     method = old.detectors[old.config.methods[0]].method
     if not method.detector.rejects or old.rows.has_names:
         return _declined(old, f"{method.name} cannot learn from traffic in this model")
+    is_erased = old.erased.contains(given.ids)
+    if is_erased.any():
+        left_out = counted(int(is_erased.sum()), "row")
+        notify("left-out", f"{source}: left out {left_out} whose text was erased from the model")
+        if is_erased.all():
+            return _declined(old, "no text of the traffic is left")
+        given = given.take(~is_erased)
     rows = len(given)
     with muted("capped"):
         guessed, verdict = _looked_at(old, given, source)

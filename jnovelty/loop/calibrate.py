@@ -11,16 +11,17 @@ from jnovelty.answers import bounds
 from jnovelty.answers.deciding import flags
 from jnovelty.answers.settling import settled
 from jnovelty.answers.standard import Outcome
-from jnovelty.core import calibration, edits, rules
+from jnovelty.core import audits, calibration, rules
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Role, Rows, as_rows
 from jnovelty.core.rules import Rule
 from jnovelty.encoders.base import encode
-from jnovelty.loop import classifier, describe, edit, refit
+from jnovelty.loop import classifier, describe, edit, erasing, refit
 from jnovelty.loop.judging import judge_of, scored_with_notices
 from jnovelty.parts import Fitted, Parts, event
+from jnovelty.progress import log
 
 _NATURAL_REPEATS = 0.5
 _FINER = (0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)  # half-widths of the rate's interval
@@ -37,13 +38,11 @@ def calibrate(
         )
     coming = () if audit is None else audit.labels
     parts, report = edit.with_out_of_scope(old, out_of_scope, coming), {}
-    rows = _retired(parts) if anew else parts.all_rows
+    rows = parts.all_rows
     if audit is not None:
-        given = _as_audit(parts, learnable(audit))
-        rows, report = (
-            edits.with_audit(rows, given),
-            {"rows": len(given), "before": _before(old, given)},
-        )
+        given = _as_audit(parts, erasing.without_erased(learnable(_drawn(audit)), parts.erased))
+        rows = _with_audit(parts, given, anew)
+        report = {"rows": len(given), "before": _before(old, given)}
     if audit is not None or out_of_scope:
         parts = edit.with_rows(parts, rows)
         if parts.classes != old.classes or anew:
@@ -61,6 +60,31 @@ def calibrate(
     report = {"rows": 0, "before": None} | report | _after(fitted, settled(rule, judge_of(parts)))
     entry = event("calibrate", rule=describe.spelled(parts.rule), **report)
     return replace(parts, history=(*old.history, entry))
+
+
+def _drawn(audit: Labelled) -> Labelled:
+    """Leave out the lines of a file of `rows` that were not drawn from the traffic."""
+    if audit.roles is None:
+        return audit
+    taught = np.isin(audit.roles, [Role.TRAIN, Role.FEEDBACK, Role.NAME])
+    if taught.all():
+        raise InputError(
+            f"{audit.source} lists rows that teach the model, and no audit. "
+            "To correct their labels, give it to `accommodate`"
+        )
+    return audit.without(taught, "whose role is not audit")
+
+
+def _with_audit(parts: Parts, given: Rows, anew: bool) -> Rows:
+    """Return the model's rows with this audit, in place of any earlier one that it repeats."""
+    repeated = audits.repeated_by(parts.all_rows, given)
+    if repeated.any():
+        replaced = counted(int(repeated.sum()), "row")
+        log.info("The file repeats an earlier audit, and takes the place of its %s.", replaced)
+    rows = parts.all_rows.take(~repeated)
+    if anew:
+        rows = _retired(parts, rows)
+    return rows.extended(audits.as_next_audit(given, rows))
 
 
 def _as_audit(parts: Parts, audit: Labelled) -> Rows:
@@ -82,9 +106,8 @@ def _as_audit(parts: Parts, audit: Labelled) -> Rows:
     return given
 
 
-def _retired(parts: Parts) -> Rows:
+def _retired(parts: Parts, rows: Rows) -> Rows:
     """The audit's rows go on teaching, as feedback. Those of unknown classes go."""
-    rows = parts.all_rows
     audit, kept = (
         rows.of_role(Role.AUDIT),
         among(rows.labels, [*parts.classes, *parts.config.out_of_scope]),

@@ -10,7 +10,8 @@ from scipy.special import bdtr
 from jnovelty.answers.deciding import detections
 from jnovelty.answers.settling import settled
 from jnovelty.core.errors import counted
-from jnovelty.core.inputs import Inputs, among, are_texts
+from jnovelty.core.history import follow_renames
+from jnovelty.core.inputs import Inputs, are_texts
 from jnovelty.core.metrics import open_set_metrics
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask
@@ -25,16 +26,23 @@ _SURE = 0.05
 def compare(
     sides: Sequence[tuple[Parts, Inputs]], labels: Shaped[np.ndarray, " rows"] | None
 ) -> dict[str, Any]:
-    """The model to compare against comes first. Each has the inputs as it accepted them."""
+    """Compare two models' predictions, and judge them if there are labels.
+
+    The model to compare against comes first. Each has the inputs as it accepted them. A class that
+    was renamed between the two counts as the same class.
+    """
     predictions, seen = [], []
     for parts, inputs in sides:
         rule, scored = settled(Rule(), judge := judge_of(parts)), judge.score(inputs, None)
         predictions.append(detections(judge, scored, rule).prediction)
         seen.append(np.isin(scored.copies, judge.seen))
-    before, after = predictions
+    (earlier, _), (later, _) = sides
+    names = follow_renames(earlier.classes, earlier.history, later.history)
+    as_predicted, after = predictions
+    before = np.array([names.get(name) for name in as_predicted], object)
     texts = inputs if are_texts(inputs) else [""] * len(inputs)
     changes = [
-        {"row": row, "text": texts[row] or None, "before": before[row], "after": after[row]}
+        {"row": row, "text": texts[row] or None, "before": as_predicted[row], "after": after[row]}
         | ({} if labels is None else {"label": labels[row] or None})
         for row in np.flatnonzero(before != after).tolist()
     ]
@@ -47,8 +55,9 @@ def compare(
                 "which flatters it",
             )
         # One truth for both, so that a model gains by a class that the other lacks.
-        known = among(labels, [name for parts, _ in sides for name in parts.classes])
-        found |= _judged(np.where(known, labels, np.array(None)), before, after, rows)
+        class_of = names | {name: name for name in later.classes}
+        truth = np.array([class_of.get(label) for label in labels], object)
+        found |= _judged(truth, before, after, rows)
     return found | {"changes": changes}
 
 

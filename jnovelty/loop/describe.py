@@ -26,6 +26,7 @@ def describe(parts: Parts) -> dict[str, Any]:
         "audit_rows": int(parts.aside.of_role(Role.AUDIT).sum()),
         "traffic_rows": int(parts.aside.of_role(Role.TRAFFIC).sum()),
         "out_of_scope_rows": int(parts.aside.of_role(Role.TRAIN, Role.FEEDBACK).sum()),
+        "erased": len(parts.erased),
         "rule": spelled(parts.rule),
         "width": rows.embeddings.shape[1],
         "encoder": None,

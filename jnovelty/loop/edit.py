@@ -3,19 +3,18 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from jnovelty.core import edits
 from jnovelty.core.config import load_config
-from jnovelty.core.errors import InputError, counted, listing
-from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled, among, note_lookalikes, numbered
+from jnovelty.core.erasure import Digests
+from jnovelty.core.errors import InputError, listing
+from jnovelty.core.history import Entry
+from jnovelty.core.inputs import OUT_OF_SCOPE, Labelled, among, note_lookalikes, numbered
 from jnovelty.core.notices import notify
-from jnovelty.core.rows import Mask, Reading, Role, Rows, as_rows, spelled_id
+from jnovelty.core.rows import Keys, Role, Rows, as_rows
 from jnovelty.encoders.base import encode
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import classifier, duplicates, intake, refit, strategies, vocabulary
+from jnovelty.loop import classifier, duplicates, intake, refit, vocabulary
 from jnovelty.parts import Parts, event
-from jnovelty.progress import log
 
 
 def with_rows(parts: Parts, rows: Rows) -> Parts:
@@ -56,16 +55,16 @@ def with_out_of_scope(parts: Parts, labels: Sequence[str], coming: Iterable[str]
     if ended := [name for name in parts.classes if name in labels]:
         notify("out-of-scope", f"{listing(ended)} is no class any more: its rows are out of scope")
     built_in = present.difference(parts.classes) & {OUT_OF_SCOPE}
-    return _marking(parts, [*parts.config.out_of_scope, *labels, *built_in])
+    return marking_out_of_scope(parts, [*parts.config.out_of_scope, *labels, *built_in])
 
 
-def _marking(parts: Parts, out_of_scope: Iterable[str]) -> Parts:
+def marking_out_of_scope(parts: Parts, out_of_scope: Iterable[str]) -> Parts:
     if (labels := tuple(dict.fromkeys(out_of_scope))) == parts.config.out_of_scope:
         return parts
     return replace(parts, config=load_config(parts.config.model_dump(), out_of_scope=labels))
 
 
-def _check_known(parts: Parts, labels: Sequence[str], others: Iterable[str] = ()) -> None:
+def check_known(parts: Parts, labels: Sequence[str], others: Iterable[str] = ()) -> None:
     if unknown := sorted(set(labels) - {*parts.classes, *filter(None, others)}):
         raise InputError(
             f"the model has no class {listing(unknown)}. It has {listing(parts.classes)}"
@@ -73,7 +72,7 @@ def _check_known(parts: Parts, labels: Sequence[str], others: Iterable[str] = ()
 
 
 def rename(parts: Parts, old: str, new: str, merge: bool) -> Parts:
-    _check_known(parts, [old, new] if merge else [old])
+    check_known(parts, [old, new] if merge else [old])
     if not new.strip() or new == old:
         raise InputError(f"give {old!r} another name, and not an empty one")
     if new in parts.classes and not merge:
@@ -101,70 +100,9 @@ def rename(parts: Parts, old: str, new: str, merge: bool) -> Parts:
     return refit.refitted(with_rows(renamed, rows)) if new in parts.aside.labels else renamed
 
 
-def forget(
-    old: Parts, labels: Sequence[str], texts: Inputs | None, purge: bool, traffic: bool
-) -> Parts:
-    """With `purge`, what an earlier change forgot may be named again."""
-    if not (labels or traffic) and texts is None:
-        raise InputError("name at least one class to forget, or give texts")
-    gone = [name for entry in old.history for name in entry.get("removed", ())] if purge else []
-    marks = old.config.out_of_scope
-    _check_known(old, [name for name in labels if name not in gone], [*old.aside.labels, *marks])
-    rows = old.all_rows
-    if traffic and not (rows.of_role(Role.TRAFFIC).any() or purge):
-        raise InputError("the model holds no traffic")
-    # Without its audit rows, the audit would be no fair sample of the traffic.
-    spared = rows.of_role(Role.AUDIT) & among(rows.labels, set(labels) & set(old.classes))
-    if spared.any() and not purge:
-        notify(
-            "audit-kept",
-            f"the audit keeps {counted(int(spared.sum()), 'text')} of what is forgotten, which now "
-            "count as novel. To remove those too, forget the label again",
-        )
-    dropped = among(rows.labels, labels) & ~(spared & (not purge))
-    dropped |= rows.of_role(Role.TRAFFIC) & traffic
-    if texts is not None:
-        again = purge and any(entry["action"] == "forget" for entry in old.history)
-        dropped |= _matching(rows, old.encoder.read(texts), dropped, purge, again)
-    parts = with_rows(
-        _marking(old, (own for own in marks if own not in labels)), rows.take(~dropped)
-    )
-    removed = sorted(set(old.classes) - set(parts.classes))
-    if emptied := [name for name in removed if name not in labels]:
-        notify("emptied", f"no text of {listing(emptied)} is left, so the class is forgotten too")
-    # Neither the texts nor their ids, which would show that a text was here.
-    entry = event("forget", removed=removed, rows=int(dropped.sum()), purged=purge)
-    parts = replace(parts, history=(*old.history, entry))
-    if texts is not None and purge and parts.encoder.is_tuned:
-        log.info("the tuned layers have learned from these texts, so they are trained afresh")
-        return refit.refitted(strategies.learned(parts, "retrain", ~parts.rows.held_out))
-    if purge and (parts.encoder.is_tuned or parts.config.network == "joint"):
-        notify(
-            "trace",
-            "the encoder was trained on what is now forgotten, and keeps a trace of it. "
-            "To remove that too, train a new model without it",
-        )
-    if texts is not None or purge:  # a state that is carried over was trained on them
-        parts = replace(parts, detectors={})
-    return refit.refitted(classifier.with_new_head(parts))
-
-
-def _matching(rows: Rows, given: Reading, others: Mask, purge: bool, again: bool) -> Mask:
-    """The rows that are the given inputs. `others` go anyway, and `again` they may be gone."""
-    found, absent = np.isin(rows.ids, given.ids), int(np.sum(~np.isin(given.ids, rows.ids)))
-    alike = np.isin(rows.copies, given.copies) | duplicates.much_like(rows.inputs, given.inputs)
-    advice = "Only the very same text is forgotten: `rows` lists the model's own spellings"
-    if not len(given):
-        raise InputError("no text to forget was given")
-    # A mistyped text must not cost the earlier versions, and pass for purged.
-    if not (found.any() or others.any() or again or (purge and not alike.any())):
-        raise InputError(f"the model has none of these texts. {advice}")
-    if absent:
-        notify("absent", f"the model lacks {absent:,} of the {len(given):,} texts. {advice}")
-    if left := np.unique(rows.ids[alike & ~found & ~others]).tolist():
-        notify(
-            "alike",
-            f"the model keeps {counted(len(left), 'text')} much like these "
-            f"(id {listing(map(spelled_id, left))}). {advice}",
-        )
-    return found
+def with_change(parts: Parts, entry: Entry, withdrawn: Keys) -> Parts:
+    """Add a change to the history, with the ids of the texts whose labels it withdrew."""
+    parts = replace(parts, history=(*parts.history, entry))
+    if not len(withdrawn):
+        return parts
+    return replace(parts, withdrawn={**parts.withdrawn, entry["id"]: Digests().adding(withdrawn)})

@@ -10,6 +10,7 @@ from flax.traverse_util import flatten_dict
 
 from jnovelty import detectors
 from jnovelty.core.config import USUAL_TOKENS, Config, ConfigSource, TuneLayers, load_config
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, are_texts
 from jnovelty.core.notices import notify
@@ -41,6 +42,7 @@ class Recipe(NamedTuple):
     validation: Labelled | None = None
     of_names: bool = False  # the rows are class names, and no examples
     is_sample: bool = False  # they are the bundled sample's
+    erased: Digests = Digests()  # the texts that were erased from the model that it replaces
 
 
 def configure(

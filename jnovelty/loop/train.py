@@ -11,14 +11,27 @@ import jnovelty
 from jnovelty import hosts
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.inputs import Labelled, among, check_alike, learnable, note_lookalikes, numbered
 from jnovelty.core.later import Later
-from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows
+from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows, roles_of
+from jnovelty.core.rules import Rule
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import classifier, duplicates, edit, images, intake, names, refit, vocabulary
+from jnovelty.loop import (
+    calibrate,
+    classifier,
+    duplicates,
+    edit,
+    erasing,
+    images,
+    intake,
+    names,
+    refit,
+    vocabulary,
+)
 from jnovelty.loop.recipe import Recipe, as_used, encoder_for, reader_for
 from jnovelty.parts import Parts, event
 from jnovelty.tables.classes import check_readable
@@ -43,16 +56,31 @@ class Draft(NamedTuple):
 
 
 def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> Parts:
-    """With `checkpoints`, fine-tuning saves its progress as it goes."""
-    config, rows, validation = recipe.config, recipe.rows, recipe.validation
+    """Train a first model. With `checkpoints`, fine-tuning saves its progress as it goes.
+
+    The audit's lines in a file of `rows` become the new model's audit.
+    """
     if recipe.of_names:
-        return _from_names(rows, config)
+        return _from_names(recipe.rows, recipe.config)
+    is_audit = roles_of(recipe.rows) == Role.AUDIT
+    if is_audit.all():  # there is nothing else to learn from
+        return _from_examples(recipe, checkpoints)
+    parts = _from_examples(recipe._replace(rows=recipe.rows.take(~is_audit)), checkpoints)
+    if not is_audit.any():
+        return parts
+    audit = recipe.rows.take(is_audit)
+    audit = audit._replace(inputs=parts.encoder.accept(audit.inputs, audit.source))
+    return calibrate.calibrate(parts, audit, Rule(), (), anew=False)
+
+
+def _from_examples(recipe: Recipe, checkpoints: Checkpoints | None) -> Parts:
+    config, rows, validation = recipe.config, recipe.rows, recipe.validation
     encoder: Encoder
     if config.of_images:
         encoder, rows, validation = images.prepared(rows, validation, config)
-        rows, validation = _checked(rows, validation, config)
+        rows, validation = _checked(rows, validation, config, recipe.erased)
     else:
-        rows, validation = _checked(rows, validation, config)  # before a download
+        rows, validation = _checked(rows, validation, config, recipe.erased)  # before a download
         encoder = encoder_for(rows, config)
     outside, rows = rows.of_classes(config.out_of_scope), _in_scope(rows, config)
     if isinstance(encoder, TextEncoder) and config.mend_typos and not config.detectors.ngrams:
@@ -67,7 +95,7 @@ def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> Parts:
         parts = replace(parts, aside=edit.with_rows(parts, parts.rows.extended(more)).aside)
     intake.note_out_of_scope(config.out_of_scope, set(outside.labels))
     entry = parts.history[0] | {"sample": recipe.is_sample, "rows": len(parts.all_rows)}
-    return refit.refitted(replace(parts, history=(entry,)))
+    return refit.refitted(replace(parts, history=(entry,), erased=recipe.erased))
 
 
 def drafted(encoder: Encoder, rows: Labelled, validation: Labelled | None, config: Config) -> Draft:
@@ -126,7 +154,7 @@ def assembled(draft: Draft, encoder: Encoder, head: Weights, embeddings: Embeddi
 
 def _from_names(given: Labelled, config: Config) -> Parts:
     """A model whose only rows are its classes' phrases."""
-    given, _ = _checked(given, None, config)
+    given, _ = _checked(given, None, config, Digests())
     given = _in_scope(given, config)
     check_readable(given.inputs, given.source)
     config, reader = config.model_copy(update={"methods": ("zeroshot",)}), reader_for(config)
@@ -159,9 +187,9 @@ def _in_scope(rows: Labelled, config: Config) -> Labelled:
 
 
 def _checked(
-    rows: Labelled, validation: Labelled | None, config: Config
+    rows: Labelled, validation: Labelled | None, config: Config, erased: Digests
 ) -> tuple[Labelled, Labelled | None]:
-    rows = learnable(rows)
+    rows = erasing.without_erased(learnable(rows), erased)
     if len(classes := set(rows.labels) - set(config.out_of_scope)) < 2:
         rest = " or is out of scope" if config.out_of_scope else ""
         raise InputError(
@@ -172,7 +200,8 @@ def _checked(
     intake.note_catch_alls(sorted(classes))
     if validation is None:
         return rows, None
-    check_alike(validation := learnable(validation), rows)
+    validation = erasing.without_erased(learnable(validation), erased)
+    check_alike(validation, rows)
     unknown = ~among(validation.labels, classes)
     return rows, _not_empty(validation.without(unknown, "of classes that are not trained"))
 

@@ -54,8 +54,9 @@ def encoded(parts: Parts, inputs: Inputs, keep: bool) -> Encoded:
     }
     given = encode(looking_up(encoder, **old), inputs)
     if keep and not np.isin(given.copies, old["copies"]).all():
+        new = given.take(~parts.erased.contains(given.ids))
         others = np.flatnonzero(~np.isin(old["copies"], given.copies))[:_OTHER_TEXTS]
-        both = {name: np.concatenate([getattr(given, name), old[name][others]]) for name in old}
+        both = {name: np.concatenate([getattr(new, name), old[name][others]]) for name in old}
         _keep(path, both, KEPT_POOLS)
     return given
 

@@ -1,4 +1,4 @@
-"""Format 2: the files of one version, and the weights that versions share."""
+"""Format 3: the files of one version, and the weights that versions share."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
+from zipfile import BadZipFile
 
 import jax
 import numpy as np
@@ -15,10 +16,11 @@ import numpy as np
 import jnovelty
 from jnovelty import detectors, files
 from jnovelty.core.config import Config, load_config
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, ModelError
-from jnovelty.core.inputs import numbered
+from jnovelty.core.inputs import Labelled, numbered
 from jnovelty.core.later import Later
-from jnovelty.core.rows import Rows
+from jnovelty.core.rows import Role, Rows
 from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
 from jnovelty.encoders.base import Encoder, Saved, VectorEncoder
@@ -30,7 +32,9 @@ from jnovelty.encoders.text import FAMILIES, TextEncoder
 from jnovelty.parts import Fitted, Parts
 from jnovelty.store import checksums, format1
 
-FORMAT = 2
+FORMAT = 3
+# What reading a damaged version's files can raise.
+DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile)
 # Weights that were read, by their digests. A model keeps its own in its memo, under this key.
 Held: TypeAlias = Mapping[str, Weights]
 HELD = "weights"
@@ -72,6 +76,9 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
         (version / "prepared.json").write_text(json.dumps(prepared, ensure_ascii=False), "utf-8")
     if encoder.tokenizer_json:
         (version / "tokenizer.json").write_text(encoder.tokenizer_json, "utf-8")
+    withdrawn = {change: ids.to_json() for change, ids in parts.withdrawn_since_purge.items()}
+    digests = {"erased": parts.erased.to_json(), "withdrawn": withdrawn}
+    (version / "digests.json").write_text(json.dumps(digests), "ascii")
     _write_arrays(version / "rows.npz", _packed_rows(rows, labels))
     for method, fitted in parts.detectors.items():
         _write_arrays(version / f"detector-{method}.npz", packed(fitted))
@@ -80,6 +87,31 @@ def write(parts: Parts, version: Path, weights: Path) -> None:
 
 def read_manifest(version: Path) -> dict[str, Any]:
     return {"format": 1} | json.loads((version / "model.json").read_bytes())
+
+
+def read_digests(version: Path) -> tuple[Digests, dict[str, Digests]]:
+    """Read the erased texts, and the withdrawn ones by change. Format 2 remembered neither."""
+    if read_manifest(version)["format"] < 3:
+        return Digests(), {}
+    saved = json.loads((version / "digests.json").read_bytes())
+    withdrawn = {change: Digests.from_json(ids) for change, ids in saved["withdrawn"].items()}
+    return Digests.from_json(saved["erased"]), withdrawn
+
+
+def read_given_rows(version: Path) -> Labelled:
+    """Read a version's rows as they were given, with their roles. It needs no weights."""
+    manifest = read_manifest(version)
+    if manifest["format"] == 1:
+        arrays = _read_arrays(version / "memory.npz")
+        manifest, roles = format1.upgraded(manifest, arrays), format1.roles(manifest, arrays)
+    else:
+        arrays = _read_arrays(version / "rows.npz")
+        roles = arrays["roles"]
+    inputs = arrays["embeddings"]
+    if manifest["encoder"]["kind"] == TextEncoder.kind:
+        inputs = np.array(json.loads((version / "texts.json").read_bytes()), object)
+    labels = np.array(manifest["labels"], object)[arrays["labels"]]
+    return Labelled(inputs, labels, np.arange(len(labels)), str(version), roles)
 
 
 def read(version: Path, weights: Path, held: Held) -> Parts:
@@ -101,6 +133,7 @@ def read(version: Path, weights: Path, held: Held) -> Parts:
         for at, own in json.loads(prepared.read_bytes()).items():
             arrays["inputs"][int(at)] = own
     rows = format1.rows(manifest, arrays, encoder) if old else _rows(arrays)
+    erased, withdrawn = read_digests(version)
     first_aside = len(rows) - manifest["aside"]
     if manifest["format"] == 2 and isinstance(encoder, TextEncoder) and encoder.spelling:
         # Its vocabulary has the rare words too, and its rows of classes were stored unmended.
@@ -122,6 +155,8 @@ def read(version: Path, weights: Path, held: Held) -> Parts:
         },
         own_validation=manifest["own_validation"],
         history=tuple(manifest["history"]),
+        erased=erased,
+        withdrawn=withdrawn,
         memo={HELD: {digests[name]: tree for name, tree in trees.items()}},
     )
 
@@ -154,6 +189,8 @@ def _packed_rows(rows: Rows, labels: list[str]) -> dict[str, Any]:
 
 def _rows(arrays: dict[str, Any]) -> Rows:
     tokens = np.split(arrays["tokens"], arrays.pop("ends")[:-1])
+    # Format 2 did not tell one audit from another.
+    arrays.setdefault("audits", (arrays["roles"] == Role.AUDIT).astype(np.uint32))
     return Rows(**arrays | {"tokens": np.fromiter(tokens, object)})
 
 

@@ -4,156 +4,137 @@ A change writes a new version beside the old ones, then renames a new pointer in
 whenever a process dies, the pointer names whole versions. Writers hold a lock; readers need none.
 """
 
-import json
-import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import BaseModel, Field
 
 from jnovelty import files
-from jnovelty.core.errors import ModelError, listing
+from jnovelty.core.erasure import Digests
+from jnovelty.core.errors import ModelError, counted, listing
+from jnovelty.core.history import Entry, History, changes_since
+from jnovelty.core.inputs import Labelled
 from jnovelty.parts import Parts
 from jnovelty.progress import log
-from jnovelty.store import cache, checksums, contents
+from jnovelty.store import checksums, contents, deleting, rescue
 from jnovelty.store.contents import NewerFormatError
-from jnovelty.store.export_layout import holds_export
+from jnovelty.store.layout import LOCK, MARKER, WEIGHTS, numbered_folders, version_folder
+from jnovelty.store.pointer import (
+    Pointer,
+    holds_model,
+    is_marked,
+    mark_unsaved,
+    read_pointer,
+    write_pointer,
+)
 
-KEPT_VERSIONS = 5
-POINTER, LOCK = "jnovelty-model.json", "jnovelty.lock"
-# It tells our folder from another while there is no pointer. Some systems delete a released lock.
-MARKER = "jnovelty.folder"
-VERSIONS, WEIGHTS, CHECKPOINTS = "versions", "weights", "checkpoints"
-REVIEW, REVIEW_LOCK = "review.json", "review.lock"  # the decisions of an unfinished `review`
-
-
-class Pointer(BaseModel):
-    format: int = Field(ge=1)
-    versions: list[int] = Field(min_length=1)  # the last is the current one
-    latest: int  # a number is never used twice, so a slow reader cannot mix two versions
-    undone: list[str] = []  # the ids of the changes that were rolled back
-
-
-# The pointer during a first save. It tells one that was cut short from a model that lost its own.
-_UNSAVED = json.dumps({"format": contents.FORMAT, "versions": []}).encode()
-
-
-def holds_model(folder: Path) -> bool:
-    if (folder / POINTER).is_file():
-        return (folder / POINTER).read_bytes() != _UNSAVED
-    return _is_marked(folder) and bool(_numbered(folder))
-
-
-def read_pointer(folder: Path) -> Pointer:
-    if not holds_model(folder):
-        if holds_export(folder):
-            raise ModelError(
-                f"{folder} is an export, which only detect, evaluate, info and serve take, and in "
-                "Python jnovelty.Export. Give the model that it was made from"
-            )
-        unfinished = "Its training has not finished: wait, or run train again with --resume"
-        fix = (
-            unfinished
-            if (folder / CHECKPOINTS).exists()
-            else "Train one, or name its folder with --model"
-        )
-        raise ModelError(f"there is no model in {folder}. {fix}")
-    try:
-        fields = json.loads((folder / POINTER).read_bytes())
-        if fields["format"] > contents.FORMAT:
-            raise NewerFormatError(
-                f"the model in {folder} has format {fields['format']}, newer than the "
-                f"{contents.FORMAT} that this jnovelty reads. Upgrade jnovelty"
-            )
-        return Pointer.model_validate(fields)
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise ModelError(
-            f"the model in {folder} is damaged: {POINTER} is missing or unreadable. "
-            "Restore it from a copy, or train again with --overwrite"
-        ) from None
+KEPT_VERSIONS = 20
+_OUT_OF_REACH = (
+    "The earlier versions are deleted. A purge cannot reach copies outside this folder: exports "
+    "(export again), models from --save-as, pickles, backups, your own tables, and the capture of "
+    "a server that is stopped, which is cleaned when that serves this model again."
+)
 
 
 def load(
     folder: Path, version: int | None = None, earlier: Parts | None = None
 ) -> tuple[Parts, Pointer]:
-    """Weights that an `earlier` load has read are not read again."""
+    """Read the current version, or another that the folder keeps.
+
+    Weights that an `earlier` load has read are not read again.
+    """
     held = earlier.memo.get(contents.HELD, {}) if earlier else {}
     while True:
         pointer = read_pointer(folder)
-        if version is not None and version not in pointer.versions:
-            raise ModelError(
-                f"the model in {folder} has no version {version!r}. "
-                f"It keeps {listing(pointer.versions)}"
-            )
+        if version is not None:
+            _check_kept(folder, pointer, version)
         try:
-            return _read_version(folder, int(version or pointer.versions[-1]), held), pointer
+            return _read_version(folder, int(version or pointer.current), held), pointer
         except ModelError:
             if read_pointer(folder) == pointer:  # else a writer pruned it under us: read the new
                 raise
 
 
 def stamp(folder: Path) -> bytes:
-    """It changes with the current version, also if another model is copied over this one."""
-    number = read_pointer(folder).versions[-1]
-    return b"%d %b" % (number, checksums.stamp(folder / VERSIONS / str(number)))
+    """Return a value that changes with the current version, also if the folder is copied over."""
+    number = read_pointer(folder).current
+    return b"%d %b" % (number, checksums.stamp(version_folder(folder, number)))
 
 
-def _read_version(folder: Path, number: int, held: contents.Held) -> Parts:
+def erased_in(folder: Path) -> Digests:
+    """Return what the folder's model remembers as erased, or nothing if there is no model.
+
+    If the current version is damaged, another one tells: none is older than the last purge.
+    """
+    pointer = _pointer_so_far(folder)
+    for number in reversed(pointer.versions) if pointer else ():
+        with suppress(*contents.DAMAGE):
+            return contents.read_digests(version_folder(folder, number))[0]
+    return Digests()
+
+
+def all_rows_in(folder: Path) -> list[Labelled]:
+    """Read the rows of each kept version and each rescue file. A damaged version has none."""
+    found = list(rescue.rescued_rows(folder).values())
+    for number in read_pointer(folder).versions if holds_model(folder) else ():
+        with suppress(*contents.DAMAGE):
+            found.append(contents.read_given_rows(version_folder(folder, number)))
+    return found
+
+
+def kept_versions(folder: Path, pointer: Pointer) -> list[dict[str, Any]]:
+    """Describe each kept version: its number, what it was made from, and its last change."""
+    described = []
+    for number in pointer.kept:
+        history = history_of(folder, number)
+        described.append(
+            {
+                "version": number,
+                "current": number == pointer.current,
+                "made_from": pointer.made_from.get(number),
+                "change": history[-1] if history else None,
+            }
+        )
+    return described
+
+
+def history_of(folder: Path, number: int) -> History:
+    """Read a version's history. It is empty if the version is too damaged to tell."""
     try:
-        return contents.read(folder / VERSIONS / str(number), folder / WEIGHTS, held)
-    except NewerFormatError:
-        raise
-    except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(
-            f"version {number} of the model in {folder} is damaged: {error}. Restore it from a "
-            "copy, roll back to an earlier version, or train again with --overwrite"
-        ) from None
+        return contents.read_manifest(version_folder(folder, number))["history"]
+    except contents.DAMAGE:
+        return []
 
 
 def check_destination(folder: Path, overwrite: bool, successor: Parts | None = None) -> None:
     """Refuse a folder of other things, and a model that `successor` was not made from."""
-    if holds_model(folder):
-        current = _current_history(folder)[-1:]
-        changes = [entry["id"] for entry in successor.history] if successor else []
-        if overwrite:
-            return
-        if current and current[0] in changes:
-            if set(changes[changes.index(current[0]) + 1 :]).isdisjoint(
-                read_pointer(folder).undone
-            ):
-                return
-            raise ModelError(
-                f"this model has a change that was rolled back in {folder}. "
-                "Load the model again, or pass overwrite=True to bring the change back"
-            )
+    if not holds_model(folder):
+        is_free = folder.is_dir() and (is_marked(folder) or not any(folder.iterdir()))
+        if folder.exists() and not is_free:
+            raise ModelError(f"{folder} exists and is not a model. Choose a new or empty folder")
+        return
+    current = _current_history(folder)  # first, since it refuses a newer format
+    if overwrite:
+        return
+    if successor is None:
+        raise ModelError(
+            f"{folder} already holds a model. Choose another folder, or train with --overwrite"
+        )
+    if not _descends_from(successor, current):
         raise ModelError(
             f"{folder} holds another model, or a later change to this one. "
             "Load it again, choose another folder, or pass overwrite=True"
-            if successor
-            else f"{folder} already holds a model. Choose another folder, or train with --overwrite"
         )
-    if folder.exists() and not (
-        folder.is_dir() and (_is_marked(folder) or not any(folder.iterdir()))
-    ):
-        raise ModelError(f"{folder} exists and is not a model. Choose a new or empty folder")
-
-
-def _current_history(folder: Path) -> list[str]:
-    """The ids of its changes. Empty if there is no model, or it is too damaged to tell."""
-    try:
-        current = folder / VERSIONS / str(read_pointer(folder).versions[-1])
-        return [entry["id"] for entry in contents.read_manifest(current)["history"]]
-    except NewerFormatError:
-        raise
-    except (ModelError, OSError, ValueError, LookupError, TypeError):
-        return []
-
-
-def _is_marked(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (MARKER, POINTER, LOCK))
+    undone = set(read_pointer(folder).undone)
+    if any(entry["id"] in undone for entry in changes_since(successor.history, current)):
+        raise ModelError(
+            f"this model has a change that was rolled back in {folder}. "
+            "Load the model again, or pass overwrite=True to bring the change back"
+        )
 
 
 @contextmanager
@@ -175,120 +156,185 @@ def writing(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def reviewing(folder: Path) -> FileLock:
-    """For a change to `REVIEW`. It is apart from `writing`, so that no answer waits for a refit."""
-    return FileLock(folder / REVIEW_LOCK)
-
-
-def commit(folder: Path, parts: Parts) -> Pointer:
-    """Make `parts` the current version. Call it while `writing`."""
-    try:
-        pointer = read_pointer(folder)
-        versions, number = pointer.versions, max(pointer.latest, *pointer.versions) + 1
-        undone = pointer.undone
-    except NewerFormatError:
-        raise
-    except ModelError:  # none yet, or a damaged one that the user chose to overwrite
-        found = [int(path.name) for path in _numbered(folder)] if holds_model(folder) else []
-        versions, undone, number = [], [], max(found, default=0) + 1
-    version, purging = folder / VERSIONS / str(number), _asks_for_purge(folder, parts)
-    kept = [number] if purging else [*versions, number][-KEPT_VERSIONS:]
-    shutil.rmtree(version, ignore_errors=True)  # what a killed writer left
-    try:
-        if not holds_model(folder):
-            _point(folder, _UNSAVED)
-        contents.write(parts, version, folder / WEIGHTS)
-        _point(
-            folder,
-            pointer := Pointer(format=contents.FORMAT, versions=kept, latest=number, undone=undone),
-        )
-    finally:
-        _prune(folder)
-    if purging:  # now a file that cannot be deleted is an error
-        _delete_unused(folder)
-        if (folder / CHECKPOINTS).exists():
-            shutil.rmtree(folder / CHECKPOINTS)
-        _delete_review(folder)
-        cache.purge()
-    return pointer
-
-
-def _delete_review(folder: Path) -> None:
-    """Its ids would show that a text was here."""
-    if (folder / REVIEW).exists():
-        log.info("The purge also deletes the decisions of an unfinished review.")
-    if any(folder.glob(f"*{REVIEW}*")):
-        with reviewing(folder):
-            for path in [folder / REVIEW, *folder.glob(f".{REVIEW}.*.tmp")]:
-                path.unlink(missing_ok=True)
-
-
-def _asks_for_purge(folder: Path, parts: Parts) -> bool:
-    saved = _current_history(folder)
-    unsaved = [entry for entry in parts.history if entry["id"] not in saved]
-    # Another model's versions go only if the purge is the change that is being saved.
-    counted = unsaved if parts.history[0]["id"] in saved else unsaved[-1:] * bool(saved)
-    return any(entry.get("purged") for entry in counted)
-
-
 def save(folder: Path, parts: Parts, overwrite: bool) -> Pointer:
+    """Check that the model may be saved in the folder, and commit it under the lock."""
     check_destination(folder, overwrite, parts)
     with writing(folder):
         check_destination(folder, overwrite, parts)  # again, now that no one else can write
         # Saving twice should not push out an earlier version, but does replace a damaged one.
-        if _current_history(folder)[-1:] == [parts.identity]:
+        current = _current_history(folder)
+        if current and current[-1]["id"] == parts.identity:
             with suppress(ModelError):
                 return load(folder)[1]
         return commit(folder, parts)
 
 
-def rollback(folder: Path) -> tuple[Parts, Pointer]:
-    """Drop the current version. Gives the one before it."""
-    read_pointer(folder)
+def commit(folder: Path, parts: Parts) -> Pointer:
+    """Make `parts` the current version, and delete those that are no longer kept.
+
+    Call it while `writing`.
+    """
+    before = _pointer_so_far(folder)
+    current = history_of(folder, before.current) if before else []
+    if not _descends_from(parts, current):
+        parts = _with_erasures_of(folder, parts)
+    purges = _unsaved_purges(parts, current)
+    if purges:
+        rescue.rescued_rows(folder)  # a damaged file stops the purge before anything is deleted
+    pointer = _next_pointer(folder, before, parts, is_purge=bool(purges))
+    version = version_folder(folder, pointer.current)
+    shutil.rmtree(version, ignore_errors=True)  # what a killed writer left
+    try:
+        if not holds_model(folder):
+            mark_unsaved(folder)
+        contents.write(parts, version, folder / WEIGHTS)
+        for number in before.kept if before else ():
+            if number not in pointer.versions:
+                rescue.rescue(folder, number, parts)
+        write_pointer(folder, pointer)
+    finally:
+        deleting.prune(folder)
+    if purges:
+        deleting.purge(folder)
+        rescue.purge(folder, parts, purges)
+        log.info(_OUT_OF_REACH)
+    return pointer
+
+
+def rollback(folder: Path, to: int | None = None) -> tuple[Parts, Pointer]:
+    """Make another kept version current, by default the one that the current was made from."""
+    read_pointer(folder)  # before a lock file is made in a folder that is no model's
     with writing(folder):
         pointer = read_pointer(folder)
-        if not (earlier := pointer.versions[:-1]):
-            raise ModelError(f"the model in {folder} has no earlier version to go back to")
-        parts = _read_version(folder, earlier[-1], {})
-        undone = set(_current_history(folder)) - {entry["id"] for entry in parts.history}
-        pointer = Pointer(
-            format=contents.read_manifest(folder / VERSIONS / str(earlier[-1]))["format"],
-            versions=earlier,
-            latest=pointer.latest,
-            undone=sorted(undone.union(pointer.undone)),
-        )
-        _point(folder, pointer)
-        _prune(folder)
+        target = pointer.parent(pointer.current) if to is None else to
+        if target is None:
+            raise ModelError(
+                f"the model in {folder} has no earlier version to go back to. "
+                f"It keeps {listing(pointer.kept)}"
+            )
+        _check_kept(folder, pointer, target)
+        parts = _read_version(folder, target, {})
+        left_behind = [entry["id"] for entry in history_of(folder, pointer.current)]
+        moved = {
+            "format": contents.read_manifest(version_folder(folder, target))["format"],
+            "versions": [*(number for number in pointer.versions if number != target), target],
+            "undone": _still_undone([*pointer.undone, *left_behind], parts),
+        }
+        pointer = pointer.model_copy(update=moved)
+        write_pointer(folder, pointer)
     return parts, pointer
 
 
-def _point(folder: Path, pointer: Pointer | bytes) -> None:
-    with files.replacing(folder / POINTER) as draft:
-        draft.write_bytes(
-            pointer if isinstance(pointer, bytes) else pointer.model_dump_json().encode()
+def _check_kept(folder: Path, pointer: Pointer, version: int) -> None:
+    if version not in pointer.versions:
+        raise ModelError(
+            f"the model in {folder} has no version {version!r}. It keeps {listing(pointer.kept)}"
         )
 
 
-def _numbered(folder: Path) -> list[Path]:
-    return [path for path in (folder / VERSIONS).glob("*") if path.name.isdecimal()]
+def _read_version(folder: Path, number: int, held: contents.Held) -> Parts:
+    try:
+        return contents.read(version_folder(folder, number), folder / WEIGHTS, held)
+    except NewerFormatError:
+        raise
+    except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"version {number} of the model in {folder} is damaged: {error}. Restore it from a "
+            "copy, roll back to an earlier version, or train again with --overwrite"
+        ) from None
 
 
-def _prune(folder: Path) -> None:
-    """Delete what the pointer does not lead to. Where that cannot be read, delete nothing."""
-    with suppress(ModelError, OSError, ValueError, KeyError, TypeError):
-        _delete_unused(folder)
+def _pointer_so_far(folder: Path) -> Pointer | None:
+    """Return the pointer that a new version builds on, or None if the folder has no version.
+
+    In place of a damaged one, it makes one that keeps every whole version on the disk.
+    """
+    if not holds_model(folder):
+        return None
+    try:
+        return read_pointer(folder)
+    except NewerFormatError:
+        raise
+    except ModelError:
+        found = numbered_folders(folder)
+        whole = sorted(int(path.name) for path in found if not checksums.damage(path))
+        latest = max((int(path.name) for path in found), default=0)
+        if not whole:
+            return None
+        return Pointer(format=contents.FORMAT, versions=whole, latest=latest, made_from={})
 
 
-def _delete_unused(folder: Path) -> None:
-    numbers = read_pointer(folder).versions if holds_model(folder) else []
-    kept = [folder / VERSIONS / str(number) for number in numbers]
-    for version in set(_numbered(folder)) - set(kept):
-        shutil.rmtree(version)
-    used = {
-        name for version in kept for name in contents.read_manifest(version)["weights"].values()
-    }
-    for path in (folder / WEIGHTS).glob("*"):
-        if re.match("[0-9a-f]{16}", path.name) and path.name not in used:
-            shutil.rmtree(path)
-    for draft in folder.glob(f".{POINTER}.*.tmp"):
-        draft.unlink()
+def _current_history(folder: Path) -> History:
+    """Read the current version's history. It is empty if the model is too damaged to tell."""
+    try:
+        return history_of(folder, read_pointer(folder).current)
+    except NewerFormatError:
+        raise
+    except ModelError:
+        return []
+
+
+def _descends_from(parts: Parts, history: History) -> bool:
+    return bool(history) and not changes_since(history, parts.history)
+
+
+def _with_erasures_of(folder: Path, parts: Parts) -> Parts:
+    """Hand the folder's erasures on to a model that replaces its own, and must respect them."""
+    erased = erased_in(folder)
+    held = int(erased.contains(parts.all_rows.ids).sum())
+    if held:
+        raise ModelError(
+            f"this model holds {counted(held, 'row')} erased from {folder}. "
+            "Forget those texts with purge=True first, or choose another folder"
+        )
+    return replace(parts, erased=parts.erased.union(erased))
+
+
+def _unsaved_purges(parts: Parts, current: History) -> list[Entry]:
+    """Return the model's purges that the folder has yet to carry out."""
+    if not current:
+        return []
+    unsaved = changes_since(parts.history, current)
+    if parts.history[0]["id"] != current[0]["id"]:
+        # Another model's versions go only if the purge is the change that is being saved.
+        unsaved = unsaved[-1:]
+    return [entry for entry in unsaved if entry.get("purged")]
+
+
+def _next_pointer(folder: Path, before: Pointer | None, parts: Parts, is_purge: bool) -> Pointer:
+    """Return the pointer that makes `parts` the current version, under a new number."""
+    if before is None:
+        return Pointer(format=contents.FORMAT, versions=[1], latest=1, made_from={})
+    number = max(before.latest, *before.versions) + 1
+    parent = _made_from(folder, before, parts)
+    if is_purge:
+        kept = [number]
+    else:
+        others = [version for version in before.kept if version != parent]
+        kept = [*sorted([*others[-(KEPT_VERSIONS - 2) :], parent]), number]
+    made_from = before.made_from | {number: parent}
+    return Pointer(
+        format=contents.FORMAT,
+        versions=kept,
+        latest=number,
+        made_from={version: made_from[version] for version in kept if version in made_from},
+        undone=_still_undone(before.undone, parts),
+        last_purge=number if is_purge else before.last_purge,
+    )
+
+
+def _made_from(folder: Path, pointer: Pointer, parts: Parts) -> int:
+    """Find the kept version that the model is a change of, or else the one that it replaces."""
+    version_of = {}
+    for number in pointer.versions:
+        history = history_of(folder, number)
+        if history:
+            version_of[history[-1]["id"]] = number
+    for entry in reversed(parts.history[:-1]):
+        if entry["id"] in version_of:
+            return version_of[entry["id"]]
+    return pointer.current
+
+
+def _still_undone(changes: list[str], current: Parts) -> list[str]:
+    return sorted(set(changes) - {entry["id"] for entry in current.history})

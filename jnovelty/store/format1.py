@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from jaxtyping import UInt8
 
 from jnovelty.core.rows import Role, Rows
 from jnovelty.encoders.base import Encoder
@@ -26,10 +27,16 @@ def upgraded(manifest: dict[str, Any], memory: dict[str, Any]) -> dict[str, Any]
 
 def rows(manifest: dict[str, Any], memory: dict[str, Any], encoder: Encoder) -> Rows:
     """It kept neither identities nor tokens, and knew no near-copies."""
-    first = Role.NAME if manifest["history"][0].get("names") else Role.TRAIN
     kept = {name: memory[name] for name in ("texts", "embeddings", "labels", "held_out")}
     return Rows(
         **encoder.read(memory["inputs"]).columns() | kept,
-        roles=np.where(memory["added"], Role.FEEDBACK, first).astype(np.uint8),
+        roles=roles(manifest, memory),
         duplicates=memory["groups"],
+        audits=np.zeros(len(memory["added"]), np.uint32),
     )
+
+
+def roles(manifest: dict[str, Any], memory: dict[str, Any]) -> UInt8[np.ndarray, " rows"]:
+    """Return each row's role, from the one flag that format 1 kept."""
+    first = Role.NAME if manifest["history"][0].get("names") else Role.TRAIN
+    return np.where(memory["added"], Role.FEEDBACK, first).astype(np.uint8)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Shaped, UInt8
 
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.inputs import (
@@ -24,6 +24,7 @@ from jnovelty.core.inputs import (
 from jnovelty.tables import binary_formats, images, label_studio, rasa, text_formats
 from jnovelty.tables.labels import labels_in, warn_of_joined_labels
 from jnovelty.tables.records import Opened, Record
+from jnovelty.tables.roles import listed_roles
 from jnovelty.tables.source import FORMATS, Source, extension, format_of
 from jnovelty.tables.spool import CHUNK_ROWS, Spool, chunked
 
@@ -218,7 +219,14 @@ def rows_of(table: Table) -> Labelled:
         labels=np.array(labels, object),
         numbers=np.concatenate([chunk.numbers for chunk in chunks]),
         source=source.name,
+        roles=_listed_roles(table),
     )
+
+
+def _listed_roles(table: Table) -> UInt8[np.ndarray, " rows"] | None:
+    if not (_matches(table.columns, "id") and _matches(table.columns, "role")):
+        return None
+    return listed_roles(record for chunk in table.chunks for record in chunk.records)
 
 
 def find_part(source: Source, *names: str) -> Source | None:

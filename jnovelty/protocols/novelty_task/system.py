@@ -24,6 +24,7 @@ from jnovelty.progress import log
 from jnovelty.protocols.own_detectors import identity
 from jnovelty.protocols.workspace import Arrays, Workspace, digest
 from jnovelty.store import folder
+from jnovelty.store.pointer import holds_model
 from jnovelty.training import head
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Frozen
@@ -162,7 +163,7 @@ def _scores(parts: Parts, method: Method, given: Encoded) -> Scores:
 
 def _starting_model(rows: Labelled, config: Config, work: Workspace) -> Parts:
     path, checkpoints = work.folder / "model", work.folder / "checkpoints"
-    if not folder.holds_model(path):
+    if not holds_model(path):
         log.info("training the starting model on %s rows", f"{len(rows.labels):,}")
         # Detectors are fitted when asked for, so the model saves only one that costs nothing.
         lean = config.model_copy(update={"methods": ("maxprob",), "mend_typos": False})

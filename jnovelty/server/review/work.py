@@ -16,7 +16,7 @@ from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.rows import Keys, spelled_id
 from jnovelty.reports.review import first_rows
-from jnovelty.store import folder
+from jnovelty.store import deleting, layout
 
 _LONGEST_LABEL = 2_000
 Fields = Literal["group", "label", "audit", "removed", "part"]
@@ -79,7 +79,7 @@ class Journal:
     """The file is the only copy, so a purge or another process's change is seen at once."""
 
     def __init__(self, model: Path, ids: Keys) -> None:
-        self._folder, self.path = model, model / folder.REVIEW
+        self._folder, self.path = model, model / layout.REVIEW
         self._ids = [spelled_id(key) for key in ids.tolist()]
         self.first = first_rows(self._ids)
         self._rows = dict(zip(self._ids, self.first, strict=True))
@@ -91,7 +91,7 @@ class Journal:
         """Save one more change, or one less. Gives the revision before, and the work after."""
         if add and not all(0 <= row < len(self._ids) for edit in add.edits for row in edit.rows):
             raise InputError("the pool has no such row")
-        with folder.reviewing(self._folder):
+        with deleting.reviewing(self._folder):
             before = self._read()
             after = [change for change in before if change["id"] != undo]
             if add and all(change["id"] != add.id for change in after):
@@ -101,7 +101,7 @@ class Journal:
 
     def drop(self, learned: Collection[str]) -> None:
         """These changes, but for what they say of other pools' texts."""
-        with folder.reviewing(self._folder):
+        with deleting.reviewing(self._folder):
             kept = []
             for change in self._read():
                 spent = self._rows if change["id"] in learned else {}

@@ -1,0 +1,44 @@
+"""Reading a model's history, which has one entry for each change since its first training."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+Entry: TypeAlias = dict[str, Any]
+History: TypeAlias = Sequence[Entry]
+
+
+def changes_since(history: History, other: History) -> list[Entry]:
+    """Return the entries of `history` that `other` lacks."""
+    shared = {entry["id"] for entry in other}
+    return [entry for entry in history if entry["id"] not in shared]
+
+
+def follow_renames(labels: Iterable[str], source: History, target: History) -> dict[str, str]:
+    """Map labels of the model with history `source` to their names in the one with `target`.
+
+    The renames that only the source has are undone, and then those that only the target has are
+    applied. A merge cannot be undone. Models that share no history have only their names in common.
+    """
+    names = {label: label for label in labels}
+    if source[0]["id"] != target[0]["id"]:
+        return names
+    for entry in reversed(changes_since(source, target)):
+        if entry["action"] == "rename" and not entry["merged"]:
+            names = _renamed(names, entry["new"], entry["old"])
+    for entry in changes_since(target, source):
+        if entry["action"] == "rename":
+            names = _renamed(names, entry["old"], entry["new"])
+    return names
+
+
+def former_names(label: str, history: History) -> set[str]:
+    """Return the label, and every name that its rows had before a rename or a merge."""
+    names = {label}
+    for entry in reversed(history):
+        if entry["action"] == "rename" and entry["new"] in names:
+            names.add(entry["old"])
+    return names
+
+
+def _renamed(names: dict[str, str], old: str, new: str) -> dict[str, str]:
+    return {label: new if name == old else name for label, name in names.items()}

@@ -1,0 +1,61 @@
+"""Deleting what a model's folder no longer keeps."""
+
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from jnovelty.core.errors import ModelError
+from jnovelty.progress import log
+from jnovelty.store import cache, contents, layout
+from jnovelty.store.pointer import holds_model, read_pointer
+
+
+def prune(folder: Path) -> None:
+    """Delete what the pointer does not lead to. Where that cannot be read, delete nothing."""
+    with suppress(ModelError, *contents.DAMAGE):
+        _delete_unused(folder)
+
+
+def purge(folder: Path) -> None:
+    """Delete all else that can hold a purged text. A file that cannot be deleted is an error."""
+    _delete_unused(folder)
+    if (folder / layout.CHECKPOINTS).exists():
+        shutil.rmtree(folder / layout.CHECKPOINTS)
+    _delete_review(folder)
+    cache.purge()
+
+
+def reviewing(folder: Path) -> FileLock:
+    """Return the lock for a change to the unfinished review.
+
+    It is apart from the writers' lock, so that no answer waits for a refit.
+    """
+    return FileLock(folder / layout.REVIEW_LOCK)
+
+
+def _delete_review(folder: Path) -> None:
+    """Delete an unfinished review, whose ids would show that a text was here."""
+    if (folder / layout.REVIEW).exists():
+        log.info("The purge also deletes the decisions of an unfinished review.")
+    if any(folder.glob(f"*{layout.REVIEW}*")):
+        with reviewing(folder):
+            for path in [folder / layout.REVIEW, *folder.glob(f".{layout.REVIEW}.*.tmp")]:
+                path.unlink(missing_ok=True)
+
+
+def _delete_unused(folder: Path) -> None:
+    numbers = read_pointer(folder).versions if holds_model(folder) else []
+    kept = [layout.version_folder(folder, number) for number in numbers]
+    for version in set(layout.numbered_folders(folder)) - set(kept):
+        shutil.rmtree(version)
+    used_weights = set()
+    for version in kept:
+        used_weights.update(contents.read_manifest(version)["weights"].values())
+    for path in (folder / layout.WEIGHTS).glob("*"):
+        if re.match("[0-9a-f]{16}", path.name) and path.name not in used_weights:
+            shutil.rmtree(path)
+    for draft in folder.glob(f".{layout.POINTER}.*.tmp"):
+        draft.unlink()

@@ -1,0 +1,24 @@
+"""The names of the files and folders inside a model's folder."""
+
+from pathlib import Path
+
+POINTER = "jnovelty-model.json"
+LOCK = "jnovelty.lock"
+# It tells our folder from another while there is no pointer. Some systems delete a released lock.
+MARKER = "jnovelty.folder"
+VERSIONS = "versions"
+WEIGHTS = "weights"
+CHECKPOINTS = "checkpoints"
+RESCUED = "rescued"
+REVIEW = "review.json"  # the decisions of an unfinished review
+REVIEW_LOCK = "review.lock"
+
+
+def version_folder(folder: Path, number: int) -> Path:
+    """Return where the files of one version lie."""
+    return folder / VERSIONS / str(number)
+
+
+def numbered_folders(folder: Path) -> list[Path]:
+    """List the versions on the disk, with any that a killed writer left."""
+    return [path for path in (folder / VERSIONS).glob("*") if path.name.isdecimal()]
