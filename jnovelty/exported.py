@@ -14,6 +14,7 @@ import jnovelty
 from jnovelty import files
 from jnovelty.answers.judge import Judge
 from jnovelty.applied import Applied, Texts
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Embeddings
@@ -72,8 +73,9 @@ class Export(Applied):
         return tuple(self._opened.judge.classes)
 
     def info(self) -> dict[str, Any]:
-        """Its manifest."""
-        return copy.deepcopy(self._opened.manifest)
+        """Return its manifest, with a count in place of the digests of erased texts."""
+        manifest = copy.deepcopy(self._opened.manifest)
+        return manifest | {"erased": len(Digests.from_json(manifest.get("erased", {})))}
 
     def embed(self, texts: Texts) -> Embeddings:
         """The vector by which it knows each text, after its cleaning."""

@@ -1,12 +1,14 @@
 """What `detect`, `evaluate`, `info` and `serve` take: a model's folder, or an export's."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from jnovelty import progress
 from jnovelty.answers import stream
 from jnovelty.answers.judge import Detections, Judge
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import ModelError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rules import Rule
@@ -93,3 +95,23 @@ def stamp(path: Path) -> bytes:
     from jnovelty.store import folder
 
     return folder.stamp(path)
+
+
+class Purges(NamedTuple):
+    """What has been purged from a model."""
+
+    erased: Digests
+    last_version: int  # the versions below it were deleted by a purge
+
+
+def purges(path: Path) -> Purges:
+    """Read what a model's folder or an export knows of purges, without opening the model."""
+    if layout.holds_export(path):
+        try:
+            manifest = json.loads((path / layout.MANIFEST).read_bytes())
+        except ValueError:
+            raise ModelError(f"the export in {path} is damaged") from None
+        return Purges(Digests.from_json(manifest.get("erased", {})), 0)
+    from jnovelty.store import folder, pointer
+
+    return Purges(folder.erased_in(path), pointer.read_pointer(path).last_purge)

@@ -113,14 +113,14 @@ def test_a_damaged_model_can_be_rolled_back_or_overwritten(saved):
 
 
 def test_a_newer_format_is_neither_read_nor_replaced(saved):
-    (saved / "jnovelty-model.json").write_text('{"format": 3}')
+    (saved / "jnovelty-model.json").write_text('{"format": 4}')
     for command in (
         ["info"],
         ["rollback"],
         ["forget", "fruit"],
         ["train", "old.csv", "--overwrite"],
     ):
-        assert "format 3" in refused(*command)
+        assert "format 4" in refused(*command)
 
 
 @pytest.mark.parametrize("change", [{"a_later_key": 1}, {"methods": ["a-later-method"]}])
@@ -175,15 +175,15 @@ def test_replacing_a_model_takes_overwrite_and_can_be_undone(saved):
     assert (saved / "notes.txt").exists()
 
 
-def test_five_versions_are_kept_and_share_their_encoder(saved, model):
+def test_twenty_versions_are_kept_and_share_their_encoder(saved, model):
     encoder = json.loads((saved / "versions/1/model.json").read_text())["weights"]["pretrained"]
     before = contents(saved / "weights" / encoder)
-    for seed in range(6):
+    for seed in range(21):
         model = model.accommodate(*toy.texts(["tree"], 2, seed))
         model.save(saved)
-    assert reported("info")["versions"] == [3, 4, 5, 6, 7]
-    assert len(list(saved.glob("versions/*"))) == 5
-    assert len(list(saved.glob("weights/*"))) == 1 + 5
+    assert reported("info")["versions"] == list(range(3, 23))
+    assert len(list(saved.glob("versions/*"))) == 20
+    assert len(list(saved.glob("weights/*"))) == 1 + 20
     assert contents(saved / "weights" / encoder) == before
 
 

@@ -113,6 +113,7 @@ def _manifest(parts: Parts, fitted: Fitted) -> dict[str, Any]:
         "text_columns": list(config.text_columns),
         "markup": parts.markup,
         "sample": parts.history[0]["sample"],
+        "erased": parts.erased.to_json(),  # for a server, which keeps them out of its capture
     }
 
 

@@ -26,6 +26,7 @@ _GUARDED = ("/detect", "/info")
 _REFUSALS = {
     401: "The key is missing or wrong.",
     403: "It asks for `explain` without `serve --explain`, or names a host that needs a key.",
+    409: "It asks for `explain`, and the served version was purged.",
     413: "The body is too large.",
     422: "The request is malformed, or has too many texts or tokens.",
     429: "The queue is full. Wait for the seconds in `Retry-After`.",
@@ -74,7 +75,7 @@ def app(service: Service, access: Access, root_path: str = "") -> FastAPI:
     @api.head("/health", include_in_schema=False)
     @api.get("/health", responses={503: {"description": _REFUSALS[503]}})
     async def health() -> JSONResponse:
-        """`stale` is true while the folder has a version that cannot be loaded."""
+        """`stale` is true if the folder's version cannot be loaded, or this one was purged."""
         state, status = _health(service)
         return JSONResponse(state, status)
 
@@ -105,7 +106,7 @@ def _health(service: Service) -> tuple[dict[str, Any], int]:
     state = {
         "status": "ok" if working else "stopped",
         "version": service.versions.current.version,
-        "stale": bool(service.versions.problem),
+        "stale": service.versions.is_stale,
     }
     return state, 200 if working else 503
 

@@ -4,9 +4,11 @@ import random
 import threading
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import compress
 from pathlib import Path
 
-from jnovelty.server.detect.capture_file import MOST_CHARACTERS, CaptureFile, Row
+from jnovelty.core.erasure import CAPTURED_CHARACTERS, Digests
+from jnovelty.server.detect.capture_file import CaptureFile, Row
 
 SIZE = 5_000  # as many as `adapt` keeps
 # Up to this many texts all have the same chance. After that old ones fade, or a week's drift
@@ -27,18 +29,19 @@ class Capture:
         self._rows: list[Row] = []
         self._seen = 0  # texts that the sample stands for
         self._last_saved = 0  # rows with a higher number are not in the file yet
+        self._erased = Digests()  # the texts that the file was last written without
         self._go_on_from(self._file.read())
-        self._write()
+        self._write(self._erased)
 
     def add(self, texts: Iterable[str]) -> None:
         """Give each text its chance of a place in the sample."""
         now = datetime.now(UTC).isoformat(timespec="seconds")
         with self._lock:
             for text in texts:
-                self._offer(text[:MOST_CHARACTERS], now)
+                self._offer(text[:CAPTURED_CHARACTERS], now)
 
-    def save(self) -> None:
-        """Write the sample, if it or the file has changed.
+    def save(self, erased: Digests) -> None:
+        """Write the sample without the erased texts, if it, they or the file have changed.
 
         Raises InputError while another table is in the file's place. The sample then waits.
         """
@@ -47,8 +50,8 @@ class Capture:
             self._go_on_from(self._file.read())
         with self._lock:
             has_new_rows = _last_number(self._rows) > self._last_saved
-        if file_changed or has_new_rows:
-            self._write()
+        if file_changed or has_new_rows or erased != self._erased:
+            self._write(erased)
 
     def _offer(self, text: str, received: str) -> None:
         self._seen += 1
@@ -69,11 +72,17 @@ class Capture:
             for row in unsaved_rows:
                 self._offer(row["text"], row["received"])
 
-    def _write(self) -> None:
+    def _write(self, erased: Digests) -> None:
         with self._lock:
             rows = list(self._rows)
+        if erased:
+            is_erased = erased.contains_texts(row["text"] for row in rows)
+            gone = {row["number"] for row in compress(rows, is_erased)}
+            rows = [row for row in rows if row["number"] not in gone]
+            with self._lock:
+                self._rows = [row for row in self._rows if row["number"] not in gone]
         self._file.write(rows)
-        self._last_saved = _last_number(rows)
+        self._last_saved, self._erased = _last_number(rows), erased
 
 
 def _last_number(rows: list[Row]) -> int:

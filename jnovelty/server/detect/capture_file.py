@@ -11,11 +11,11 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from jnovelty import files
 from jnovelty.core import notices
+from jnovelty.core.erasure import CAPTURED_CHARACTERS
 from jnovelty.core.errors import InputError
 from jnovelty.tables import reading, writing
 from jnovelty.tables.source import Source, extension
 
-MOST_CHARACTERS = 20_000
 _COLUMNS = {"text": "string", "received": "string", "number": "int64"}
 _RECEIVED = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\+00:00")
 _NUMBER = re.compile(r"[1-9][0-9]*")
@@ -171,7 +171,7 @@ def _rows_of(table: reading.Table) -> list[Row]:
     rows = []
     for text, received, number in zip(texts, times, numbers, strict=True):
         is_stamped = _RECEIVED.fullmatch(received) and _NUMBER.fullmatch(number)
-        if not is_stamped or len(text) > MOST_CHARACTERS:
+        if not is_stamped or len(text) > CAPTURED_CHARACTERS:
             raise InputError("a row is not one of a capture")
         rows.append(Row(text=text, received=received, number=int(number)))
     return rows

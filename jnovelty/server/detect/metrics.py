@@ -36,8 +36,8 @@ class Metrics(Collector):
             ("model_version", "That is served.", served.version or 0),
             (
                 "model_stale",
-                "1 if the folder's version cannot be loaded.",
-                bool(self._versions.problem),
+                "1 if the folder's version cannot be loaded, or the served one was purged.",
+                self._versions.is_stale,
             ),
             ("window_texts", "The latest texts of this version.", window["texts"]),
             ("flagged_share", "Of the window, by the model's rule.", window["flagged_share"]),

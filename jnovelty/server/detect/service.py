@@ -87,6 +87,7 @@ class Service:
         self.requests = self.tokens = 0  # admitted and not yet answered. The event loop counts them
         self.metrics = Metrics(self.versions, lambda: (self.requests, self.tokens))
         self.batcher = Batcher(batch, self.metrics.batch.observe)
+        self._save()  # texts may have been erased while no server ran
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._keeper.start()
@@ -95,12 +96,15 @@ class Service:
         self._stopping.set()
         self.batcher.stop()
         self._keeper.join()
+        self.versions.look_for_purge()
         self._save()
 
     def _keep_up(self) -> None:
         saved = time.monotonic()
         while not self._stopping.wait(_POLL):
             import_module("scipy.special")  # left out of the start, but no request should wait
+            if self.versions.look_for_purge():
+                self._save()
             self.versions.refresh()
             if time.monotonic() - saved > _SAVE:
                 self._save()
@@ -112,7 +116,7 @@ class Service:
             return
         problem = None
         try:
-            self._capture.save()
+            self._capture.save(self.versions.erased)
         except InputError as error:
             problem = str(error)
         except OSError as error:
@@ -147,6 +151,10 @@ class Service:
         if asked.explain and not self._allow_explain:
             raise HTTPException(
                 403, "`explain` shows training texts, so it needs a server started with --explain."
+            )
+        if asked.explain and self.versions.is_purged(served):
+            raise HTTPException(
+                409, f"Version {served.version} was purged, so `explain` may not show its texts."
             )
         rule, earlier = served.settled(
             Rule(

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from jnovelty.answers import surplus
 from jnovelty.answers.judge import Judge
 from jnovelty.answers.settling import settled
 from jnovelty.core import calibration, notices, rules
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, JnoveltyError
 from jnovelty.core.notices import Notice
 from jnovelty.core.rules import Rule
@@ -68,6 +70,36 @@ class Versions:
         self.current = Served(opening.opened(path, pinned), most_texts)
         self.problem: str | None = None  # why the folder's current version is not served
         self._failed = b"", 0.0
+        self._purges = opening.Purges(Digests(), 0)
+        self._purges_stamp = b""
+        self.look_for_purge()
+
+    @property
+    def erased(self) -> Digests:
+        """The texts that were erased from the model, and so must stay out of the capture."""
+        return self._purges.erased
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self.problem) or self.is_purged(self.current)
+
+    def is_purged(self, served: Served) -> bool:
+        """Tell whether a purge has deleted this version from the folder."""
+        return (served.version or 0) < self._purges.last_version
+
+    def look_for_purge(self) -> bool:
+        """Read what the folder has purged, and tell whether that has changed.
+
+        It needs no version to be loaded, so it also works for one that is held or out of date.
+        """
+        before = self._purges
+        with suppress(JnoveltyError, OSError):  # `refresh` reports a folder that cannot be read
+            stamp = opening.stamp(self._path)
+            if stamp != self._purges_stamp:
+                self._purges, self._purges_stamp = opening.purges(self._path), stamp
+        if self._pinned and self._purges != before and self.is_purged(self.current):
+            log.warning("Warning: version %s was purged. Restart with a kept one", self._pinned)
+        return self._purges != before
 
     def refresh(self) -> None:
         """From one thread. Requests go on meanwhile, with the version that they had."""
