@@ -6,7 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from jnovelty import hosts
+from jnovelty.answers.standard import Outcome
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.errors import InputError, ModelError, counted
 from jnovelty.core.inputs import Inputs, Labelled, check_size, labelled
@@ -98,7 +101,11 @@ class Stored(Model):
         return "logits" in self._parts.method().detector.needs
 
     def calibration_accuracy(self) -> float:
+        """Return the share of the calibration texts whose nearest class is right."""
         fitted = self._detector(None)
+        if fitted.on_audit:
+            known = fitted.outcomes[fitted.outcomes <= Outcome.WRONG]
+            return float(np.mean(known == Outcome.RIGHT))
         rows = refit.calibrating(self._parts, fitted.method.detector)
         return float((fitted.nearest == self._parts.targets)[rows[: len(self._parts.rows)]].mean())
 
