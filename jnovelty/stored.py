@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable, Hashable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from jnovelty import hosts
 from jnovelty.answers.standard import Outcome
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.errors import InputError, ModelError, counted
-from jnovelty.core.inputs import Inputs, Labelled, check_size, labelled
+from jnovelty.core.inputs import Inputs, Labelled, check_size
 from jnovelty.core.notices import muted
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
@@ -80,13 +79,29 @@ class Stored(Model):
         return inputs, *discover.discover(self._parts, given, request)
 
     def unlearned(self, source: Source) -> int:
-        """How many of a file's labelled texts the model has no label for. 0 if it is no table."""
+        """Count the labelled texts of an output file that the model has no label for.
+
+        Raises InputError if the file cannot be read, since it may hold someone's labels.
+        """
+        path = Path(source.path)
+        if not path.is_file() or not path.stat().st_size:
+            return 0
         written = source._replace(label_column="label", encoding="utf-8", format=None)
-        with suppress(InputError, OSError), muted():
-            rows = labelled(reading.rows_of(self.read(written, labelled=True)))
-            given = self._parts.encoder.read(self._accept(rows.inputs, source.name))
-            return int((~is_labelled(self._parts, given.ids, given.copies)).sum())
-        return 0
+        try:
+            with muted():
+                table = self.read(written, labelled=False)
+                labels = reading.labels_if_any(table) if table.rows else None
+                if labels is None:
+                    return 0
+                given = self._parts.encoder.read(
+                    self._accept(reading.inputs_of(table), source.name)
+                )
+        except InputError as error:
+            raise InputError(
+                f"{path} may hold labels, and cannot be read ({error}). Write to another file"
+            ) from None
+        has_label = np.array([bool(label.strip()) for label in labels], bool)
+        return int((has_label & ~is_labelled(self._parts, given.ids, given.copies)).sum())
 
     def pool(self, inputs: Inputs, source: str) -> Encoded:
         return self._pool(inputs, source, keep=True)

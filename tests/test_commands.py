@@ -70,7 +70,7 @@ def test_the_loop(files):
         3,
     )
     info = reported("info")
-    assert (info["format"], info["methods"], info["config"]["seed"]) == (2, ["knn", "energy"], 3)
+    assert (info["format"], info["methods"], info["config"]["seed"]) == (3, ["knn", "energy"], 3)
     found = detected("test.csv")
     assert list(found[0]) == ["text", "label", *FIELDS]
     assert [row["text"] for row in found] == toy.texts([*toy.OLD, "tree"], 10, seed=1)[0]

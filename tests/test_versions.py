@@ -192,3 +192,10 @@ def test_a_released_folder_with_several_versions_opens_whole(archive):
     # Only the overwritten model has labels that no one asked to forget.
     run("forget", "--traffic", "--purge", "--model", "model")
     assert rescued("model") == as_rows(*toy.texts(["fish", "bird"], 6), "train")
+
+
+def test_ask_does_not_replace_answers_that_it_cannot_read(saved):
+    answers = "text,label\noak café,tree\n".encode("cp1252")
+    Path("questions.csv").write_bytes(answers)
+    assert "may hold labels" in refused("ask", "test.csv", "--output", "questions.csv")
+    assert Path("questions.csv").read_bytes() == answers

@@ -97,4 +97,5 @@ def check_purgeable(parts: Parts, inputs: Inputs, elsewhere: RowsElsewhere) -> N
 
 def _either(found: Mask) -> Mask:
     """Turn flags for `ids_with_cut_copies` into one flag for each input."""
-    return found.reshape(2, -1).any(axis=0)
+    whole, cut = found.reshape(2, -1)
+    return whole | cut

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.inputs import Inputs, among
 from jnovelty.core.notices import notify
@@ -93,7 +91,7 @@ def _of_labels(parts: Parts, labels: Sequence[str], purge: bool) -> Mask:
     if spared.any():
         notify(
             "audit-kept",
-            f"the audit keeps {counted(np.count_nonzero(spared), 'text')} of what is forgotten, "
+            f"the audit keeps {counted(int(spared.sum()), 'text')} of what is forgotten, "
             "which now count as novel. To remove those too, forget the label again",
         )
     return labelled & ~spared

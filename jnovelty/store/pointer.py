@@ -4,7 +4,7 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from jnovelty import files
 from jnovelty.core.errors import ModelError
@@ -15,6 +15,8 @@ from jnovelty.store.layout import CHECKPOINTS, LOCK, MARKER, POINTER, numbered_f
 
 class Pointer(BaseModel):
     """The content of the pointer file."""
+
+    model_config = ConfigDict(extra="forbid")  # or a damaged key would pass for a missing one
 
     format: int = Field(ge=1)  # of the current version
     versions: list[int] = Field(min_length=1)  # the kept ones, with the current one last

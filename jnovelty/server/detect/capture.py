@@ -29,9 +29,10 @@ class Capture:
         self._rows: list[Row] = []
         self._seen = 0  # texts that the sample stands for
         self._last_saved = 0  # rows with a higher number are not in the file yet
-        self._erased = Digests()  # the texts that the file was last written without
+        self._erased = Digests()  # texts that must stay out
+        self._file_may_hold_erased = False
         self._go_on_from(self._file.read())
-        self._write(self._erased)
+        self._write()
 
     def add(self, texts: Iterable[str]) -> None:
         """Give each text its chance of a place in the sample."""
@@ -40,8 +41,13 @@ class Capture:
             for text in texts:
                 self._offer(text[:CAPTURED_CHARACTERS], now)
 
-    def save(self, erased: Digests) -> None:
-        """Write the sample without the erased texts, if it, they or the file have changed.
+    def keep_out(self, erased: Digests) -> None:
+        """Leave these texts out of the file, from the next `save` on."""
+        if erased != self._erased:
+            self._erased, self._file_may_hold_erased = erased, True
+
+    def save(self) -> None:
+        """Write the sample, if it or the file has changed.
 
         Raises InputError while another table is in the file's place. The sample then waits.
         """
@@ -50,8 +56,8 @@ class Capture:
             self._go_on_from(self._file.read())
         with self._lock:
             has_new_rows = _last_number(self._rows) > self._last_saved
-        if file_changed or has_new_rows or erased != self._erased:
-            self._write(erased)
+        if file_changed or has_new_rows or self._file_may_hold_erased:
+            self._write()
 
     def _offer(self, text: str, received: str) -> None:
         self._seen += 1
@@ -72,17 +78,17 @@ class Capture:
             for row in unsaved_rows:
                 self._offer(row["text"], row["received"])
 
-    def _write(self, erased: Digests) -> None:
+    def _write(self) -> None:
         with self._lock:
             rows = list(self._rows)
-        if erased:
-            is_erased = erased.contains_texts(row["text"] for row in rows)
+        if self._erased:
+            is_erased = self._erased.contains_texts(row["text"] for row in rows)
             gone = {row["number"] for row in compress(rows, is_erased)}
             rows = [row for row in rows if row["number"] not in gone]
             with self._lock:
                 self._rows = [row for row in self._rows if row["number"] not in gone]
         self._file.write(rows)
-        self._last_saved, self._erased = _last_number(rows), erased
+        self._last_saved, self._file_may_hold_erased = _last_number(rows), False
 
 
 def _last_number(rows: list[Row]) -> int:

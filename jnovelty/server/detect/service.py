@@ -116,7 +116,8 @@ class Service:
             return
         problem = None
         try:
-            self._capture.save(self.versions.erased)
+            self._capture.keep_out(self.versions.erased)
+            self._capture.save()
         except InputError as error:
             problem = str(error)
         except OSError as error:
