@@ -6,6 +6,7 @@ import click
 
 from jnovelty.cli import options
 from jnovelty.cli.terminal import say, show, show_json, show_table
+from jnovelty.core import notices
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
 
@@ -40,15 +41,17 @@ def evaluate(
     from jnovelty.core.rules import Rule
     from jnovelty.tables import reading
 
-    model = opening.opened(path, version)
-    rows = reading.rows_of(options.read(source, "incoming", model))
-    judge, rows = model.judge(method), rows._replace(inputs=model.accept(rows.inputs, rows.source))
-    result = evaluate(judge, rows, Rule(rate, published=published, precision=precision))
+    with notices.recorded() as heard:
+        model = opening.opened(path, version)
+        rows = reading.rows_of(options.read(source, "incoming", model))
+        judge = model.judge(method)
+        rows = rows._replace(inputs=model.accept(rows.inputs, rows.source))
+        result = evaluate(judge, rows, Rule(rate, published=published, precision=precision))
     figures = result.figures
     if report:
         from jnovelty.reports.evaluation import page
 
-        files.write_text(report, page(Path(rows.source).name, result))
+        files.write_text(report, page(Path(rows.source).name, result, heard))
         say(f"Wrote {report}.")
     if as_json:
         show_json(figures)
@@ -57,9 +60,8 @@ def evaluate(
     if judge.original.all():
         del figures["false_alarm_rate_original"], figures["false_alarm_rate_added"]
     fields = ["rows", "precision", "recall", "f1", "false_alarms"]
-    show_table(
-        ["class", *fields], [[name, *map(own.get, fields)] for name, own in per_class.items()]
-    )
+    lines = [[name, *map(measured.get, fields)] for name, measured in per_class.items()]
+    show_table(["class", *fields], lines)
     show()
     show(
         f"{figures.pop('method')} on {counted(figures.pop('rows'), 'row')}, "

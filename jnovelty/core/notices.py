@@ -39,6 +39,20 @@ def sent_to(listener: Listener) -> Iterator[None]:
         _listener.reset(token)
 
 
+@contextmanager
+def recorded() -> Iterator[list[Notice]]:
+    """Give a list that collects the notices, which still reach the present listener."""
+    heard: list[Notice] = []
+    outer = _listener.get()
+
+    def listener(notice: Notice) -> None:
+        heard.append(notice)
+        outer(notice)
+
+    with sent_to(listener):
+        yield heard
+
+
 def muted(*kinds: str) -> AbstractContextManager[None]:
     """Without the notices of these kinds or, if none is named, of any."""
     outer = _listener.get()

@@ -1,13 +1,14 @@
 """`evaluate --report`: a model's figures, scores and worst classes on one page."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from jnovelty.answers.evaluate import Evaluation
 from jnovelty.core.metrics import routing_curve
+from jnovelty.core.notices import Notice
 from jnovelty.core.rules import Rule
 from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
@@ -16,6 +17,17 @@ _WORST = 15
 _NAMED = 3  # of the labels that a class loses to, or takes in
 _BINS = 40
 _RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+# The figures that the first table lacks. One that an evaluation does not have is left out.
+_FURTHER_TITLES = {
+    "coverage": "coverage: texts routed",
+    "routed_precision": "precision of the routed texts",
+    "doubtful": "doubtful: texts held back",
+    "novel_precision": "precision of the flags",
+    "false_alarm_rate_original": "false alarms, original classes",
+    "false_alarm_rate_added": "false alarms, added classes",
+}
+# Calibrating is advised when false alarms pass the rule's rate by this many standard errors.
+_STANDARD_ERRORS = 2
 
 
 def _histograms(result: Evaluation) -> Plot:
@@ -159,7 +171,62 @@ def _worded(rule: Rule) -> str:
     return "the method's published one, which promises no false-alarm rate"
 
 
-def page(title: str, result: Evaluation) -> str:
+def _further_figures(figures: dict[str, Any]) -> Table:
+    names = [name for name in _FURTHER_TITLES if name in figures]
+    if figures["false_alarm_rate_added"] is None:  # then the two only repeat the overall rate
+        names = [name for name in names if not name.startswith("false_alarm_rate")]
+    rows = [[_FURTHER_TITLES[name], percent(figures[name])] for name in names]
+    return Table("Routing and flags", ["figure", "%"], rows)
+
+
+def _best_coverage(figures: dict[str, Any]) -> Table:
+    coverage = figures["coverage_at_precision"]
+    row = ["the best coverage here is, %", *map(percent, coverage.values())]
+    return Table("At other precisions", ["at a precision of", *coverage], [row])
+
+
+def _every_class(figures: dict[str, Any]) -> Table:
+    rows = [
+        [
+            name,
+            f"{measured['rows']:,}",
+            *(percent(measured[figure]) for figure in ("f1", "precision", "recall")),
+            f"{measured['false_alarms']:,}",
+        ]
+        for name, measured in figures["per_class"].items()
+    ]
+    header = ["class", "texts", "F1, %", "precision, %", "recall, %", "false alarms, in texts"]
+    return Table("Every class", header, rows)
+
+
+def _next_steps(result: Evaluation, notices: Sequence[Notice]) -> list[tuple[str, str]]:
+    """Say what to do about these figures, as pairs of a sentence and a command."""
+    figures, rule, known = result.figures, result.rule, int(result.known.sum())
+    steps = []
+    if any(notice.kind == "seen" for notice in notices):
+        advice = "For figures that hold on new texts, measure on texts that the model has not seen."
+        steps.append((advice, "jnovelty evaluate UNSEEN.csv --report evaluation.html"))
+    if rule.rate and known:
+        error = (rule.rate * (1 - rule.rate) / known) ** 0.5
+        if figures["false_alarm_rate"] > rule.rate + _STANDARD_ERRORS * error:
+            advice = (
+                "More known texts are flagged than the rule allows. Set the threshold by a "
+                "labelled random sample of your traffic."
+            )
+            steps.append((advice, "jnovelty calibrate AUDIT.csv"))
+    if figures["novel_rows"]:
+        advice = "If the novel labels should be classes, teach them from other texts than these."
+        steps.append((advice, "jnovelty accommodate FEEDBACK.csv"))
+    if known and figures["closed_set_accuracy"] < 1:
+        advice = "Where classes are mistaken for each other, look for wrong training labels."
+        steps.append((advice, "jnovelty rows --doubtful"))
+    advice = "To find the classes that the model lacks, review unlabelled traffic."
+    steps.append((advice, "jnovelty review TRAFFIC.csv"))
+    return steps
+
+
+def page(title: str, result: Evaluation, notices: Sequence[Notice]) -> str:
+    """Make the page, with every figure and every notice that the terminal shows."""
     figures, known = result.figures, result.known
     both = known.any() and not known.all()
     values = [[percent(figures[name]) for name in TITLES]]
@@ -168,8 +235,13 @@ def page(title: str, result: Evaluation) -> str:
         "evaluation.html",
         name=title,
         figures=figures,
+        warnings=list(dict.fromkeys(notice.message for notice in notices)),
         rule=_worded(result.rule),
         summary=Table("In percent", list(TITLES.values()), values),
+        further=_further_figures(figures),
+        best_coverage=_best_coverage(figures),
+        every_class=_every_class(figures),
+        next_steps=_next_steps(result, notices),
         plots=[draw(result) for draw, wanted in plots.items() if wanted],
         rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
         worst_known=_worst_known(result),
