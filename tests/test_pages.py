@@ -92,6 +92,8 @@ def test_with_the_mouse_a_typed_name_is_kept_and_tabs_agree(groups, visit):
     page.locator("#name").fill("__proto__")
     page.locator("nav button").nth(2).click()
     page.locator("#junk").click()
+    expect(page.locator("#heading")).to_have_text("Group 0")
+    page.locator("#accept").click()
     expect(other.locator("#progress")).to_contain_text("2 of 3 groups reviewed")
     assert feedback(other) == labelled(groups[0], "__proto__") + labelled(groups[2], OUT_OF_SCOPE)
 
@@ -140,7 +142,7 @@ def test_ten_thousand_texts_make_a_small_page(saved, visit):
     page.locator("#more").click()
     expect(page.locator(".text")).to_have_count(115)
     page.locator("#map").click(position={"x": 5, "y": 5})
-    press(page, "Escape", "Enter", "Enter")
+    press(page, "Escape", "Enter", "Escape", "Enter")
     assert len(feedback(page)) >= 9_500
 
 

@@ -71,7 +71,9 @@ def discover(
 
         title = Path(table.source.name).name
         learn = options.command_line("accommodate", "feedback.jsonl", path)
-        files.write_text(report, review.page(title, learn, model.classes, inputs, found, vectors))
+        out_of_scope = model.config.out_of_scope
+        page = review.page(title, learn, model.classes, inputs, found, vectors, out_of_scope)
+        files.write_text(report, page)
     if not (output or report or sys.stdout.isatty()):
         writing.json_lines(sys.stdout.buffer, *of_groups(table, found))
         sys.stdout.buffer.flush()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,9 @@ from jnovelty.cli.edit import saved
 from jnovelty.cli.terminal import say, show
 from jnovelty.core.errors import InputError, counted
 from jnovelty.tables.source import Source
+
+# Seconds for which the server still answers after saving, so that each open page learns of it.
+_LINGER = 5
 
 
 def _share(ctx: click.Context, param: click.Parameter, value: float) -> float:
@@ -58,7 +62,8 @@ def review(source: Source, path: Path, port: int, max_drop: float) -> None:
             )
         name = source.name if source.path else "the sample"
         desk = Desk(model, options.inputs(source, model), name, max_drop)
-        if earlier := len(desk.journal.read().changes):
+        earlier = len(desk.journal.read().changes)
+        if earlier:
             say(f"Going on from {counted(earlier, 'saved decision')}.")
         with suppress(KeyboardInterrupt), app.serving(desk, listener) as address:
             say("Open this address in a browser. Ctrl-C stops the server, and keeps your work.")
@@ -67,10 +72,11 @@ def review(source: Source, path: Path, port: int, max_drop: float) -> None:
                 click.launch(address)
             while not desk.finished.wait(1):  # Windows interrupts no endless wait
                 pass
+            time.sleep(_LINGER)
     if desk.saved:
         show(saved(desk.saved))
     else:
-        say("Stopped. The model is unchanged. Run the same command to go on.")
+        say("Stopped. The review has not changed the model. Run the same command to go on.")
 
 
 def _has_desktop() -> bool:

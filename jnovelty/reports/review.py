@@ -18,7 +18,7 @@ from jnovelty.reports import document
 
 _MAP_UNITS = 2_000
 # They share one scope, and the last of each form starts the page.
-_SHARED = ("work", "page", "names", "map", "groups", "keys")
+_SHARED = ("work", "page", "drafts", "names", "map", "groups", "keys")
 _OWN = {False: ("file",), True: ("questions", "finish", "live")}
 
 
@@ -29,9 +29,10 @@ def page(
     texts: Inputs,
     found: Discovery,
     vectors: Vectors,
+    out_of_scope: Sequence[str] = (),
 ) -> str:
-    """The one file. `next_command` names feedback.jsonl."""
-    data = content(classes, texts, first_rows(texts), found, vectors)
+    """Make the page as one file. `next_command` names feedback.jsonl."""
+    data = content(classes, out_of_scope, texts, first_rows(texts), found, vectors)
     # Work is saved under this, so that it can never land on other texts or groups.
     work = [data["texts"], [group["rows"] for group in data["groups"]]]
     key = hashlib.sha256(json.dumps(work).encode()).hexdigest()[:24]
@@ -45,9 +46,17 @@ def first_rows(keys: Iterable[Hashable]) -> list[int]:
 
 
 def content(
-    classes: Sequence[str], texts: Inputs, first: Sequence[int], found: Discovery, vectors: Vectors
+    classes: Sequence[str],
+    out_of_scope: Sequence[str],
+    texts: Inputs,
+    first: Sequence[int],
+    found: Discovery,
+    vectors: Vectors,
 ) -> dict[str, Any]:
-    """It holds the flagged texts alone, for which `vectors` has a row each."""
+    """Collect what the page shows: the model's labels, the groups and their map.
+
+    It holds the flagged texts alone, for which `vectors` has a row each.
+    """
     place = {first[row]: at for at, row in enumerate(np.flatnonzero(found.flagged).tolist())}
     rows, x, copies = list(place), vectors[list(place.values())], Counter(first)
     unplaced = {row: at for at, row in enumerate(rows)}
@@ -55,13 +64,13 @@ def content(
         np.array([unplaced.pop(first[row]) for row in group.rows if first[row] in unplaced], int)
         for group in found
     ]
-    kept = [(group, own) for group, own in zip(found, members, strict=True) if len(own)]
-    members = [own for _, own in kept]
+    kept = [(group, places) for group, places in zip(found, members, strict=True) if len(places)]
+    members = [places for _, places in kept]
     points = layout.positions(x, members)
     if len(points):
         points = (points - points.min(axis=0)) / (np.ptp(points, axis=0).max() or 1)
-    leaves = [halves.leaves(x[own]) for own in members]
-    taken = [*classes, *(group.name for group in found)]
+    leaves = [halves.leaves(x[places]) for places in members]
+    taken = [*classes, *out_of_scope, *(group.name for group in found)]
     parts = _parts(texts[rows], members, leaves, taken)
     return {
         "inputs": len(first),
@@ -70,6 +79,7 @@ def content(
         "copies": {row: copies[row] for row in rows if copies[row] > 1},
         "points": dict(zip(rows, np.round(points * _MAP_UNITS).astype(int).tolist(), strict=True)),
         "classes": classes,
+        "outOfScope": out_of_scope,
         "junk": OUT_OF_SCOPE,
         "typical": TYPICAL,
         "borderline": BORDERLINE,
@@ -77,11 +87,11 @@ def content(
             {
                 "nearest": group.nearest,
                 "tightness": round(group.tightness, 2),
-                "rows": [rows[at] for at in own],
+                "rows": [rows[at] for at in places],
                 "leaves": leaves[number].tolist(),
                 "nodes": {1: {"name": group.name, "keywords": group.keywords}} | parts[number],
             }
-            for number, (group, own) in enumerate(kept)
+            for number, (group, places) in enumerate(kept)
         ],
         "stragglers": list(unplaced),
     }

@@ -37,9 +37,8 @@ function fingerprint() {
 const fileName = (number) => (number > 1 ? `feedback-${data.key.slice(0, 4)}-${number}.jsonl` : "feedback.jsonl");
 
 function save() {
-  view.leave();
   const rows = feedback();
-  tell(rows.length ? "" : "Name a group first: there is nothing to save.");
+  tell(`${rows.length ? "" : "Name a group first: there is nothing to save."} ${draftsWarning()}`.trim());
   if (rows.length) {
     keep(({ saves }) => ({ saves: saves + 1, saved: fingerprint() }));
     const file = new Blob(rows.map((row) => `${JSON.stringify(row)}\n`));
@@ -60,14 +59,16 @@ function drawSaved() {
 
 form = {
   send: (step) => keep(({ changes }) => ({ changes: after(changes, step) })),
+  isAdvising: () => false,
   draw: drawSaved,
   end: save,
   keys: { s: save },
 };
 
-addEventListener("storage", (event) => event.key === STORAGE_KEY && (keep(), draw()));
+addEventListener("storage", (event) => event.key === STORAGE_KEY && takeOutsideChange(keep));
 enter("groups");
 keep();
 show(firstOpenGroup());
+resumeDraft();
 draw();
 view.rest();

@@ -2,6 +2,9 @@
 
 let plan = null;
 let asking = 0; // only the latest request's answer is shown
+let saving = false;
+// The server stops soon after it has saved, which a tab in the background would miss.
+const otherTabs = new BroadcastChannel(`jnovelty-review-${data.key}`);
 
 const paragraph = (className, ...words) => element("p", { className }, ...words);
 
@@ -13,6 +16,14 @@ function effectsOf(rows) {
 function countsOf([title, counts]) {
   const chip = ([label, count]) => element("span", {}, element("bdi", {}, label), ` ${figure(count)}`);
   return counts.length ? [element("h3", {}, title), paragraph("counts", ...counts.map(chip))] : [];
+}
+
+function conflictsOf(conflicts) {
+  if (!conflicts.length) return [];
+  const line = ([text, audited, other]) =>
+    paragraph("remark", element("bdi", {}, text.slice(0, 200)), `: ${quoted(audited)} in the audit, ${quoted(other)} elsewhere.`);
+  const warning = `You gave ${counted(conflicts.length, "text")} two different answers. Only the audit's answer is saved.`;
+  return [paragraph("warning", warning), ...conflicts.map(line)];
 }
 
 function drawPlan(title, ...parts) {
@@ -27,12 +38,14 @@ async function preview(note = "") {
   drawPlan("What will change", paragraph("size", "Trying your labels on a copy of the model…"));
   await sync();
   const answer = await call("preview", { adapt: $("adapt").checked }).catch((error) => ({ error }));
-  if (turn !== asking) return;
-  if (answer.error) return drawPlan("Nothing can be saved yet", paragraph("warning", answer.error.message));
+  if (turn !== asking || ended) return;
+  const warnings = (...all) => all.filter(Boolean).map((words) => paragraph("warning", words));
+  if (answer.error) return drawPlan("Nothing can be saved yet", ...warnings(answer.error.message, draftsWarning()));
   plan = answer;
   drawPlan(
     plan.refusal ? "This cannot be saved" : "What will change",
-    ...[note, plan.refusal].filter(Boolean).map((words) => paragraph("warning", words)),
+    ...warnings(note, plan.refusal, draftsWarning()),
+    ...conflictsOf(plan.conflicts),
     ...plan.summary.map((words) => paragraph("", words)),
     ...(plan.notices.length ? [paragraph("warning", `Read the ${counted(plan.notices.length, "warning")} at the end.`)] : []),
     effectsOf(plan.effects),
@@ -42,28 +55,43 @@ async function preview(note = "") {
   );
 }
 
-function setBusy(busy) {
-  for (const id of ["write", "back", "adapt"]) $(id).disabled = busy;
+function setSaving(now) {
+  saving = now;
+  for (const id of ["write", "back", "adapt"]) $(id).disabled = now;
+}
+
+// Ends the page with the server's word on what it saved, whichever tab asked for that.
+function showSaved(saved) {
+  if (ended) return;
+  ended = true;
+  otherTabs.postMessage(saved);
+  const late = unsent.length ? [paragraph("warning", `Your last ${counted(unsent.length, "change")} here came too late for it.`)] : [];
+  const next = "The review has ended, and you can close this page. Run it again for another round. To go back, use jnovelty rollback.";
+  $("choices").hidden = true;
+  drawPlan("The model has learned", paragraph("", saved), ...late, paragraph("size", next));
+  if (!$("finish").open) $("finish").showModal();
+  draw();
 }
 
 async function write() {
-  setBusy(true);
-  try {
-    const { saved } = await call("finish", { plan: plan.id });
-    ended = true;
-    $("choices").hidden = true;
-    const next = "The review has ended, and you can close this page. Run it again for another round. To go back, use jnovelty rollback.";
-    drawPlan("The model has learned", paragraph("", saved), paragraph("size", next));
-    draw();
-  } catch (error) {
-    setBusy(false);
-    preview(error.message);
+  setSaving(true);
+  $("finish-title").textContent = "Saving…";
+  const error = await call("finish", { plan: plan.id }).then(() => null, (failure) => failure);
+  if (error && !error.status) {
+    // Only the reply may have been lost, so ask again. A look that is under way may be from before.
+    await syncing;
+    await sync();
   }
+  setSaving(false);
+  if (ended) return;
+  if (error.status) return preview(error.message);
+  if (!fault) return preview("The request did not reach the server, so nothing was saved.");
+  plan = null;
+  const advice = "The server stops once it has saved. Its terminal says whether it did, and so does jnovelty info. If it did not, your work is kept.";
+  drawPlan("No reply came", paragraph("warning", advice));
 }
 
 function finish() {
-  view.leave();
-  draw();
   $("finish").showModal();
   $("finish-title").focus();
   preview();
@@ -72,4 +100,6 @@ function finish() {
 $("adapt").onchange = () => preview();
 $("back").onclick = () => $("finish").close();
 $("write").onclick = once(write);
-$("finish").onclose = () => (ended ? $("finish").showModal() : view.rest());
+// Esc must not hide the result.
+$("finish").onclose = () => (ended || saving ? $("finish").showModal() : view.rest());
+otherTabs.onmessage = (event) => showSaved(event.data);

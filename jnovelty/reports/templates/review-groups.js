@@ -1,19 +1,34 @@
 // The view of the groups: their list, and the chosen one's texts.
 
 const PAGE = 100;
-const loose = { title: "", rows: data.stragglers, keywords: [] };
-const leafOf = new Map(data.groups.flatMap(({ rows, leaves }) => rows.map((row, at) => [row, leaves[at]])));
+const loose = { title: "", rows: [], keywords: [] };
 const selected = new Set();
 
+let leafOf; // each text's place in its group's tree of halves
 let groups = []; // with their splits
 let chosen = loose;
 let shown = PAGE;
 let lastTicked = null;
 let likeliest = new Map(); // each text's likeliest label, on the live page
 
-const statusFor = (label) => (label === JUNK ? "junk" : "named");
+const statusFor = (label) => (isOutOfScope(label) ? "junk" : "named");
 const groupOf = (row) => groups.find(({ rows }) => rows.includes(row)) ?? loose;
 const listed = () => (loose.rows.length ? [...groups, loose] : groups);
+const groupKey = ({ rows }) => `group ${rows[0]} ${rows.length}`;
+const selectionKey = () => `selection ${[...selected].sort((one, other) => one - other).join(" ")}`;
+
+// Takes up the groups in `data`, at the start and when the model has changed.
+function readGroups() {
+  loose.rows = data.stragglers;
+  leafOf = new Map(data.groups.flatMap(({ rows, leaves }) => rows.map((row, at) => [row, leaves[at]])));
+  $("flagged").textContent = `${figure(data.flagged)} of ${figure(data.inputs)}`;
+}
+
+// A selection's draft ends with it.
+function endSelection() {
+  if (selected.size) setDraft(selectionKey());
+  selected.clear();
+}
 
 // The lowest node of the tree of halves that has all these texts, and how far above the leaves it is.
 function fork(rows) {
@@ -44,16 +59,35 @@ function regroup() {
   for (const row of selected) if (!chosen.rows.includes(row)) selected.delete(row);
 }
 
-function nearestTo(group) {
-  const rows = selected.size && group === chosen ? [...selected] : group.rows;
-  const votes = [...bucketed(rows, (row) => likeliest.get(row))].filter(([label]) => label && label !== JUNK);
-  return votes.sort((one, other) => other[1].length - one[1].length)[0]?.[0] ?? group.whole?.nearest;
+// The label that most of these texts are likeliest to have, other than those in `except`.
+function likeliestOf(rows, except = new Set()) {
+  const votes = [...bucketed(rows, (row) => likeliest.get(row))];
+  const counting = votes.filter(([label]) => label && !isOutOfScope(label) && !except.has(label));
+  return counting.sort((one, other) => other[1].length - one[1].length)[0]?.[0];
 }
 
-// Once a text of the group has the label that the rest are likeliest to have, that beats keywords.
+function nearestTo(group) {
+  const rows = selected.size && group === chosen ? [...selected] : group.rows;
+  return likeliestOf(rows) ?? group.whole?.nearest;
+}
+
+// In a pool that seems to hold nothing new, keywords that echo the nearest class stand for that class.
+function keywordNameOf({ name, whole }) {
+  return data.steady && areAlike(name, whole.nearest) ? whole.nearest : name;
+}
+
+// The answer to a question about one of its texts beats keywords, if the rest are likely to share it.
+// A name that was given to a selection does not: those texts were set apart from the rest.
 function suggestionFor(group) {
-  const nearest = likeliest.size && nearestTo(group);
-  return nearest && group.rows.some((row) => work.label.get(row) === nearest) ? nearest : group.name;
+  const [answers, setApart] = [new Set(), new Set()];
+  for (const row of group.rows) {
+    const label = work.label.get(row);
+    if (label && !isOutOfScope(label)) (answeredRows.has(row) ? answers : setApart).add(label);
+  }
+  if (!answers.size || !likeliest.size) return keywordNameOf(group);
+  for (const label of answers) setApart.delete(label);
+  const likely = likeliestOf(group.rows, setApart) ?? [...answers][0];
+  return answers.has(likely) ? likely : keywordNameOf(group);
 }
 
 function peersOf(group, label) {
@@ -64,7 +98,7 @@ function peersOf(group, label) {
 function stateOf(group) {
   const { label, status, following, keywords } = group;
   if (group === loose) return "name them one by one";
-  if (label === JUNK) return "junk: out of scope";
+  if (isOutOfScope(label)) return "junk: out of scope";
   if (!label && status !== "open") return following.length ? "✓ several names" : "✓ decided text by text";
   if (!label) {
     const named = following.filter(labelOf).length;
@@ -76,17 +110,33 @@ function stateOf(group) {
 
 const keptSize = ({ rows }) => sizeOf(rows.filter((row) => work.label.get(row) || !work.removed.has(row)));
 
+// A group's entry in the list: a title, the number of texts that it stands for, and the other labels
+// of the group's texts, each with its own number.
+function entryOf(group) {
+  const counts = [...labelCounts(group.rows)].sort((one, other) => other[1] - one[1]);
+  if (group === loose) return { title: "In no group", size: sizeOf(group.rows), others: counts };
+  if (group.status === "open" || !counts.length) {
+    const unnamed = group.following.filter((row) => !labelOf(row));
+    return { title: suggestionFor(group), size: sizeOf(unnamed), others: counts };
+  }
+  const [label, size] = counts.find(([name]) => name === group.label) ?? counts[0];
+  return { title: label === JUNK ? group.name : label, size, others: counts.filter(([name]) => name !== label) };
+}
+
 function drawList() {
   const [list, all] = [$("groups"), listed()];
   while (list.children.length > all.length) list.lastChild.remove();
   while (list.children.length < all.length) {
-    const parts = ["size", "title", "size", "state"].map((className) => element("span", { className }));
+    const parts = ["size", "title", "size", "state", "others"].map((className) => element("span", { className }));
     list.append(element("button", {}, ...parts));
   }
   all.forEach((group, at) => {
     const entry = list.children[at];
-    const title = group === loose ? "In no group" : (group.label !== JUNK && group.label) || suggestionFor(group);
-    const words = [group.title, title, figure(keptSize(group)), stateOf(group)];
+    const { title, size, others } = entryOf(group);
+    const draft = group === chosen ? undefined : drafts.get(groupKey(group));
+    const state = draft ? `draft: ${draft}` : stateOf(group);
+    const otherLines = others.map(([label, count]) => `${figure(count)} ${quoted(label)}`);
+    const words = [group.title, title, figure(size), state, otherLines.join("\n")];
     words.forEach((word, part) => (entry.children[part].textContent = word));
     const current = group === chosen;
     Object.assign(entry, { className: group.status ?? "", ariaCurrent: current, tabIndex: current ? 0 : -1 });
@@ -96,31 +146,34 @@ function drawList() {
 
 function select(row, range) {
   const rows = [...$("texts").querySelectorAll("input")].map((box) => Number(box.value));
-  const ends = [row, range && rows.includes(lastTicked) ? lastTicked : row].map((own) => rows.indexOf(own));
+  const ends = [row, range && rows.includes(lastTicked) ? lastTicked : row].map((end) => rows.indexOf(end));
   const action = selected.has(row) ? "delete" : "add";
-  for (const own of rows.slice(Math.min(...ends), Math.max(...ends) + 1)) selected[action](own);
+  const key = selectionKey();
+  for (const between of rows.slice(Math.min(...ends), Math.max(...ends) + 1)) selected[action](between);
+  if (selected.size) moveDraft(key, selectionKey());
+  else setDraft(key);
   lastTicked = row;
   draw();
 }
 
 function textLine(row) {
-  const own = work.label.get(row);
-  const removed = !own && work.removed.has(row);
+  const ownName = work.label.get(row);
+  const removed = !ownName && work.removed.has(row);
   const onclick = (event) => select(row, event.shiftKey);
   const box = element("input", { id: `tick-${row}`, type: "checkbox", value: row, defaultChecked: selected.has(row), onclick });
   const text = element("label", { dir: "auto", htmlFor: box.id }, data.texts[row]);
   const line = element("div", { className: removed ? "text removed" : "text" }, box, text);
   if (copiesOf(row) > 1) line.append(element("span", { className: "size" }, `×${figure(copiesOf(row))}`));
-  if (own) line.append(element("bdi", { className: "own" }, own));
-  if (own || chosen !== loose) {
-    const edit = own ? { field: "label", to: null } : { field: "removed", to: removed ? null : true };
+  if (ownName) line.append(element("bdi", { className: "own" }, ownName));
+  if (ownName || chosen !== loose) {
+    const edit = ownName ? { field: "label", to: null } : { field: "removed", to: removed ? null : true };
     const act = () => {
       record({ ...edit, rows: [row] });
       tell("");
       draw();
       ($(`row-${row}`) ?? $(box.id)).focus();
     };
-    line.append(element("button", { id: `row-${row}`, onclick: once(act) }, own ? "Unname" : removed ? "Restore" : "Remove"));
+    line.append(element("button", { id: `row-${row}`, onclick: once(act) }, ownName ? "Unname" : removed ? "Restore" : "Remove"));
   }
   return line;
 }
@@ -147,12 +200,12 @@ function drawTexts() {
 
 function aboutGroup() {
   const [all, kept] = [sizeOf(chosen.rows), keptSize(chosen)];
-  const own = sizeOf(chosen.rows.filter((row) => work.label.get(row)));
+  const singly = sizeOf(chosen.rows.filter((row) => work.label.get(row)));
   if (!all) return "No text was flagged.";
   return [
     counted(kept, "text"),
     all > kept && `${figure(all - kept)} removed`,
-    own && `${figure(own)} named singly`,
+    singly && `${figure(singly)} named singly`,
     chosen.rows.length === chosen.whole?.rows.length && `tightness ${chosen.whole.tightness.toFixed(2)}`,
   ].filter(Boolean).join(" · ");
 }
@@ -160,29 +213,28 @@ function aboutGroup() {
 function drawGroup() {
   const subject = views.groups.subject();
   const title = chosen !== loose ? `Group ${chosen.title}` : groups.length ? "In no group" : "Nothing new";
-  const nearest = subject.absent ? undefined : nearestTo(chosen);
   $("heading").textContent = selected.size ? `${title}: ${counted(sizeOf([...selected]), "selected text")}` : title;
   $("about").textContent = aboutGroup();
   $("keywords").replaceChildren(...chosen.keywords.map((word) => element("bdi", {}, word)));
-  $("nearest").textContent = nearest ?? "…";
-  $("existing").disabled = !nearest;
-  $("junk").disabled = subject.absent;
-  $("split").disabled = !chosen.height || selected.size > 0;
-  $("clear").disabled = !selected.size && !chosen.rows.some((row) => work.group.has(row));
+  const paused = unread.has("subject");
+  $("nearest").textContent = subject.nearest ?? "…";
+  $("existing").disabled = paused || !subject.nearest || unread.has("nearest") || form.isAdvising();
+  $("junk").disabled = paused || subject.absent;
+  $("split").disabled = paused || !chosen.height || selected.size > 0;
+  $("clear").disabled = paused || (!selected.size && !chosen.rows.some((row) => work.group.has(row)));
   drawTexts();
 }
 
 function show(group) {
   if (group !== chosen) {
     $("texts").scrollTop = 0;
-    selected.clear();
+    endSelection();
     shown = group === loose ? PAGE : data.typical;
   }
   chosen = group;
 }
 
 function choose(row) {
-  views.groups.leave();
   show(groupOf(row));
   draw();
   views.groups.rest();
@@ -192,12 +244,12 @@ function nameChosen(label) {
   const old = views.groups.subject().label;
   const [name, rows] = selected.size ? ["label", [...selected]] : ["group", chosen.rows];
   const what = selected.size ? counted(sizeOf(rows), "text") : `group ${chosen.title}`;
-  const peers = label && label !== JUNK && !selected.size ? peersOf(chosen, label) : "";
+  const peers = label && !isOutOfScope(label) && !selected.size ? peersOf(chosen, label) : "";
   if (rows.some((row) => (work[name].get(row) ?? null) !== label)) record(...naming(name, rows, label, old));
   selected.clear();
   dropTyped();
   if (label === null) return `Cleared ${what}.`;
-  if (label === JUNK) return `Marked ${what} as junk: the model will take such texts as out of scope.`;
+  if (isOutOfScope(label)) return `Marked ${what} as junk: the model will take such texts as out of scope.`;
   return peers ? `Merged ${what} with ${peers}, as ${quoted(label)}.` : `Named ${what} ${quoted(label)}.`;
 }
 
@@ -217,6 +269,7 @@ function decideGroup(label, typing) {
 function split() {
   const { rows, height, title } = chosen;
   const second = rows.filter((row) => (leafOf.get(row) >> (height - 1)) & 1);
+  dropTyped(); // it was typed for the whole
   record({ field: "part", rows: second, to: newId() });
   tell(`Split group ${title} into groups ${chosen.title} and ${groupOf(second[0]).title}.`);
   draw();
@@ -236,24 +289,35 @@ function stepGroups(by) {
 views.groups = {
   name: "groups",
   subject() {
-    const key = `group ${chosen.rows[0]}`;
     if (selected.size) {
       const labels = [...new Set([...selected].map((row) => work.label.get(row)))];
+      const label = (labels.length === 1 && labels[0]) || undefined;
       const hint = "The name and the buttons now apply to the selected texts alone.";
-      return { key, label: labels.length === 1 && labels[0], prompt: "A name for the selected texts", hint };
+      return { key: selectionKey(), label, nearest: nearestTo(chosen), prompt: "A name for the selected texts", hint };
     }
+    const key = groupKey(chosen);
     if (chosen === loose) return { key, absent: true, hint: loose.rows.length ? "Select texts below to name them." : "" };
-    const hint = chosen.label ? stateOf(chosen) : "Enter takes this name, and N types another. Mixed? Split it.";
-    const peers = (label) => peersOf(chosen, label);
-    return { key, label: chosen.label, suggestion: suggestionFor(chosen), hint, peers };
+    // A group that is decided has no suggestion, so that Enter cannot overrule the decision.
+    const isOpen = chosen.status === "open";
+    return {
+      key,
+      label: chosen.label,
+      suggestion: isOpen ? suggestionFor(chosen) : undefined,
+      nearest: nearestTo(chosen),
+      hint: isOpen ? "Enter takes this name, and N types another. Mixed? Split it." : stateOf(chosen),
+      peers: (label) => peersOf(chosen, label),
+    };
   },
   decide: decideGroup,
-  // A name that was typed is not lost for want of Enter.
-  leave() {
-    const subject = this.subject();
-    const label = isTyped() && !subject.absent && (field.value.trim() || filled.value) ? meant(subject) : undefined;
-    if (label !== undefined && !isStrayKey(label)) tell(nameChosen(label));
-    dropTyped();
+  leave() {},
+  resume(kind, rows) {
+    if (!["group", "selection"].includes(kind)) return false;
+    show(groupOf(rows[0]));
+    if (kind === "selection") {
+      for (const row of rows.filter((row) => chosen.rows.includes(row))) selected.add(row);
+      shown = chosen.rows.length; // no selected text may be hidden
+    }
+    return true;
   },
   draw: () => (drawList(), drawGroup(), drawMap()),
   rest() {
@@ -275,6 +339,7 @@ views.groups = {
 
 const firstOpenGroup = () => groups.find(({ status }) => status === "open") ?? groups[0] ?? loose;
 
+readGroups();
 $("existing").onclick = once(() => decideGroup(nearestTo(chosen)));
 $("junk").onclick = once(() => decideGroup(JUNK));
 $("clear").onclick = once(() => decideGroup(null));

@@ -1,7 +1,10 @@
 // The keyboard.
 
 const REPEATING = ["arrowdown", "arrowup", "j", "k"];
+const DECIDING = ["enter", "x", "g", "s", "1", "2", "3"];
+const DOUBLE_PRESS = 400; // milliseconds within which a second press of a deciding key is a slip
 let held = null; // the key that ran the last shortcut
+let lastPress = null; // the last shortcut's event, until anything else is typed or clicked
 
 // A Latin layout goes by its letters. Other scripts and input methods go by the keys' places, as do
 // the digits, which need Shift on some layouts.
@@ -15,7 +18,9 @@ function whileTyping(key, event) {
   if (event.isComposing || event.keyCode === 229) return null; // the input method's own Enter or Esc
   if (key === "tab") return !event.shiftKey && complete(0) ? () => {} : null;
   const arrow = (by) => () => complete(by) || isTyped() || view.step(by);
-  const keys = { enter: accept, escape: () => view.rest(), arrowdown: arrow(1), arrowup: arrow(-1) };
+  // In an empty field, Enter is one too many after the last name. It must not take the next suggestion.
+  const enter = () => isBlank() || accept();
+  const keys = { enter, escape: () => view.rest(), arrowdown: arrow(1), arrowup: arrow(-1) };
   return keys[key];
 }
 
@@ -25,9 +30,10 @@ function actionFor(key, event) {
     return key === "s" ? form.end : key === "z" && !event.shiftKey && !(isTyping() && isTyped()) ? undo : null;
   }
   if (isTyping()) return whileTyping(key, event);
+  if (event.target.matches("select")) return key === "escape" ? () => view.rest() : null;
   if (key === "enter") return event.target.matches("button:not(nav *)") ? null : accept;
   const [next, previous] = [() => view.step(1), () => view.step(-1)];
-  const escape = () => (selected.clear(), draw(), view.rest());
+  const escape = () => (endSelection(), draw(), view.rest());
   const keys = { arrowdown: next, j: next, arrowup: previous, k: previous, n: startTyping, u: undo, escape };
   return { ...keys, ...form.keys, ...view.keys }[key];
 }
@@ -40,7 +46,10 @@ document.onkeydown = (event) => {
   }
   const action = actionFor(key, event);
   held = action ? event.code : null;
+  const isDouble = lastPress?.code === event.code && event.timeStamp - lastPress.timeStamp < DOUBLE_PRESS;
+  lastPress = action ? event : null;
   if (!action) return;
   event.preventDefault();
-  action();
+  if (!(isDouble && DECIDING.includes(key))) action();
 };
+document.oninput = document.onpointerdown = () => void (lastPress = null);

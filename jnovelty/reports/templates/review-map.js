@@ -1,11 +1,11 @@
 // The map: one canvas, which stays quick however many texts there are.
 
 const canvas = $("map");
-const points = Object.entries(data.points).map(([row, point]) => [Number(row), point]);
-const extent = [0, 1].map((axis) => points.reduce((most, [, point]) => Math.max(most, point[axis]), 1));
 let spots = new Map();
 
 function placeSpots() {
+  const points = Object.entries(data.points).map(([row, point]) => [Number(row), point]);
+  const extent = [0, 1].map((axis) => points.reduce((most, [, point]) => Math.max(most, point[axis]), 1));
   const { clientWidth: width, clientHeight: height } = canvas;
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;

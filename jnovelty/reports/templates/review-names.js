@@ -1,28 +1,57 @@
 // The field for a name: completion, and saying beforehand what a name will do.
-// It names the view's subject: { key, label, suggestion, choices, prompt, hint, peers, absent }.
+//
+// It names the view's subject, which has these fields:
+//   key         under which its draft is kept       label    its present label
+//   suggestion  what Enter takes                    choices  all its suggestions
+//   nearest     the target of "Give to"             peers    a label's other groups, in words
+//   absent      there is nothing to name            waiting  its text is on the way
+//   audit       it is a text of the audit           prompt, hint
 
 const COMPLETIONS = 5;
 const field = $("name");
-let filled = { key: null, value: "" }; // what the page last put there
+let filled = { key: null, value: "" }; // the subject that the field is for, and its present name
 let stem = null; // what was typed, while the arrow keys go through its completions
 let warned = null; // a doubtful name is taken at the second Enter
 
 const fold = (name) => name.trim().normalize("NFKC").toLowerCase();
-const bare = (name) => fold(name).replace(/[\s\p{P}]/gu, "").replace(/(?<=...)s$/, "");
-const namesInUse = () => [...new Set([...given.keys(), ...work.audit.values(), ...data.classes, JUNK])].filter(Boolean);
+const singular = (word) => word.replace(/(?<=...)s$/, "");
+const bare = (name) => singular(fold(name).replace(/[\s\p{P}]/gu, ""));
+const wordsOf = (name) => fold(name).split(/[\s\p{P}]+/u).filter(Boolean);
 const isTyped = () => field.value !== filled.value;
 const isTyping = () => document.activeElement === field;
+const isBlank = () => !field.value.trim() && !filled.value;
 const startTyping = () => (field.focus({ preventScroll: true }), field.select());
+
+// Those of the review come first, the latest at the front.
+function namesInUse() {
+  const ofReview = [...work.audit.values(), ...given.keys()].reverse();
+  return [...new Set([...ofReview, ...data.classes, ...data.outOfScope, JUNK])].filter(Boolean);
+}
+
+// Keeps what the field holds as its subject's draft.
+function keepTyped() {
+  setDraft(filled.key, isTyped() ? field.value : undefined);
+}
 
 function dropTyped() {
   [field.value, stem, warned] = [filled.value, null, null];
+  keepTyped();
+}
+
+// Puts a name into the field, as if it had been typed.
+function typeName(name) {
+  [field.value, stem, warned] = [name, null, null];
+  keepTyped();
+  field.focus({ preventScroll: true });
+  drawName();
 }
 
 // The label that the field stands for. It is null to clear one, and undefined if there is none.
 function meant({ label, suggestion }) {
   const typed = field.value.trim();
-  if (filled.value && !isTyped()) return label;
-  if (!typed) return filled.value ? null : suggestion && spelled(suggestion);
+  if (isBlank()) return label || (suggestion && spelled(suggestion));
+  if (!isTyped()) return label;
+  if (!typed) return null;
   return respells(label, typed) ? typed : spelled(field.value);
 }
 
@@ -35,27 +64,43 @@ function spelled(typed) {
   return used.includes(typed) ? typed : (used.find((name) => fold(name) === fold(typed)) ?? typed.trim());
 }
 
-function lookalike(label, own) {
-  if (!label || !isNew(label) || !bare(label)) return undefined;
-  return namesInUse().find((name) => name !== label && name !== own && bare(name) === bare(label));
+// Whether two names differ only in punctuation, a plural, the order of their words, or one word
+// that joins at least two, as activate_card and activate_my_card do.
+function areAlike(one, other) {
+  if (bare(one) && bare(one) === bare(other)) return true;
+  const sets = [one, other].map((name) => new Set(wordsOf(name).map(singular)));
+  const [fewer, more] = sets.sort((a, b) => a.size - b.size);
+  return fewer.size >= 2 && more.size - fewer.size <= 1 && [...fewer].every((word) => more.has(word));
 }
 
-const isStrayKey = (label) => /^[!-~\p{sc=Cyrillic}\p{sc=Greek}]$/u.test(label ?? "") && !namesInUse().includes(label);
+// The name in use that a new label is most like, other than `except`.
+function lookalike(label, except) {
+  if (!label || !isNew(label)) return undefined;
+  const alike = namesInUse().filter((name) => name !== label && name !== except && areAlike(name, label));
+  return alike.find((name) => bare(name) === bare(label)) ?? alike[0];
+}
 
+const isStrayKey = (label) => /^[!-~\p{sc=Cyrillic}\p{sc=Greek}]$/u.test(label);
+
+// Why a name should not be taken at the first Enter, if there is a reason.
 function doubtAbout(label, subject) {
-  if (!isTyped() || namesInUse().includes(label)) return null;
-  if (isStrayKey(label)) return `${quoted(label)} would be a new class. For the shortcuts, press Esc.`;
+  if (!label || namesInUse().includes(label)) return null;
+  if (isTyped() && isStrayKey(label)) return `${quoted(label)} would be a new label. For the shortcuts, press Esc.`;
   const like = lookalike(label, subject.label);
-  return like ? `This looks like ${quoted(like)}. Tab takes that.` : null;
+  if (!like) return null;
+  return isTyped() ? `This looks like ${quoted(like)}. Tab takes that.` : `The new name ${quoted(label)} looks like ${quoted(like)}.`;
 }
 
 function completions(subject) {
   const typed = stem ?? (isTyped() ? field.value : "");
   if (!typed.trim()) return stem === null ? [] : (subject.choices ?? []);
-  const words = fold(typed).split(/[\s\p{P}]+/u).filter(Boolean);
-  const rank = (name) => (bare(name) === bare(typed) ? 0 : bare(name).startsWith(bare(typed)) ? 1 : 2);
+  const like = lookalike(typed.trim(), subject.label);
+  const rank = (name) => {
+    if (name === like || bare(name) === bare(typed)) return 0;
+    return bare(name).startsWith(bare(typed)) ? 1 : 2;
+  };
   return namesInUse()
-    .filter((name) => rank(name) < 2 || words.every((word) => fold(name).includes(word)))
+    .filter((name) => rank(name) < 2 || wordsOf(typed).every((word) => fold(name).includes(word)))
     .sort((one, other) => rank(one) - rank(other))
     .slice(0, COMPLETIONS);
 }
@@ -67,63 +112,86 @@ function complete(by) {
   const at = names.indexOf(field.value);
   if (!names.length || (!by && at >= 0)) return false;
   field.value = names.at(at < 0 ? Math.min(by, 0) : (at + by) % names.length);
+  keepTyped();
   drawName();
   return true;
 }
 
+// What a label that is not the subject's present one would do to the model.
+function consequenceOf(label, subject) {
+  if (isOutOfScope(label)) return "Enter marks this as out of scope. It starts no class.";
+  if (subject.audit && isUntaught(label)) return `Enter counts this as novel, under ${quoted(label)}. The audit starts no class.`;
+  if (subject.audit) return `Enter counts this as ${quoted(label)} in the audit.`;
+  return `Enter ${isUntaught(label) ? "starts the new class" : "adds this to"} ${quoted(label)}.`;
+}
+
 // A button's word, and a sentence.
 function effectOf(label, subject) {
-  const peers = label ? (subject.peers?.(label) ?? "") : "";
   if (label === null) return ["Clear", "Enter clears the name."];
-  if (label === subject.label && isTyped() && !isNew(label)) {
+  if (label === subject.label && isTyped() && data.classes.includes(label)) {
     return ["Name", `The model spells it ${quoted(label)}. To change that, use jnovelty rename.`];
   }
-  if (!label || label === subject.label) return ["Name", subject.hint];
+  if (!label) return ["Name", subject.hint];
+  if (label === subject.label) return ["Keep", subject.hint];
   if (respells(subject.label, label)) return ["Rename", `Enter corrects ${quoted(subject.label)} everywhere.`];
-  if (peers && label !== JUNK) return ["Merge", `Enter merges this with ${peers}, as ${quoted(label)}.`];
+  const peers = isOutOfScope(label) ? "" : subject.peers?.(label);
+  if (peers) return ["Merge", `Enter merges this with ${peers}, as ${quoted(label)}.`];
   if (!isTyped() && (subject.choices || !namesInUse().includes(label))) return ["Name", subject.hint];
-  if (label === JUNK) return ["Name", "Enter marks this as out of scope."];
-  const kind = namesInUse().includes(label) ? "adds this to" : "starts the new class";
-  return ["Name", `Enter ${kind} ${quoted(label)}.`];
+  return ["Name", consequenceOf(label, subject)];
+}
+
+// Shows the subject's draft if it has one, and else its name.
+function fillField(subject) {
+  const name = subject.label && subject.label !== JUNK ? subject.label : "";
+  if (subject.key !== filled.key) [stem, warned] = [null, null];
+  filled = { key: subject.key, value: name };
+  if (drafts.get(subject.key) === name) setDraft(subject.key);
+  const shown = drafts.get(subject.key) ?? name;
+  if (field.value !== shown) field.value = shown;
+  field.placeholder = subject.label === JUNK ? "out of scope" : (subject.prompt ?? subject.suggestion ?? "");
+  field.disabled = Boolean(subject.absent);
+}
+
+// The names that a click puts into the field: a few beneath it, and all of them in a list.
+function drawOffers(subject) {
+  const inUse = namesInUse();
+  let names = completions(subject);
+  if (!names.length && !isTyped() && !subject.absent) {
+    const ofReview = inUse.filter((name) => isNew(name) && name !== subject.label);
+    names = [...new Set([lookalike(subject.suggestion), ...ofReview])].filter(Boolean).slice(0, COMPLETIONS);
+  }
+  const chip = (name) => element("button", { tabIndex: -1, ariaCurrent: name === field.value, onclick: () => typeName(name) }, name);
+  update($("completions"), ...names.map(chip));
+  const options = inUse.map((name) => element("option", { value: name }, name));
+  update($("names"), element("option", { value: "" }, "Names in use"), ...options);
+  $("names").disabled = field.disabled;
 }
 
 function drawName() {
   const subject = view.subject();
-  const value = subject.label && subject.label !== JUNK ? subject.label : "";
-  const fresh = subject.key !== filled.key || !isTyped();
-  if (fresh) {
-    filled = { key: subject.key, value };
-    if (field.value !== value) field.value = value;
-    [stem, warned] = [null, null];
-  }
+  fillField(subject);
   const label = meant(subject);
   const doubt = doubtAbout(label, subject);
-  const [verb, effect] = effectOf(label, subject);
-  field.placeholder = subject.prompt ?? subject.suggestion ?? "";
-  field.disabled = Boolean(subject.absent);
-  $("accept").disabled = field.disabled || Boolean(subject.choices && !field.value && !isTyped());
+  let [verb, effect] = effectOf(label, subject);
+  if (doubt) effect = warned === label ? `${doubt} Enter again keeps yours.` : doubt;
+  const awaitsName = isTyping() && isBlank();
+  if (awaitsName) effect = "Type a name. Esc returns to the shortcuts, where Enter takes a suggestion.";
+  $("accept").disabled = field.disabled || unread.has("subject") || Boolean(subject.choices && isBlank());
   $("verb").textContent = verb;
-  $("effect").textContent = doubt ? doubt + (warned === label ? " Enter again keeps yours." : "") : effect;
-  $("effect").className = doubt || verb === "Merge" ? "warning" : "";
-  const chip = (name) => {
-    const onclick = () => ((field.value = name), field.focus(), drawName());
-    const made = element("button", { tabIndex: -1, onclick }, name);
-    return Object.assign(made, { ariaCurrent: name === field.value, onmousedown: (event) => event.preventDefault() });
-  };
-  const names = completions(subject);
-  const escape = isTyping() ? "You are typing a name. Esc returns to the shortcuts." : "";
-  $("completions").replaceChildren(...(names.length ? names.map(chip) : [escape]));
+  $("effect").textContent = effect;
+  $("effect").className = !awaitsName && (doubt || verb === "Merge") ? "warning" : "";
+  drawOffers(subject);
 }
 
 // Enter. After a typed name the field keeps the focus, since the next letters are the next name.
 function accept() {
   const subject = view.subject();
   const label = meant(subject);
-  if (subject.absent || subject.waiting) return;
+  if (subject.absent || subject.waiting || unread.has("subject")) return;
   if (label === undefined) return startTyping();
   if (doubtAbout(label, subject) && warned !== label) {
+    typeName(isTyped() ? field.value : label);
     warned = label;
-    field.focus({ preventScroll: true });
     return drawName();
   }
   view.decide(label, isTyping() || isTyped());
@@ -136,11 +204,18 @@ function naming(name, rows, label, old) {
 
 field.oninput = () => {
   [stem, warned] = [null, null];
+  keepTyped();
   drawName();
 };
 field.onfocus = field.onblur = () => {
   document.body.classList.toggle("typing", isTyping());
   drawName();
 };
-$("accept").onmousedown = (event) => event.preventDefault(); // a click leaves the focus in the field
+$("names").onchange = () => {
+  const name = $("names").value;
+  $("names").value = "";
+  if (name) typeName(name);
+};
+// A click on these leaves the focus in the field.
+$("accept").onmousedown = $("completions").onmousedown = (event) => event.preventDefault();
 $("accept").onclick = once(accept);

@@ -1,7 +1,10 @@
 // What all views share. Users' texts only ever become text nodes.
 //
-// A view has `subject()`, `decide(label)`, `leave()`, `draw()`, `rest()`, `reveal(row)` and `keys`.
-// The page's `form` has `send(step)`, which keeps a step, and `draw()`, `end()` and `keys`.
+// A view has `subject()`, `decide(label)`, `leave()`, `draw()`, `rest()`, `reveal(row)`,
+// `resume(kind, rows)` and `keys`. The page's `form` has `send(step)`, which keeps a step, and
+// `isAdvising()`, `draw()`, `end()` and `keys`.
+
+const READING_TIME = 700; // milliseconds for which a part that changed by itself takes no decision
 
 const $ = (id) => document.getElementById(id);
 const figure = (count) => count.toLocaleString("en");
@@ -11,6 +14,7 @@ const tell = (message) => ($("notice").textContent = message);
 
 const views = {};
 let view, form;
+const unread = new Map(); // "subject" or "nearest", and the timer that ends its pause
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -54,13 +58,36 @@ function draw() {
   if (focused) $(focused)?.focus({ preventScroll: true });
 }
 
+function pause(part) {
+  clearTimeout(unread.get(part));
+  const end = () => {
+    unread.delete(part);
+    draw();
+  };
+  unread.set(part, setTimeout(end, READING_TIME));
+}
+
+// Runs and draws a change that comes from elsewhere: the server, or another tab. A key or a click
+// that is already on its way was meant for what the page showed before, so what changed is paused.
+function takeOutsideChange(change) {
+  const before = view.subject();
+  change();
+  view.draw();
+  const now = view.subject();
+  const differs = (part) => JSON.stringify(before[part]) !== JSON.stringify(now[part]);
+  const offersDiffer = before.suggestion !== undefined && (differs("suggestion") || differs("choices"));
+  if (!before.waiting && (differs("key") || differs("label") || offersDiffer)) pause("subject");
+  if (differs("nearest")) pause("nearest");
+  draw();
+}
+
 function load(list) {
   replay(list);
   regroup();
 }
 
 function record(...edits) {
-  form.send({ add: { id: newId(), view: view.name, edits } });
+  form.send({ add: { id: newId(), view: view.name, edits, model: data.model } });
 }
 
 function enter(name) {
@@ -76,6 +103,7 @@ function undo() {
     dropTyped();
     tell("Undid the typing.");
   } else if (last) {
+    view.leave();
     enter(last.view);
     form.send({ undo: last.id });
     view.reveal(last.edits[0].rows[0]);
@@ -85,6 +113,5 @@ function undo() {
   view.rest();
 }
 
-$("undo").onclick = undo;
+$("undo").onclick = once(undo);
 $("save").onclick = once(() => form.end());
-addEventListener("pagehide", () => view.leave());

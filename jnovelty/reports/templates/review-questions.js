@@ -10,15 +10,17 @@ const REASONS = {
 // The server's latest: { questions, audit, left }. The first two are each the next text, or null.
 let advice = null;
 
-function drawAnswers(answered, name, current) {
+function drawAnswers(answered, name, reopened) {
+  const recent = answered.slice(0, RECENT);
+  const current = recent.includes(reopened) ? reopened : null;
   const entry = (row, title, state, className) => {
     const spans = Object.entries({ title, state }).map(([part, words]) => element("span", { className: part }, words));
     const place = { value: row, ariaCurrent: row === current, tabIndex: row === current ? 0 : -1 };
     return element("button", { className, ...place, onclick: () => view.open(row) }, ...spans);
   };
-  const entries = answered.slice(0, RECENT).map((row) => {
+  const entries = recent.map((row) => {
     const label = work[name].get(row);
-    return entry(row, label || "skipped", data.texts[row].slice(0, 200), label && label !== JUNK ? "named" : "passed");
+    return entry(row, label || "skipped", data.texts[row].slice(0, 200), label && !isOutOfScope(label) ? "named" : "passed");
   });
   const hint = answered.length ? "Open an answer to change it." : "Your answers will show below.";
   update($("answers"), entry(null, "The next text", hint, ""), ...entries);
@@ -55,74 +57,134 @@ function drawAudit() {
   drawProgress("The audit", figures, "A random sample sets the threshold for your real traffic. Skip as few as you can, or it is not random.");
 }
 
+// What a suggestion would do, unless it simply names a class.
+function noteOn(label, inAudit) {
+  if (!label || label === JUNK) return "";
+  if (isOutOfScope(label)) return "out of scope";
+  if (!isUntaught(label)) return "";
+  if (inAudit) return "no class: counts as novel";
+  const like = lookalike(label);
+  return like ? `a new class, much like ${like}` : "a new class";
+}
+
+// A sentence if the audit and the other work give a text different labels.
+function conflictOn(row) {
+  const [audited, other] = [work.audit.get(row), labelOf(row)];
+  if (!audited || !other || audited === other) return "";
+  return `It is ${quoted(audited)} in the audit and ${quoted(other)} elsewhere. Only the audit's answer counts.`;
+}
+
 // `name` is the field of the work that the answers go to.
 function askingView(viewName, name, noun, drawSide) {
+  const inAudit = name === "audit";
   const offered = new Map(); // the suggestions for each text, as they were when it was shown
   let next = null; // it stays while it is open, whatever another tab does
-  let reopened = null;
+  let reopened = null; // a row that is shown in place of the next text
 
   function answered() {
     const rows = changes.filter((change) => change.view === viewName).map(({ edits }) => edits[0].rows[0]);
     return [...new Set(rows.reverse())].filter((row) => work[name].has(row));
   }
 
-  const isOpen = (row) => !work[name].has(row) && (name === "audit" || !labelOf(row));
+  const isOpen = (row) => !work[name].has(row) && (inAudit || !labelOf(row));
   const current = () => reopened ?? next?.row;
+  // While the next text is on its way, the key has no row.
+  const keyOfRow = (row) => (row === undefined ? viewName : `${viewName} ${row}`);
+  const hasDraft = (text) => text !== null && drafts.has(keyOfRow(text.row));
 
   function open(row) {
     reopened = row;
     draw();
-    own.rest();
+    self.rest();
+    sync();
+  }
+
+  // Moves on once the text is answered, unless a name is being typed for it here.
+  function advance() {
+    if (next && !isOpen(next.row)) {
+      if (reopened === null && hasDraft(next)) {
+        reopened = next.row;
+        tell("Another tab has answered this text. Enter puts your name in place of that answer.");
+      }
+      next = null;
+    }
+    if (next || !isSettled()) return;
+    next = advice[viewName];
+    if (next) offered.set(next.row, next.suggestions);
+    // Letters that were typed while the text was on its way are the start of its name.
+    if (next && isTyping() && reopened === null) moveDraft(keyOfRow(), keyOfRow(next.row));
+    setDraft(keyOfRow());
+  }
+
+  function aboutText(row) {
+    if (row === undefined) return "";
+    let words = inAudit ? "Drawn at random from the pool. What is its class?" : REASONS[next?.reason];
+    if (reopened !== null) words = isOpen(row) ? "You began to type a name for this text." : "You can change this answer.";
+    return copiesOf(row) > 1 ? `${words} It comes ${figure(copiesOf(row))} times.` : words;
   }
 
   function drawText() {
-    if (next && !isOpen(next.row)) next = null;
-    if (!next && isSettled() && (next = advice[viewName])) offered.set(next.row, next.suggestions);
+    advance();
     const [row, done] = [current(), answered()];
     const ended = row === undefined && isSettled();
-    const why = name === "audit" ? "Drawn at random from the pool. What is its class?" : REASONS[next?.reason];
-    const copies = copiesOf(row) > 1 ? ` It comes ${figure(copiesOf(row))} times.` : "";
-    $("heading").textContent = ended ? "Nothing is left to ask" : `${noun} ${reopened === null ? done.length + 1 : done.length - done.indexOf(row)}`;
-    $("about").textContent = row === undefined ? "" : (reopened === null ? why : "You can change this answer.") + copies;
+    const paused = row === undefined || unread.has("subject");
+    $("heading").textContent = ended ? "Nothing is left to ask" : `${noun} ${done.length - done.indexOf(reopened)}`;
+    $("about").textContent = aboutText(row);
     const text = ended ? "Finish to teach the model what you have labelled." : (data.texts[row] ?? "…");
     if ($("question").textContent !== text) Object.assign($("question"), { textContent: text, scrollTop: 0 });
     $("question").className = row === undefined ? "size" : "";
     [...$("suggestions").children].forEach((button, at) => {
       const label = offered.get(row)?.[at];
       button.querySelector("bdi").textContent = label ?? "";
-      button.querySelector("span").textContent = label && !namesInUse().includes(label) ? "a new class" : "";
-      button.disabled = label === undefined;
+      button.querySelector("span").textContent = noteOn(label, inAudit);
+      button.disabled = paused || label === undefined;
     });
-    $("outside").disabled = $("skip").disabled = row === undefined;
+    $("suggestions").className = work[name].get(row) ? "" : "unanswered";
+    $("outside").disabled = $("skip").disabled = paused;
     drawAnswers(done, name, reopened);
     drawSide();
   }
 
-  const own = {
+  const self = {
     name: viewName,
     subject() {
       const row = current();
+      const label = work[name].get(row);
       const choices = offered.get(row) ?? [];
-      const hint = row === undefined ? "" : "None of these? Press N and type a class, old or new.";
-      // One key for every next text, so that a name typed while it is on its way is kept.
-      const key = `${viewName} ${reopened}`;
-      const waiting = row === undefined;
-      return { key, label: work[name].get(row), suggestion: choices[0], choices, prompt: "Another class", hint, waiting, absent: waiting && isSettled() };
+      const waiting = row === undefined || !(row in data.texts);
+      let hint = waiting ? "" : "None of these? Press N and type a class, old or new.";
+      if (label) hint = conflictOn(row) || `Your answer is ${quoted(label)}. Enter keeps it.`;
+      const absent = row === undefined && isSettled();
+      return { key: keyOfRow(row), label, suggestion: choices[0], choices, prompt: "Another class", hint, waiting, absent, audit: inAudit };
     },
     decide(label, typing) {
       const row = current();
       if (row === undefined) return;
-      record(...naming(name, [row], label, work[name].get(row)));
-      tell(label ? `Labelled the last text ${quoted(label)}.` : label === null ? "Cleared that answer." : "Skipped the last text.");
-      [next, reopened] = [null, null];
+      const old = work[name].get(row);
+      if (label !== old) record(...naming(name, [row], label, old));
+      const said = label ? `Labelled the last text ${quoted(label)}.` : label === null ? "Cleared that answer." : "Skipped the last text.";
+      tell(`${said} ${conflictOn(row)}`.trim());
       dropTyped();
+      self.leave();
       draw();
-      typing ? startTyping() : own.rest();
+      typing ? startTyping() : self.rest();
     },
     leave() {
-      dropTyped();
-      [next, reopened] = [null, null];
+      reopened = null;
+      if (!hasDraft(next)) next = null;
     },
+    resume(kind, [row]) {
+      if (kind === viewName && row !== next?.row) reopened = row;
+      return kind === viewName;
+    },
+    // The model has changed, so its suggestions are no longer of use.
+    forgetAdvice() {
+      offered.clear();
+      if (!hasDraft(next)) next = null;
+    },
+    // The row that is shown, if the server has yet to suggest labels for it.
+    lacksSuggestions: () => (offered.has(current()) ? undefined : current()),
+    offer: (row, suggestions) => offered.set(row, suggestions),
     open,
     draw: drawText,
     rest() {
@@ -141,7 +203,7 @@ function askingView(viewName, name, noun, drawSide) {
       ...Object.fromEntries([...$("suggestions").children].map((button, at) => [at + 1, () => button.click()])),
     },
   };
-  return own;
+  return self;
 }
 
 views.questions = askingView("questions", "label", "Question", drawLeft);

@@ -12,11 +12,14 @@ const NAMING = ["group", "label", "audit"];
 let changes = [];
 let work;
 let given; // for each label, the number of texts that teach it
+let answeredRows; // the texts whose own name is the answer to a question
 
 const copiesOf = (row) => data.copies[row] ?? 1;
 const sizeOf = (rows) => rows.reduce((sum, row) => sum + copiesOf(row), 0);
 const labelOf = (row) => work.label.get(row) || (!work.removed.has(row) && work.group.get(row)) || null;
-const isNew = (label) => label !== JUNK && !data.classes.includes(label);
+const isOutOfScope = (label) => label === JUNK || data.outOfScope.includes(label);
+const isNew = (label) => !isOutOfScope(label) && !data.classes.includes(label);
+const isUntaught = (label) => isNew(label) && !given.has(label); // no text teaches it, so it is no class
 const newId = () => crypto.getRandomValues(new Uint32Array(2)).join("-");
 
 function replay(list) {
@@ -25,11 +28,22 @@ function replay(list) {
   for (const { field, rows, to } of changes.flatMap((change) => change.edits)) {
     for (const row of rows) to === null ? work[field].delete(row) : work[field].set(row, to);
   }
-  given = new Map();
-  for (const row of new Set([...work.group.keys(), ...work.label.keys()])) {
-    const label = labelOf(row);
-    if (label) given.set(label, (given.get(label) ?? 0) + copiesOf(row));
+  given = labelCounts(new Set([...work.group.keys(), ...work.label.keys()]));
+  answeredRows = new Set();
+  for (const { view, edits } of changes) {
+    if (edits[0].field !== "label") continue;
+    for (const row of edits[0].rows) view === "questions" ? answeredRows.add(row) : answeredRows.delete(row);
   }
+}
+
+// For each label of these rows, the number of texts that have it.
+function labelCounts(rows) {
+  const counts = new Map();
+  for (const row of rows) {
+    const label = labelOf(row);
+    if (label) counts.set(label, (counts.get(label) ?? 0) + copiesOf(row));
+  }
+  return counts;
 }
 
 // A step is { add: change } or { undo: id }.

@@ -5,21 +5,14 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 
 from jnovelty.server import guards, hosting
-from jnovelty.server.review.desk import Desk
-from jnovelty.server.review.work import Change, Strict
+from jnovelty.server.review.desk import Desk, FinishedError, Sync
+from jnovelty.server.review.work import Strict
 
 MOST_BYTES = 2**23  # enough to name a million rows at once
-
-
-class _Sync(Strict):
-    known: str | None = None
-    add: Change[int] | None = None
-    undo: str | None = None
-    likeliest: bool = False
 
 
 class _Preview(Strict):
@@ -35,13 +28,17 @@ def app(desk: Desk, token: str) -> FastAPI:
     guards.guard(api, MOST_BYTES)
     guards.keep_private(api, token)
 
+    @api.exception_handler(FinishedError)
+    def finished(request: Request, error: FinishedError) -> JSONResponse:
+        return JSONResponse({"detail": guards.sentence(str(error)), "saved": error.saved}, 409)
+
     @api.get("/")
     def page() -> HTMLResponse:
-        return HTMLResponse(desk.page)
+        return HTMLResponse(desk.page())
 
     @api.post("/api/sync")
-    def sync(body: _Sync) -> JSONResponse:
-        return JSONResponse(desk.sync(body.known, body.add, body.undo, body.likeliest))
+    def sync(body: Sync) -> JSONResponse:
+        return JSONResponse(desk.sync(body))
 
     @api.post("/api/preview")
     def preview(body: _Preview) -> JSONResponse:

@@ -1,86 +1,108 @@
-"""One live review: a model, a pool, and the work on it. It knows nothing of HTTP."""
+"""One live review: a model's folder, a pool, and the work on it. It knows nothing of HTTP."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from jnovelty import stored
-from jnovelty.clustering.base import Vectors
 from jnovelty.core import notices
-from jnovelty.core.errors import AccuracyDropError, InputError, ModelError, counted
-from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
-from jnovelty.core.rows import Encoded
-from jnovelty.loop import ask, discover
+from jnovelty.core.errors import AccuracyDropError, InputError, ModelError, counted, listing
+from jnovelty.core.inputs import Inputs
 from jnovelty.model import Model
 from jnovelty.reports import review
-from jnovelty.server.review.plan import Pairs, Plan, planned
-from jnovelty.server.review.work import Change, Journal, Work
+from jnovelty.server.review.guide import Guide
+from jnovelty.server.review.labels import divided
+from jnovelty.server.review.plan import Plan, planned
+from jnovelty.server.review.work import Change, Journal, Strict, Work
+from jnovelty.store import folder
 
-_OFFERED = 3  # suggestions for a text
+
+class Sync(Strict):
+    """What a page has, what it wants, and the step that it asks to save, if any."""
+
+    known: str | None = None  # its revision of the work
+    model: str | None = None  # the identity of the version that it shows
+    likeliest: bool = False  # whether it wants the flagged texts' likeliest labels
+    suggest: int | None = None  # a row for which it wants suggestions
+    add: Change[int] | None = None
+    undo: str | None = None
+
+
+class FinishedError(ModelError):
+    """The review was asked for more after it had saved. `saved` says what it saved."""
+
+    def __init__(self, saved: str) -> None:
+        super().__init__("this review is finished")
+        self.saved = saved
 
 
 class Desk:
-    """Any thread may call it."""
+    """Answers the pages of one review, by the folder's current version. Any thread may call it."""
 
     def __init__(self, model: stored.Stored, texts: Inputs, source: str, max_drop: float) -> None:
         if not any(text.strip() for text in texts):
             raise InputError(f"{source} has no text, so there is nothing to review")
-        pool = model.pool(texts, source)
-        self.journal = Journal(model.path, pool.ids)
-        self.journal.read()  # a damaged file is refused before the slow part
-        first = self.journal.first
-        content = review.content(model.classes, texts, first, *_groups(model, pool))
-        self.page = review.rendered(Path(source).name, content, live=True)
         self.finished = threading.Event()
         self.saved: stored.Stored | None = None
-        self._model, self._texts, self._max_drop = model, texts, max_drop
-        self._flagged, self._copies = list(content["texts"]), Counter(first)
-        self._adviser = ask.Adviser(model.parts, pool)
-        order = ask.audit_order(model.parts, pool).tolist()
-        self._audit_order = [first[row] for row in order]
-        self._advised: tuple[str, ask.Advice] | None = None
+        self._source, self._max_drop = source, max_drop
+        self._key = uuid.uuid4().hex  # tells this review's tabs and drafts from another's
+        self._guide = Guide(model, texts, source)
+        self._shown_models = {model.parts.identity: self.journal.names}
+        self._stamp: bytes | None = None  # the folder's, when it was last compared with the guide
         self._planned: tuple[Work, Plan] | None = None
+        self._saved_message = ""
         self._lock = threading.Lock()
 
-    def sync(
-        self, known: str | None, add: Change[int] | None, undo: str | None, likeliest: bool
-    ) -> dict[str, Any]:
-        """Take a step, if there is one, and tell a page that has revision `known` what it lacks."""
-        with self._turn():
-            if add or undo:
-                before, work = self.journal.step(add, undo)
+    @property
+    def journal(self) -> Journal:
+        return self._guide.journal
+
+    def page(self) -> str:
+        """Make the page. Its first `sync` brings it up to date."""
+        content = self._guide.content | {"key": self._key}
+        return review.rendered(Path(self._source).name, content, live=True)
+
+    def sync(self, request: Sync) -> dict[str, Any]:
+        """Save the page's step, if it has one, and tell the page what it lacks."""
+        with self._turn() as guide:
+            if request.suggest is not None and not 0 <= request.suggest < len(guide.texts):
+                raise InputError("the pool has no such row")
+            if request.add or request.undo:
+                before, work = guide.journal.step(request.add, request.undo, self._shown_models)
             else:
-                before = (work := self.journal.read()).revision
-            advice = self._advice(work)
-            asked = {"questions": self._question(advice), "audit": self._drawn(advice, work)}
-            answer: dict[str, Any] = {"revision": work.revision, "left": advice.left, **asked}
-            rows = {own["row"] for own in asked.values() if own}
-            if before != known:
+                work = guide.journal.read()
+                before = work.revision
+            asked = {"questions": guide.next_question(work), "audit": guide.next_audit_text(work)}
+            answer = {"revision": work.revision, "left": guide.advice(work).left, **asked}
+            rows = {text["row"] for text in asked.values() if text}
+            if request.model not in (None, guide.model.parts.identity):
+                answer["content"] = guide.content
+            if before != request.known:
                 answer["changes"] = work.changes
+                answer["forgotten"] = sorted(work.forgotten)
                 rows |= {*work.labels, *work.skipped, *work.audit, *work.audit_skipped}
-            if likeliest:
-                answer["likeliest"] = self._likeliest(advice)
-            return answer | self._texts_of(rows)
+            if request.likeliest:
+                answer["likeliest"] = guide.likeliest(work)
+            if request.suggest is not None:
+                answer["suggestions"] = guide.suggestions(work, request.suggest)
+                rows.add(request.suggest)
+            return answer | guide.texts_of(rows)
 
     def preview(self, adapt: bool) -> Plan:
-        """On the folder's current version, which may be later than the one that gave the advice."""
-        with self._turn():
-            work, self._planned = self.journal.read(), None
-            rows = enumerate(self.journal.first)
-            feedback = [(row, work.labels[first]) for row, first in rows if first in work.labels]
-            old = stored.opened(self._model.path)
-            plan = planned(old, self._texts, feedback, self._audit(work), adapt, self._max_drop)
+        """Work out the version that finishing would save."""
+        with self._turn() as guide:
+            self._planned = None
+            work = guide.journal.read()
+            plan = planned(guide.model, divided(guide, work), adapt, self._max_drop)
             self._planned = work, plan
             return plan
 
     def finish(self, plan_id: str) -> str:
-        """Write just what was shown, or nothing."""
-        with self._turn():
+        """Save just what the preview showed, or nothing. Say what was saved."""
+        with self._turn() as guide:
             if not self._planned or self._planned[1].id != plan_id:
                 raise ModelError("another tab has looked at the changes since. Look again")
             work, plan = self._planned
@@ -90,80 +112,44 @@ class Desk:
             def change(old: stored.Stored) -> Model:
                 if old.parts.identity != plan.base:
                     raise ModelError("the model has changed meanwhile. Look again")
-                if self.journal.read().revision != work.revision:
+                if guide.journal.read().revision != work.revision:
                     raise ModelError("the labels have changed meanwhile. Look again")
                 return plan.model
 
-            self.saved = saved = stored.update(self._model.path, change)
+            self.saved = stored.update(guide.model.path, change)
+            self._saved_message = _saved_message(guide.model, self.saved)
             try:
-                self.journal.drop(set(work.ids))
+                guide.journal.drop(set(work.ids))
             finally:
                 self.finished.set()
-            return f"Saved version {saved.version}, with {counted(len(saved.classes), 'class')}."
+            return self._saved_message
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _turn(self) -> Iterator[Guide]:
+        """Keep other threads out, and give the guide for the folder's current version."""
         with self._lock:
             if self.saved:
-                raise ModelError(f"this review is finished, as version {self.saved.version}")
-            yield
+                raise FinishedError(self._saved_message)
+            self._follow_model()
+            yield self._guide
 
-    def _advice(self, work: Work) -> ask.Advice:
-        if not self._advised or self._advised[0] != work.revision:
-            # A label that only the audit has starts no class, so its region still needs a question.
-            taught = {*self._model.classes, OUT_OF_SCOPE, *work.labels.values()}
-            audit = {row: label for row, label in work.audit.items() if label in taught}
-            labels = work.labels | {row: y for row, y in audit.items() if row not in work.labels}
-            skipped = (work.skipped | work.audit.keys()) - labels.keys()
-            with notices.muted():
-                self._advised = work.revision, self._adviser.advice(labels, skipped)
-        return self._advised[1]
-
-    def _question(self, advice: ask.Advice) -> dict[str, Any] | None:
-        if not len(advice.rows):
-            return None
-        # For a region that nothing explains, the first is a new name.
-        labels = [self._adviser.suggestions(advice)[0], *advice.best(advice.rows)[0]]
-        row, offered = self.journal.first[advice.rows[0]], list(dict.fromkeys(labels))[:_OFFERED]
-        return {"row": row, "reason": advice.reasons[0], "suggestions": offered}
-
-    def _drawn(self, advice: ask.Advice, work: Work) -> dict[str, Any] | None:
-        if (at := self._audited(work)) == len(self._audit_order):
-            return None
-        row = self._audit_order[at]
-        return {"row": row, "suggestions": advice.best([row], _OFFERED)[0]}
-
-    def _likeliest(self, advice: ask.Advice) -> dict[str, list[int]]:
-        rows = defaultdict(list)
-        for row, labels in zip(self._flagged, advice.best(self._flagged, 1), strict=True):
-            if labels:  # an unreadable text has none
-                rows[labels[0]].append(row)
-        return rows
-
-    def _texts_of(self, given: Iterable[int]) -> dict[str, Any]:
-        rows = set(given).difference(self._flagged)  # the page has those
-        return {
-            "texts": {row: self._texts[row] for row in rows},
-            "copies": {row: self._copies[row] for row in rows if self._copies[row] > 1},
-        }
-
-    def _audited(self, work: Work) -> int:
-        """How far the audit has come in its order."""
-        seen = work.audit.keys() | work.audit_skipped
-        order = self._audit_order
-        return next((at for at, row in enumerate(order) if row not in seen), len(order))
-
-    def _audit(self, work: Work) -> Pairs:
-        """A text counts as often as it was drawn, and once if that was in another order."""
-        drawn = self._audit_order[: self._audited(work)]
-        rows = [*drawn, *sorted(work.audit.keys() - set(drawn))]
-        return [(row, work.audit[row]) for row in rows if row in work.audit]
+    def _follow_model(self) -> None:
+        """Take up the folder's current version, if another command has changed it."""
+        shown = self._guide.model
+        stamp = folder.stamp(shown.path)  # before the load, so that no change is missed
+        if stamp == self._stamp:
+            return
+        model = stored.opened(shown.path, earlier=shown)
+        if model.takes != "texts":
+            raise ModelError(f"the model in {model.path} now takes {model.takes}, and not texts")
+        if (model.parts.identity, model.version) != (shown.parts.identity, shown.version):
+            with notices.muted():  # they are about the pool, and were given at the start
+                self._guide = Guide(model, self._guide.texts, self._source)
+            self._shown_models[model.parts.identity] = self.journal.names
+        self._stamp = stamp
 
 
-def _groups(model: stored.Stored, pool: Encoded) -> tuple[discover.Discovery, Vectors]:
-    try:
-        return discover.discover(model.parts, pool, discover.Request())
-    except InputError:  # as for a model that was made from names
-        notices.notify("no-groups", "this model has too few examples to make groups by")
-        nothing = np.full(len(pool), -1), np.zeros(len(pool), bool)
-        return discover.Discovery((), *nothing, pool.texts), np.zeros((0, 2), np.float32)
+def _saved_message(old: stored.Stored, new: stored.Stored) -> str:
+    message = f"Saved version {new.version}, with {counted(len(new.classes), 'class')}."
+    added = [name for name in new.classes if name not in old.classes]
+    return f"{message} New: {listing(added)}." if added else message

@@ -2,7 +2,6 @@
 
 import uuid
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +13,8 @@ from jnovelty.core.rules import Rule
 from jnovelty.loop import accommodate, calibrate, forgetting
 from jnovelty.model import Model
 from jnovelty.server.guards import sentence
+from jnovelty.server.review.labels import Labels, Pairs
 from jnovelty.stored import Stored
-
-# A row of the pool, and its label.
-Pairs = Sequence[tuple[int, str]]
 
 
 class Plan(NamedTuple):
@@ -28,16 +25,15 @@ class Plan(NamedTuple):
     shown: dict[str, Any]
 
 
-def planned(
-    old: Stored, texts: Inputs, feedback: Pairs, audit: Pairs, adapt: bool, max_drop: float
-) -> Plan:
-    """Nothing is written."""
+def planned(old: Stored, labels: Labels, adapt: bool, max_drop: float) -> Plan:
+    """Try the labels on a copy of the model, and describe the result. Nothing is written."""
+    texts, feedback, audit = labels.texts, labels.feedback, labels.audit
     if not (feedback or audit):
         raise InputError("nothing is labelled yet. Answer a question, or name a group")
     heard: list[notices.Notice] = []
     parts, refusal = old.parts, None
     with notices.sent_to(heard.append):
-        if feedback := _apart_from(audit, feedback, old.classes):
+        if feedback:
             rows = _labelled(texts, feedback, "your labels")
             try:
                 parts = accommodate.accommodate(parts, rows, "instant", max_drop=max_drop)
@@ -49,23 +45,24 @@ def planned(
                 parts, _labelled(texts, audit, "the audit"), Rule(), (), False
             )
         model = Model(parts).adapt(texts) if adapt and not refusal else Model(parts)
-    reports = {own["action"]: own for own in model.info()["history"][len(old.history) :]}
+    reports = {entry["action"]: entry for entry in model.info()["history"][len(old.history) :]}
     effects = _effects(old, reports)
     if "adapt" in reports:  # guessed labels can cost accuracy too
-        own = forgetting.old_accuracy(old.parts, model._parts)[old.config.methods[0]]
-        effects.append(_accuracy("With the rest of the pool, the old classes'", own))
-        if own["rows"] and own["before"] - own["after"] > max_drop + 1e-12:
+        accuracy = forgetting.old_accuracy(old.parts, model._parts)[old.config.methods[0]]
+        effects.append(_accuracy("With the rest of the pool, the old classes'", accuracy))
+        if accuracy["rows"] and accuracy["before"] - accuracy["after"] > max_drop + 1e-12:
             refusal = _refusal(max_drop, "Leave the rest of the pool out")
     counts = Counter(label for _, label in feedback).most_common()
     added = set(model.classes) - set(old.classes)
     # Where adapting declines, the other steps still change the model.
-    said = (own.message.replace("the model is unchanged", "not adapted") for own in heard)
+    said = [notice.message.replace("the model is unchanged", "not adapted") for notice in heard]
     shown = {
         "summary": _summary(old, reports, feedback, adapt and not refusal),
         "effects": effects,
         "added": [pair for pair in counts if pair[0] in added],
         "extended": [pair for pair in counts if pair[0] not in added],
-        "notices": [sentence(message) for message in dict.fromkeys(said)],
+        "conflicts": labels.conflicts,
+        "notices": [sentence(message) for message in dict.fromkeys([*labels.notices, *said])],
     }
     return Plan(uuid.uuid4().hex, old.parts.identity, model, refusal, shown)
 
@@ -77,32 +74,31 @@ def _refusal(max_drop: float, advice: str) -> str:
     )
 
 
-def _apart_from(audit: Pairs, feedback: Pairs, classes: Sequence[str]) -> Pairs:
-    """A text that was taught cannot test the model. It stays only if a new class needs it."""
-    audited = dict(audit)
-    taught = {*classes, OUT_OF_SCOPE, *(label for row, label in feedback if row not in audited)}
-    return [(row, label) for row, label in feedback if row not in audited or label not in taught]
-
-
 def _labelled(texts: Inputs, pairs: Pairs, source: str) -> Labelled:
     rows, labels = np.array([row for row, _ in pairs]), [label for _, label in pairs]
     return Labelled(texts[rows], np.array(labels, object), rows + 1, source)
 
 
 def _summary(old: Stored, reports: dict[str, Any], feedback: Pairs, adapt: bool) -> list[str]:
+    """Say in a sentence what each step does to the model."""
     lines = []
-    if report := reports.get("accommodate"):
-        junk = sum(label == OUT_OF_SCOPE for _, label in feedback)
-        lines.append(
-            f"The model learns from {counted(report['rows'], 'text')}"
-            + f", {junk:,} of them out of scope" * bool(junk)
-            + f", and gains {counted(len(report['added']), 'class')}."
-            + f" That corrects {counted(report['corrected'], 'row')}." * bool(report["corrected"])
-        )
-    if report := reports.get("calibrate"):
+    if "accommodate" in reports:
+        report = reports["accommodate"]
+        out_of_scope = {OUT_OF_SCOPE, *old.config.out_of_scope}
+        junk = sum(label in out_of_scope for _, label in feedback)
+        line = f"The model learns from {counted(report['rows'], 'text')}"
+        if junk:
+            line += f", {junk:,} of them out of scope"
+        line += f", and gains {counted(len(report['added']), 'class')}."
+        if report["corrected"]:
+            line += f" That corrects {counted(report['corrected'], 'row')}."
+        lines.append(line)
+    if "calibrate" in reports:
+        report = reports["calibrate"]
         texts = counted(report["audit_rows"], "text")
         lines.append(f"Its audit then has {texts}, {report['audit_novel']:,} of them of no class.")
-    if report := reports.get("adapt"):
+    if "adapt" in reports:
+        report = reports["adapt"]
         lines.append(
             f"It holds {counted(report['kept'], 'unlabelled text')}, and learns from "
             f"{report['taught']:,}."

@@ -1,12 +1,12 @@
 """A reviewer's decisions, on disk. `review-work.js` describes the fields.
 
 The file names texts by their ids, and holds none. So a decision stays with its text, whatever
-becomes of the pool's order, the groups or the model.
+becomes of the pool's order, the groups or the model. Labels are saved as they were given, and take
+the model's current names when they are read, so that a rollback gives the old names back.
 """
 
 import hashlib
-from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -16,7 +16,9 @@ from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.rows import Keys, spelled_id
 from jnovelty.reports.review import first_rows
+from jnovelty.server.review.renames import NameHistory, current_name, name_history
 from jnovelty.store import deleting, layout
+from jnovelty.stored import Stored
 
 _LONGEST_LABEL = 2_000
 Fields = Literal["group", "label", "audit", "removed", "part"]
@@ -49,101 +51,157 @@ class Change(Strict, Generic[Row]):
     id: str = Field(pattern="^[0-9A-Za-z_-]{1,64}$")  # the page's, so that sending twice is safe
     view: Literal["questions", "groups", "audit"]
     edits: list[Edit[Row]] = Field(min_length=1)
+    model: str | None = None  # the identity of the version whose class names the page showed
 
 
 class _File(Strict):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     changes: list[Change[str]]
+    models: dict[str, NameHistory] = {}  # by identity. Format 1 has none
 
 
 class Work:
-    """The changes that concern one pool, and what they add up to."""
+    """The changes that concern one pool, and what they add up to on one version of the model."""
 
-    def __init__(self, changes: list[dict[str, Any]]) -> None:
-        self.changes, self.ids = changes, [change["id"] for change in changes]
-        self.revision = hashlib.sha256(" ".join(self.ids).encode()).hexdigest()[:16]
+    def __init__(self, changes: list[dict[str, Any]], model: str, forgotten: set[str]) -> None:
+        self.changes = changes
+        self.forgotten = forgotten  # classes whose labels are left out
+        self.ids = [change["id"] for change in changes]
+        self.revision = hashlib.sha256(" ".join([model, *self.ids]).encode()).hexdigest()[:16]
         fields: dict[str, dict[int, Any]] = {name: {} for name in get_args(Fields)}
-        for edit in (edit for change in changes for edit in change["edits"]):
-            fields[edit["field"]].update(dict.fromkeys(edit["rows"], edit["to"]))
-        own, audit, removed = fields["label"], fields["audit"], fields["removed"]
-        self.labels: dict[int, str] = {row: to for row, to in own.items() if to}
+        for change in changes:
+            for edit in change["edits"]:
+                fields[edit["field"]].update(dict.fromkeys(edit["rows"], edit["to"]))
+        answers, audit, removed = fields["label"], fields["audit"], fields["removed"]
+        self.labels: dict[int, str] = {row: to for row, to in answers.items() if to}
         for row, to in fields["group"].items():
             if to and not removed.get(row):
                 self.labels.setdefault(row, to)
-        self.skipped = {row for row, to in own.items() if to is False} - self.labels.keys()
+        self.skipped = {row for row, to in answers.items() if to is False} - self.labels.keys()
         self.audit: dict[int, str] = {row: to for row, to in audit.items() if to}
         self.audit_skipped = {row for row, to in audit.items() if to is False}
 
 
 class Journal:
-    """The file is the only copy, so a purge or another process's change is seen at once."""
+    """Reads and writes the work on one pool, for one version of the model.
 
-    def __init__(self, model: Path, ids: Keys) -> None:
-        self._folder, self.path = model, model / layout.REVIEW
+    The file is the only copy, so a purge or another process's change is seen at once.
+    """
+
+    def __init__(self, model: Stored, ids: Keys) -> None:
+        self.path = model.path / layout.REVIEW
+        self.names = name_history(model)
+        self._model = model
         self._ids = [spelled_id(key) for key in ids.tolist()]
         self.first = first_rows(self._ids)
         self._rows = dict(zip(self._ids, self.first, strict=True))
 
     def read(self) -> Work:
-        return self._work(self._read())
+        return self._work(*self._read())
 
-    def step(self, add: Change[int] | None, undo: str | None) -> tuple[str, Work]:
-        """Save one more change, or one less. Gives the revision before, and the work after."""
+    def step(
+        self, add: Change[int] | None, undo: str | None, known_models: dict[str, NameHistory]
+    ) -> tuple[str, Work]:
+        """Save one more change, or one less. Give the revision before, and the work after.
+
+        `known_models` has each version that the page may have shown, by its identity.
+        """
         if add and not all(0 <= row < len(self._ids) for edit in add.edits for row in edit.rows):
             raise InputError("the pool has no such row")
-        with deleting.reviewing(self._folder):
-            before = self._read()
+        if add and add.model is not None and add.model not in known_models:
+            raise InputError("this review has shown no such version of the model")
+        with deleting.reviewing(self._model.path):
+            before, models = self._read()
+            models |= known_models
             after = [change for change in before if change["id"] != undo]
             if add and all(change["id"] != add.id for change in after):
-                after += _mapped([add.model_dump()], self._ids.__getitem__)
-            self._write(after)
-        return self._work(before).revision, self._work(after)
+                added = add.model_dump() | {"model": add.model or self._model.parts.identity}
+                after += _mapped([added], self._ids.__getitem__)
+            self._write(after, models)
+        return self._work(before, models).revision, self._work(after, models)
 
     def drop(self, learned: Collection[str]) -> None:
-        """These changes, but for what they say of other pools' texts."""
-        with deleting.reviewing(self._folder):
+        """Delete the changes with these ids, except what they say of other pools' texts."""
+        with deleting.reviewing(self._model.path):
+            changes, models = self._read()
             kept = []
-            for change in self._read():
-                spent = self._rows if change["id"] in learned else {}
-                kept += _mapped([change], _unless_in(spent))
-            self._write(kept)
+            for change in changes:
+                if change["id"] in learned:
+                    kept += _mapped([change], lambda key: None if key in self._rows else key)
+                else:
+                    kept.append(change)
+            self._write(kept, models)
 
-    def _work(self, saved: Sequence[dict[str, Any]]) -> Work:
-        return Work(_mapped(saved, self._rows.get))
+    def _work(self, saved: Sequence[dict[str, Any]], models: dict[str, NameHistory]) -> Work:
+        """Put the saved changes in terms of this pool's rows and this version's class names."""
+        identity = self._model.parts.identity
+        changes = _mapped(saved, self._rows.get)
+        forgotten: set[str] = set()
+        for change in changes:
+            if change["model"] != identity:
+                then = models.get(change["model"])
+                change["edits"] = self._renamed(change["edits"], then, forgotten)
+        return Work(changes, identity, forgotten)
 
-    def _read(self) -> list[dict[str, Any]]:
+    def _renamed(
+        self, edits: list[dict[str, Any]], then: NameHistory | None, forgotten: set[str]
+    ) -> list[dict[str, Any]]:
+        """Give the edits their labels' current names, and add to `forgotten` those that have none.
+
+        The audit keeps a forgotten label, which then counts as novel. Elsewhere the label is
+        cleared, since it would bring the class back.
+        """
+        renamed = []
+        for edit in edits:
+            if edit["field"] == "part" or not isinstance(edit["to"], str):
+                renamed.append(edit)
+                continue
+            name, is_forgotten = current_name(edit["to"], then, self.names, self._model.classes)
+            if not is_forgotten or edit["field"] == "audit":
+                renamed.append(edit | {"to": name})
+                continue
+            forgotten.add(name)
+            renamed.append(edit | {"to": None})
+            if edit["field"] == "label":  # else the texts would take their group's name
+                renamed.append(edit | {"field": "removed", "to": True})
+        return renamed
+
+    def _read(self) -> tuple[list[dict[str, Any]], dict[str, NameHistory]]:
         try:
-            return _File.model_validate_json(self.path.read_bytes()).model_dump()["changes"]
+            saved = _File.model_validate_json(self.path.read_bytes())
         except FileNotFoundError:
-            return []
+            return [], {}
         except ValidationError:
             raise ModelError(
                 f"the review's work in {self.path} is damaged, or from a newer jnovelty. "
                 "Restore it from a copy, or delete it to start afresh"
             ) from None
+        return saved.model_dump()["changes"], saved.models
 
-    def _write(self, changes: Sequence[dict[str, Any]]) -> None:
+    def _write(self, changes: Sequence[dict[str, Any]], models: dict[str, NameHistory]) -> None:
         if not changes:
             self.path.unlink(missing_ok=True)
             return
+        used = {change["model"] for change in changes}
+        kept = {identity: names for identity, names in models.items() if identity in used}
+        saved = _File.model_validate({"changes": changes, "models": kept})
         with files.replacing(self.path) as draft:
             draft.chmod(0o600)
-            draft.write_text(_File.model_validate({"changes": changes}).model_dump_json(), "utf-8")
-
-
-def _unless_in(spent: Mapping[str, int]) -> Callable[[str], str | None]:
-    return lambda key: None if key in spent else key
+            draft.write_text(saved.model_dump_json(), "utf-8")
 
 
 def _mapped(changes: Sequence[dict[str, Any]], new: Callable[[Any], Any]) -> list[dict[str, Any]]:
-    """With new names for the rows. One that gets none goes, and so does whatever is then empty."""
+    """Copy the changes with new names for their rows.
+
+    A row that gets no name is left out, and so is an edit or a change that is then empty.
+    """
     kept = []
     for change in changes:
-        edits = [
-            edit | {"rows": rows}
-            for edit in change["edits"]
-            if (rows := [row for row in map(new, edit["rows"]) if row is not None])
-        ]
+        edits = []
+        for edit in change["edits"]:
+            rows = [row for row in map(new, edit["rows"]) if row is not None]
+            if rows:
+                edits.append(edit | {"rows": rows})
         if edits:
             kept.append(change | {"edits": edits})
     return kept

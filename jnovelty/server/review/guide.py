@@ -1,0 +1,141 @@
+"""What one version of the model makes of a pool: groups, questions and the audit's order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jnovelty.answers import surplus
+from jnovelty.clustering.base import Vectors
+from jnovelty.core import calibration, notices
+from jnovelty.core.errors import InputError
+from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
+from jnovelty.core.rows import Encoded
+from jnovelty.loop import ask, detect, discover
+from jnovelty.reports import review
+from jnovelty.server.review.work import Journal, Work
+from jnovelty.stored import Stored
+
+_OFFERED = 3  # suggestions for a text
+
+
+class Guide:
+    """Advises on one pool, by one version of the model. It is not for several threads at once."""
+
+    def __init__(self, model: Stored, texts: Inputs, source: str) -> None:
+        self.model, self.texts = model, texts
+        self.pool = model.pool(texts, source)
+        self.journal = Journal(model, self.pool.ids)
+        self.journal.read()  # a damaged file is refused before the slow part
+        first = self.journal.first
+        found, vectors = _groups(model, self.pool)
+        self.content = review.content(
+            model.classes, model.config.out_of_scope, texts, first, found, vectors
+        )
+        steady = _is_steady(model, self.pool)
+        self.content |= {"model": model.parts.identity, "version": model.version, "steady": steady}
+        self._likely_new = (found.cluster >= 0) & (not steady)
+        self._flagged = list(self.content["texts"])
+        self._copies = Counter(first)
+        self._adviser = ask.Adviser(model.parts, self.pool)
+        self._audit_order = [first[row] for row in ask.audit_order(model.parts, self.pool).tolist()]
+        self._advised: tuple[str, ask.Advice] | None = None
+
+    def advice(self, work: Work) -> ask.Advice:
+        """Work out what is left to ask and each text's likeliest labels, once for each revision."""
+        if self._advised and self._advised[0] == work.revision:
+            return self._advised[1]
+        # A label that only the audit has starts no class, so its region still needs a question.
+        taught = {*self.model.classes, *self.model.config.out_of_scope, OUT_OF_SCOPE}
+        taught.update(work.labels.values())
+        labels = dict(work.labels)
+        for row, label in work.audit.items():
+            if label in taught:
+                labels.setdefault(row, label)
+        skipped = (work.skipped | work.audit.keys()) - labels.keys()
+        with notices.muted():
+            advice = self._adviser.advice(labels, skipped)
+        self._advised = work.revision, advice
+        return advice
+
+    def next_question(self, work: Work) -> dict[str, Any] | None:
+        """Give the text that is most worth a label, why it is asked, and suggestions for it.
+
+        In a region that no label explains, one suggestion is a new name. It comes first only if
+        the text is in a group, and the pool has more flagged texts than false alarms explain.
+        Otherwise the region is more likely a hard part of a known class.
+        """
+        advice = self.advice(work)
+        if not len(advice.rows):
+            return None
+        row = self.journal.first[advice.rows[0]]
+        suggestions = self.suggestions(work, row)
+        name = self._adviser.suggestions(advice)[0]
+        if name not in suggestions:
+            suggestions.insert(0 if self._likely_new[row] else 1, name)
+        return {"row": row, "reason": advice.reasons[0], "suggestions": suggestions[:_OFFERED]}
+
+    def next_audit_text(self, work: Work) -> dict[str, Any] | None:
+        """Give the audit's first text that has no answer, and suggestions for it."""
+        done = self._audited(work)
+        if done == len(self._audit_order):
+            return None
+        row = self._audit_order[done]
+        return {"row": row, "suggestions": self.suggestions(work, row)}
+
+    def suggestions(self, work: Work, row: int) -> list[str]:
+        """Give a text's likeliest labels. An unreadable text has none."""
+        return self.advice(work).best([row], _OFFERED)[0]
+
+    def likeliest(self, work: Work) -> dict[str, list[int]]:
+        """Sort the flagged texts by their likeliest label."""
+        rows = defaultdict(list)
+        best = self.advice(work).best(self._flagged, 1)
+        for row, labels in zip(self._flagged, best, strict=True):
+            if labels:
+                rows[labels[0]].append(row)
+        return rows
+
+    def texts_of(self, wanted: Iterable[int]) -> dict[str, Any]:
+        """Give those of the rows' texts that `content` lacks, and how often they come."""
+        rows = set(wanted).difference(self._flagged)
+        return {
+            "texts": {row: self.texts[row] for row in rows},
+            "copies": {row: self._copies[row] for row in rows if self._copies[row] > 1},
+        }
+
+    def audit_draws(self, work: Work) -> list[tuple[int, str]]:
+        """List the audit's rows and labels.
+
+        A text counts as often as it was drawn, and once if that was in another order.
+        """
+        drawn = self._audit_order[: self._audited(work)]
+        rows = [*drawn, *sorted(work.audit.keys() - set(drawn))]
+        return [(row, work.audit[row]) for row in rows if row in work.audit]
+
+    def _audited(self, work: Work) -> int:
+        """Count the draws before the audit's first text that has no answer."""
+        seen = work.audit.keys() | work.audit_skipped
+        order = self._audit_order
+        return next((at for at, row in enumerate(order) if row not in seen), len(order))
+
+
+def _is_steady(model: Stored, pool: Encoded) -> bool:
+    """Tell whether false alarms alone explain the pool's flagged texts, as `drift` judges it."""
+    fitted = model.parts.detectors[model.methods[0]]
+    if not len(fitted.calibration):
+        return False
+    scores = detect.score(model.parts, fitted, pool).score
+    return (
+        surplus.verdict(calibration.p_values(scores, fitted.calibration), fitted) == surplus.STEADY
+    )
+
+
+def _groups(model: Stored, pool: Encoded) -> tuple[discover.Discovery, Vectors]:
+    try:
+        return discover.discover(model.parts, pool, discover.Request())
+    except InputError:  # as for a model that was made from names
+        notices.notify("no-groups", "this model has too few examples to make groups by")
+        nothing = np.full(len(pool), -1), np.zeros(len(pool), bool)
+        return discover.Discovery((), *nothing, pool.texts), np.zeros((0, 2), np.float32)

@@ -1,0 +1,59 @@
+"""Dividing a review's labels between the feedback, which teaches, and the audit, which tests."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from jnovelty.core.errors import counted, listing
+from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
+from jnovelty.server.review.guide import Guide
+from jnovelty.server.review.work import Work
+
+# A row of the pool, and its label.
+Pairs = Sequence[tuple[int, str]]
+
+
+class Labels(NamedTuple):
+    texts: Inputs  # the whole pool
+    feedback: Pairs
+    audit: Pairs
+    conflicts: list[tuple[str, str, str]]  # a text, its label in the audit, and its other label
+    notices: list[str]
+
+
+def divided(guide: Guide, work: Work) -> Labels:
+    """Give each labelled text to the feedback or to the audit, and never to both.
+
+    A text that was taught cannot test the model, and nor can a copy of it. So the audit takes a
+    text that has both kinds of label, unless a new class would be left with no text.
+    """
+    copy_key = guide.pool.copies.tolist()  # equal for texts that the model cannot tell apart
+    audit_labels = {copy_key[row]: label for row, label in work.audit.items()}
+    taught = {*guide.model.classes, *guide.model.config.out_of_scope, OUT_OF_SCOPE}
+    taught |= {label for row, label in work.labels.items() if copy_key[row] not in audit_labels}
+
+    teaching, conflicts = {}, []
+    for row, label in work.labels.items():
+        audit_label = audit_labels.get(copy_key[row])
+        if audit_label is None or (audit_label == label and label not in taught):
+            teaching[row] = label
+        elif audit_label != label:
+            conflicts.append((guide.texts[row], audit_label, label))
+
+    every_row = enumerate(guide.journal.first)
+    feedback = [(row, teaching[first]) for row, first in every_row if first in teaching]
+    teaching_keys = {copy_key[row] for row in teaching}
+    audit = [pair for pair in guide.audit_draws(work) if copy_key[pair[0]] not in teaching_keys]
+
+    notices = []
+    spent = teaching_keys & audit_labels.keys()
+    if spent:
+        notices.append(
+            f"the audit gives up {counted(len(spent), 'text')}, to teach a new class that has no "
+            "other text"
+        )
+    if work.forgotten:
+        notices.append(
+            f"the model has forgotten {listing(sorted(work.forgotten))}, so what you labelled so "
+            "before that is left out. To keep it, go back with rollback before you save"
+        )
+    return Labels(guide.texts, feedback, audit, conflicts, notices)
