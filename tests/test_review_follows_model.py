@@ -67,6 +67,8 @@ def test_swaps_merges_and_rollbacks(saved):
         for _ in range(3):
             run("rollback")
         assert labels() == ["fruit", "metal", "sport"]
+        run("rollback", "--to", 4)
+        assert labels() == ["metal", "fruit", "sport"]
 
 
 def test_an_answer_from_a_page_that_lags_follows_and_a_freed_name_can_be_used_again(saved):
@@ -104,6 +106,18 @@ def test_a_forgotten_out_of_scope_label_starts_no_class(saved):
         assert "1 of them out of scope" in call(address, "preview")["summary"][0]
         run("forget", "tree")
         assert finished(address) == (set(toy.OLD), {0: OUT_OF_SCOPE})
+
+
+def test_an_erased_text_stays_out_and_holds_nothing_up(saved):
+    erased = toy.texts(toy.OLD, 40)[0][0]
+    run("forget", "--texts", write_csv("erase.csv", [erased], ["fruit"]), "--purge")
+    with served(texts=[erased, *POOL]) as (_, address):
+        call(address, "sync", add=change([0], "fruit"))
+        assert "has erased" in request(address, "api/preview", {})[1]
+        call(address, "sync", add=change([1 + METAL], "metal", "audit"))
+        assert "has erased" in str(call(address, "preview")["notices"])
+        assert finished(address)[1] == {METAL: "metal"}
+    assert erased not in [row["text"] for row in jnovelty.load(saved).rows()]
 
 
 def test_a_model_that_is_trained_anew_gets_the_labels_under_its_own_names(saved):

@@ -48,7 +48,7 @@ function takeAnswer(answer, step) {
   agreed = { revision: answer.revision, changes: answer.changes ?? (step ? after(agreed.changes, step) : agreed.changes) };
   if (answer.content) takeModel(answer.content);
   if (answer.forgotten?.length && (answer.content || advice === null)) {
-    tell(`The model has forgotten ${answer.forgotten.map(quoted).join(", ")}, so what you labelled so before that is left out.`);
+    tell(`The model has forgotten ${answer.forgotten.map(quoted).join(", ")}, and your earlier answers of that name are left out.`);
   }
   Object.assign(data.texts, answer.texts);
   Object.assign(data.copies, answer.copies);

@@ -76,7 +76,8 @@ class Desk:
                 work = guide.journal.read()
                 before = work.revision
             asked = {"questions": guide.next_question(work), "audit": guide.next_audit_text(work)}
-            answer = {"revision": work.revision, "left": guide.advice(work).left, **asked}
+            left = guide.advice(work).left
+            answer: dict[str, Any] = {"revision": work.revision, "left": left, **asked}
             rows = {text["row"] for text in asked.values() if text}
             if request.model not in (None, guide.model.parts.identity):
                 answer["content"] = guide.content

@@ -24,15 +24,19 @@ def divided(guide: Guide, work: Work) -> Labels:
     """Give each labelled text to the feedback or to the audit, and never to both.
 
     A text that was taught cannot test the model, and nor can a copy of it. So the audit takes a
-    text that has both kinds of label, unless a new class would be left with no text.
+    text that has both kinds of label, unless a new class would be left with no text. A text
+    that was erased from the model goes to neither.
     """
+    is_erased = guide.model.parts.erased.contains(guide.pool.ids)
+    labels = {row: label for row, label in work.labels.items() if not is_erased[row]}
+    draws = [(row, label) for row, label in guide.audit_draws(work) if not is_erased[row]]
     copy_key = guide.pool.copies.tolist()  # equal for texts that the model cannot tell apart
-    audit_labels = {copy_key[row]: label for row, label in work.audit.items()}
+    audit_labels = {copy_key[row]: label for row, label in draws}
     taught = {*guide.model.classes, *guide.model.config.out_of_scope, OUT_OF_SCOPE}
-    taught |= {label for row, label in work.labels.items() if copy_key[row] not in audit_labels}
+    taught |= {label for row, label in labels.items() if copy_key[row] not in audit_labels}
 
     teaching, conflicts = {}, []
-    for row, label in work.labels.items():
+    for row, label in labels.items():
         audit_label = audit_labels.get(copy_key[row])
         if audit_label is None or (audit_label == label and label not in taught):
             teaching[row] = label
@@ -42,9 +46,15 @@ def divided(guide: Guide, work: Work) -> Labels:
     every_row = enumerate(guide.journal.first)
     feedback = [(row, teaching[first]) for row, first in every_row if first in teaching]
     teaching_keys = {copy_key[row] for row in teaching}
-    audit = [pair for pair in guide.audit_draws(work) if copy_key[pair[0]] not in teaching_keys]
+    audit = [(row, label) for row, label in draws if copy_key[row] not in teaching_keys]
 
     notices = []
+    erased = [row for row in {*work.labels, *work.audit} if is_erased[row]]
+    if erased:
+        notices.append(
+            f"left out {counted(len(erased), 'text')} that you labelled and that the model has "
+            "erased. Only `accommodate --restore-erased` brings one back"
+        )
     spent = teaching_keys & audit_labels.keys()
     if spent:
         notices.append(
@@ -53,7 +63,7 @@ def divided(guide: Guide, work: Work) -> Labels:
         )
     if work.forgotten:
         notices.append(
-            f"the model has forgotten {listing(sorted(work.forgotten))}, so what you labelled so "
-            "before that is left out. To keep it, go back with rollback before you save"
+            f"the model has forgotten {listing(sorted(work.forgotten))}, and your earlier answers "
+            "of that name are left out. To keep them, go back with rollback before you save"
         )
     return Labels(guide.texts, feedback, audit, conflicts, notices)

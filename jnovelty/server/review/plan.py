@@ -29,7 +29,8 @@ def planned(old: Stored, labels: Labels, adapt: bool, max_drop: float) -> Plan:
     """Try the labels on a copy of the model, and describe the result. Nothing is written."""
     texts, feedback, audit = labels.texts, labels.feedback, labels.audit
     if not (feedback or audit):
-        raise InputError("nothing is labelled yet. Answer a question, or name a group")
+        reason = labels.notices[0] if labels.notices else "nothing is labelled yet"
+        raise InputError(f"{reason}. Answer a question, or name a group")
     heard: list[notices.Notice] = []
     parts, refusal = old.parts, None
     with notices.sent_to(heard.append):
