@@ -60,14 +60,22 @@ class Parts:
 
     @property
     def withdrawn_since_purge(self) -> dict[str, Digests]:
-        """The part of `withdrawn` that still matters, since a purge deletes the versions before."""
-        recent = {}
+        """The part of `withdrawn` that still matters.
+
+        A purge deletes the versions before it, so of the earlier changes only the corrections of
+        audits' rows do, which a repeated audit must not undo.
+        """
+        kept, is_purged = {}, False
         for entry in reversed(self.history):
-            if entry.get("purged"):
-                break
-            if entry["id"] in self.withdrawn:
-                recent[entry["id"]] = self.withdrawn[entry["id"]]
-        return recent
+            is_purged = is_purged or bool(entry.get("purged"))
+            digests = self.withdrawn.get(entry["id"], Digests())
+            if is_purged and entry["action"] == "accommodate":
+                digests = digests.only(self.all_rows.ids[self.all_rows.audits > 0])
+            elif is_purged:
+                continue
+            if digests:
+                kept[entry["id"]] = digests
+        return kept
 
     @cached_property
     def all_rows(self) -> Rows:

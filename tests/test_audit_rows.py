@@ -135,3 +135,28 @@ def test_calibrate_and_train_read_the_roles_too(audited, files):
         )
     run("rows", "--doubtful", "--output", "doubtful.csv")
     assert "no audit" in refused("calibrate", "doubtful.csv")
+
+
+def test_an_older_file_undoes_no_correction_and_no_rename(audited):
+    first = list(zip(*rows_of(audited, "audit").elements(), strict=True))
+    changed = audited.accommodate(TEXTS[:1], ["metal"]).rename("sport", "game")
+    changed.forget(texts=toy.texts(toy.OLD, 40)[0][:1], purge=True).save("model")
+    again = jnovelty.load("model").calibrate(*first)
+    assert rows_of(again, "audit") == rows_of(changed, "audit")
+
+
+def test_an_unedited_line_leaves_the_audits_label_of_its_text_alone(model):
+    taught = toy.texts(toy.OLD, 40)[0][0]
+    disputed = model.calibrate([*TEXTS, taught], [*LABELS, "tree"])
+    disputed.save("jnovelty-model")
+    run("rows", "--doubtful", "--output", "doubtful.csv")
+    assert reported("accommodate", "doubtful.csv")["corrected"] == 0
+
+
+def test_audits_that_come_again_in_one_file_stay_apart(audited):
+    texts, labels = toy.texts(toy.OLD, 10, seed=3)
+    second = [*texts, *["apple"] * 3], [*labels, *["fruit"] * 3]
+    both = audited.calibrate(*second)
+    joined = list(zip(*rows_of(both, "audit").elements(), strict=True))
+    for model in (both.calibrate(*joined), audited.calibrate(*joined, replace=True)):
+        assert rows_of(model.calibrate(*second), "audit") == rows_of(both, "audit")

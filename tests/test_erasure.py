@@ -197,3 +197,10 @@ def test_a_new_export_keeps_an_erased_text_out_of_the_capture(saved):
     assert not holds("router", "zbigniewski")
     with serving("router", "--capture", "stopped.jsonl"):
         assert SECRET not in Path("stopped.jsonl").read_text()
+
+
+def test_a_model_that_replaces_another_erases_its_texts_there_too(saved, config):
+    run("accommodate", write_csv("secret.csv", [SECRET], ["fruit"]))
+    other = jnovelty.train(*toy.texts(toy.NEW, 10), config=config).accommodate([SECRET], ["tree"])
+    other.forget(texts=[SECRET], purge=True).rename("tree", "wood").save(saved, overwrite=True)
+    assert not holds(saved, SECRET)

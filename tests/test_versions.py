@@ -199,3 +199,31 @@ def test_ask_does_not_replace_answers_that_it_cannot_read(saved):
     Path("questions.csv").write_bytes(answers)
     assert "may hold labels" in refused("ask", "test.csv", "--output", "questions.csv")
     assert Path("questions.csv").read_bytes() == answers
+
+
+def test_a_purged_class_takes_no_other_class_that_has_its_old_name(saved):
+    run("rename", "fruit", "food")
+    run("accommodate", write_csv("more.csv", ["oak elm"], ["fruit"]))
+    run("rollback")
+    run("forget", "food", "--purge")
+    assert rescued() == {("oak elm", "fruit", "feedback"): 1}
+
+
+def test_rescue_files_follow_renames_both_ways(saved):
+    run("accommodate", write_csv("more.csv", ["oak elm"], ["metal"]))
+    run("rollback")
+    run("forget", "--traffic", "--purge")
+    run("rename", "metal", "ore")
+    assert rescued() == {("oak elm", "ore", "feedback"): 1}
+    run("rollback")
+    assert rescued() == {("oak elm", "metal", "feedback"): 1}
+
+
+def test_a_rescued_audit_keeps_its_draws_of_common_texts(saved):
+    for texts, labels in (AUDIT, toy.texts(toy.OLD, 8, seed=3)):
+        run("calibrate", write_csv("audit.csv", [*texts, *["tin"] * 3], [*labels, *["metal"] * 3]))
+    with_both = rows_in()
+    run("rollback")
+    run("forget", "--traffic", "--purge")
+    run("accommodate", saved / "rescued/version-3.jsonl")
+    assert rows_in() == with_both

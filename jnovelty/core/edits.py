@@ -11,28 +11,32 @@ from jnovelty.core.inputs import numbered
 from jnovelty.core.rows import Keys, Mask, Role, Rows
 
 
-def with_feedback(rows: Rows, given: Rows) -> Rows:
+def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     """Apply feedback: the old rows stay in their places, and the new ones follow.
 
     Feedback overrules the label of the same text. A corrected row keeps its role: it was drawn as
     fairly as before, so it can still calibrate.
 
-    Given rows of the role `audit` are lines of the file of `rows`. They correct or join the audit
-    alone, and never teach a class.
+    `listed` rows are the lines of a file of `rows`, where a line that was not edited changes
+    nothing. Those of the role `audit` correct or join the audit alone, and never teach a class.
     """
     is_audit_line, is_audit_row = given.of_role(Role.AUDIT), rows.of_role(Role.AUDIT)
     audit_lines, lessons = given.take(is_audit_line), given.take(~is_audit_line)
     # An audit row follows its own line, unless only another line of its text was changed.
-    overruled = np.setdiff1d(
-        _changed_ids(rows.take(~is_audit_row), lessons),
-        _changed_ids(rows.take(is_audit_row), audit_lines),
-    )
+    teaching = rows.take(~is_audit_row)
+    edited = _changed_ids(teaching, lessons)
+    overruled = np.setdiff1d(edited, _changed_ids(rows.take(is_audit_row), audit_lines))
     audit_lines = audit_lines.take(~np.isin(audit_lines.ids, overruled))
-    by_own_line = is_audit_row & np.isin(rows.ids, audit_lines.ids)
+    left_alone = audit_lines.ids
+    if listed:
+        unedited = np.setdiff1d(np.intersect1d(lessons.ids, teaching.ids), edited)
+        left_alone = np.append(left_alone, unedited)
+    apart = is_audit_row & np.isin(rows.ids, left_alone)
 
     labels = rows.labels.copy()
-    labels[~by_own_line], new_lessons = _corrected(rows.take(~by_own_line), lessons)
-    labels[by_own_line], new_draws = _corrected(rows.take(by_own_line), audit_lines)
+    labels[~apart], new_lessons = _corrected(rows.take(~apart), lessons)
+    labels[apart] = _corrected(rows.take(apart), audit_lines)[0]
+    new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
     new_draws = audits.as_next_audit(new_draws, rows)
     return replace(rows, labels=labels).extended(new_lessons).extended(new_draws)
 

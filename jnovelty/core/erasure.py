@@ -52,6 +52,14 @@ class Digests:
         }
         return Digests({salt: digests for salt, digests in remaining.items() if digests})
 
+    def only(self, ids: Keys) -> "Digests":
+        """Return the set of those of its ids that are among these."""
+        remaining = {
+            salt: digests.intersection(_digests(ids, salt))
+            for salt, digests in self.by_salt.items()
+        }
+        return Digests({salt: digests for salt, digests in remaining.items() if digests})
+
     def union(self, other: "Digests") -> "Digests":
         """Return the set of the ids that are in either."""
         by_salt = dict(self.by_salt)

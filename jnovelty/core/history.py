@@ -31,13 +31,9 @@ def follow_renames(labels: Iterable[str], source: History, target: History) -> d
     return names
 
 
-def former_names(label: str, history: History) -> set[str]:
-    """Return the label, and every name that its rows had before a rename or a merge."""
-    names = {label}
-    for entry in reversed(history):
-        if entry["action"] == "rename" and entry["new"] in names:
-            names.add(entry["old"])
-    return names
+def present_names(labels: Iterable[str], history: History) -> dict[str, str]:
+    """Map labels that a model once used to the names that its renames and merges have led to."""
+    return follow_renames(labels, history[:1], history)
 
 
 def _renamed(names: dict[str, str], old: str, new: str) -> dict[str, str]:

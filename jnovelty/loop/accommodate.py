@@ -92,7 +92,7 @@ def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, Keys]:
     lessons = given.take(~given.of_role(Role.AUDIT))
     intake.note_unread(source, old.encoder, given, old.config)
     before = old.all_rows.take(~_superseded(old, given, source))
-    every = edits.with_feedback(before, given)
+    every = edits.with_feedback(before, given, listed=feedback.roles is not None)
     if emptied := sorted(set(old.classes) - set(every.labels[~every.of_role(Role.AUDIT)])):
         raise InputError(
             f"{source} relabels every training text of {listing(emptied)}. "

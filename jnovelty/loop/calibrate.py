@@ -13,6 +13,7 @@ from jnovelty.answers.settling import settled
 from jnovelty.answers.standard import Outcome
 from jnovelty.core import audits, calibration, rules
 from jnovelty.core.errors import InputError, counted, listing
+from jnovelty.core.history import present_names
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Role, Rows, as_rows
@@ -40,7 +41,8 @@ def calibrate(
     parts, report = edit.with_out_of_scope(old, out_of_scope, coming), {}
     rows = parts.all_rows
     if audit is not None:
-        given = _as_audit(parts, erasing.without_erased(learnable(_drawn(audit)), parts.erased))
+        audit = erasing.without_erased(learnable(_drawn(audit)), parts.erased)
+        given = _as_audit(parts, _with_present_names(parts, audit))
         rows = _with_audit(parts, given, anew)
         report = {"rows": len(given), "before": _before(old, given)}
     if audit is not None or out_of_scope:
@@ -75,16 +77,47 @@ def _drawn(audit: Labelled) -> Labelled:
     return audit.without(taught, "whose role is not audit")
 
 
+def _with_present_names(parts: Parts, audit: Labelled) -> Labelled:
+    """Read a label that is no class now, but was before a rename, as that class."""
+    unknown = set(audit.labels) - {*parts.classes, *parts.config.out_of_scope}
+    names = present_names(unknown, parts.history)
+    renamed = {old: new for old, new in names.items() if new in parts.classes}
+    for old, new in sorted(renamed.items()):
+        notify("renamed", f"{audit.source}: {old!r} is read as {new!r}, to which it was renamed")
+    return audit._replace(labels=np.array([renamed.get(y, y) for y in audit.labels], object))
+
+
 def _with_audit(parts: Parts, given: Rows, anew: bool) -> Rows:
     """Return the model's rows with this audit, in place of any earlier one that it repeats."""
-    repeated = audits.repeated_by(parts.all_rows, given)
-    if repeated.any():
-        replaced = counted(int(repeated.sum()), "row")
+    is_repeated = audits.repeated_by(parts.all_rows, given)
+    repeated, rows = parts.all_rows.take(is_repeated), parts.all_rows.take(~is_repeated)
+    given = audits.in_place_of(audits.as_next_audit(given, parts.all_rows), repeated)
+    if len(repeated):
+        replaced = counted(len(repeated), "row")
         log.info("The file repeats an earlier audit, and takes the place of its %s.", replaced)
-    rows = parts.all_rows.take(~repeated)
+        given = _with_corrections(parts, given, repeated)
     if anew:
         rows = _retired(parts, rows)
-    return rows.extended(audits.as_next_audit(given, rows))
+    return rows.extended(given)
+
+
+def _with_corrections(parts: Parts, given: Rows, repeated: Rows) -> Rows:
+    """Keep the labels that feedback has since given to the draws that an older file repeats."""
+    corrected = np.zeros(len(repeated), bool)
+    for entry in parts.history:
+        if entry["action"] == "accommodate" and entry["id"] in parts.withdrawn:
+            corrected |= parts.withdrawn[entry["id"]].contains(repeated.ids)
+    label_of = dict(zip(repeated.ids[corrected].tolist(), repeated.labels[corrected], strict=True))
+    pairs = zip(given.ids.tolist(), given.labels, strict=True)
+    labels = np.array([label_of.get(row_id, label) for row_id, label in pairs], object)
+    kept = int((labels != given.labels).sum())
+    if kept:
+        notify(
+            "corrected",
+            f"the audit keeps the labels that feedback gave to {counted(kept, 'row')}, and not the "
+            "file's. To change those, give them to `accommodate`",
+        )
+    return replace(given, labels=labels)
 
 
 def _as_audit(parts: Parts, audit: Labelled) -> Rows:

@@ -82,7 +82,10 @@ def check_purgeable(parts: Parts, inputs: Inputs, elsewhere: RowsElsewhere) -> N
     had = _either(had)
     if had.all():
         return
-    outcome = f"Nothing is deleted, and a server's capture may still hold such a text. {_SAME_TEXT}"
+    outcome = (
+        "Nothing is deleted, and a server's capture may still hold such a text: delete its row "
+        f"in that file. {_SAME_TEXT}"
+    )
     if not had.any():
         raise InputError(f"the model has none of these texts, in any version. {outcome}")
     places = np.arange(1, len(had) + 1)

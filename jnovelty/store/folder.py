@@ -17,7 +17,7 @@ from jnovelty import files
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import ModelError, counted, listing
 from jnovelty.core.history import Entry, History, changes_since
-from jnovelty.core.inputs import Labelled
+from jnovelty.core.inputs import Labelled, ids_of
 from jnovelty.parts import Parts
 from jnovelty.progress import log
 from jnovelty.store import checksums, contents, deleting, rescue
@@ -80,7 +80,8 @@ def erased_in(folder: Path) -> Digests:
 def all_rows_in(folder: Path) -> list[Labelled]:
     """Read the rows of each kept version and each rescue file. A damaged version has none."""
     found = list(rescue.rescued_rows(folder).values())
-    for number in read_pointer(folder).versions if holds_model(folder) else ():
+    pointer = _pointer_so_far(folder)
+    for number in pointer.versions if pointer else ():
         with suppress(*contents.DAMAGE):
             found.append(contents.read_given_rows(version_folder(folder, number)))
     return found
@@ -178,7 +179,7 @@ def commit(folder: Path, parts: Parts) -> Pointer:
     current = history_of(folder, before.current) if before else []
     if not _descends_from(parts, current):
         parts = _with_erasures_of(folder, parts)
-    purges = _unsaved_purges(parts, current)
+    purges = _unsaved_purges(folder, parts, current)
     if purges:
         rescue.rescued_rows(folder)  # a damaged file stops the purge before anything is deleted
     pointer = _next_pointer(folder, before, parts, is_purge=bool(purges))
@@ -188,6 +189,7 @@ def commit(folder: Path, parts: Parts) -> Pointer:
         if not holds_model(folder):
             mark_unsaved(folder)
         contents.write(parts, version, folder / WEIGHTS)
+        rescue.rename_labels(folder, current, parts.history)
         for number in before.kept if before else ():
             if number not in pointer.versions:
                 rescue.rescue(folder, number, parts)
@@ -214,7 +216,9 @@ def rollback(folder: Path, to: int | None = None) -> tuple[Parts, Pointer]:
             )
         _check_kept(folder, pointer, target)
         parts = _read_version(folder, target, {})
-        left_behind = [entry["id"] for entry in history_of(folder, pointer.current)]
+        history = history_of(folder, pointer.current)
+        rescue.rename_labels(folder, history, parts.history)
+        left_behind = [entry["id"] for entry in history]
         moved = {
             "format": contents.read_manifest(version_folder(folder, target))["format"],
             "versions": [*(number for number in pointer.versions if number != target), target],
@@ -290,15 +294,20 @@ def _with_erasures_of(folder: Path, parts: Parts) -> Parts:
     return replace(parts, erased=parts.erased.union(erased))
 
 
-def _unsaved_purges(parts: Parts, current: History) -> list[Entry]:
-    """Return the model's purges that the folder has yet to carry out."""
-    if not current:
+def _unsaved_purges(folder: Path, parts: Parts, current: History) -> list[Entry]:
+    """Return the model's purges that the folder has yet to carry out.
+
+    Another model's versions go only if a purge is the change that is being saved, or if they hold
+    a text that this model has erased.
+    """
+    purges = [entry for entry in changes_since(parts.history, current) if entry.get("purged")]
+    if not purges or not holds_model(folder):
         return []
-    unsaved = changes_since(parts.history, current)
-    if parts.history[0]["id"] != current[0]["id"]:
-        # Another model's versions go only if the purge is the change that is being saved.
-        unsaved = unsaved[-1:]
-    return [entry for entry in unsaved if entry.get("purged")]
+    is_same_model = bool(current) and parts.history[0]["id"] == current[0]["id"]
+    if is_same_model or parts.history[-1].get("purged"):
+        return purges
+    held_ids = (ids_of(rows.inputs) for rows in all_rows_in(folder))
+    return purges if any(parts.erased.contains(ids).any() for ids in held_ids) else []
 
 
 def _next_pointer(folder: Path, before: Pointer | None, parts: Parts, is_purge: bool) -> Pointer:

@@ -3,15 +3,18 @@
 Each is a table like that of `rows`, so `accommodate` takes it and every row gets its role back.
 """
 
+from collections import Counter
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from jaxtyping import UInt8
 
 from jnovelty import files
 from jnovelty.core.errors import InputError, ModelError, counted
-from jnovelty.core.history import Entry, History, changes_since, follow_renames, former_names
+from jnovelty.core.history import Entry, History, changes_since, follow_renames
 from jnovelty.core.inputs import Labelled, among, are_texts, ids_of
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Keys, Mask, Role, roles_of, spelled_id
@@ -59,8 +62,7 @@ def rescue(folder: Path, number: int, current: Parts) -> None:
     path = folder / RESCUED / f"version-{number}.{'jsonl' if are_texts(lost.inputs) else 'npz'}"
     for other_path, other in rescued_rows(folder).items():
         if other_path != path:
-            saved = _is_among(ids_of(lost.inputs), lost.labels, ids_of(other.inputs), other.labels)
-            lost = lost.take(~saved)
+            lost = lost.take(~_is_held(lost, ids_of(other.inputs), other.labels, roles_of(other)))
     if len(lost.labels):
         _write(path, lost)
         notify(
@@ -68,6 +70,17 @@ def rescue(folder: Path, number: int, current: Parts) -> None:
             f"version {number} is deleted, with {counted(len(lost.labels), 'label')} that the "
             f"current one lacks. They are kept in {path}. To learn them, give it to `accommodate`",
         )
+
+
+def rename_labels(folder: Path, before: History, after: History) -> None:
+    """Give the rescued labels the names that they have in the version that becomes current."""
+    changes = changes_since(before, after) + changes_since(after, before)
+    if not before or not any(entry["action"] == "rename" for entry in changes):
+        return
+    for path, rows in rescued_rows(folder).items():
+        names = follow_renames(set(rows.labels), before, after)
+        if any(label != name for label, name in names.items()):
+            _write(path, rows._replace(labels=np.array([names[y] for y in rows.labels], object)))
 
 
 def purge(folder: Path, current: Parts, purges: list[Entry]) -> None:
@@ -104,10 +117,10 @@ def _lost(rows: Labelled, history: History, current: Parts) -> Labelled:
         lost = np.isin(roles, [Role.FEEDBACK, Role.AUDIT])
         if not history[0]["sample"]:
             lost |= roles == Role.TRAIN
-        lost &= ~_is_among(ids, renamed.labels, held.ids, held.labels)
+        lost &= ~_is_held(renamed, held.ids, held.labels, held.roles)
         # If the version merged two classes, only its own names show that a label is the same.
         old_names = follow_renames(set(held.labels), current.history, history)
-        lost &= ~_is_among(ids, rows.labels, held.ids, [old_names[y] for y in held.labels])
+        lost &= ~_is_held(rows, held.ids, [old_names[y] for y in held.labels], held.roles)
     else:
         lost = (roles == Role.AUDIT) & ~np.isin(ids, held.ids[~held.of_role(Role.TRAFFIC)])
     later = changes_since(current.history, history)
@@ -124,19 +137,27 @@ def _is_purged(rows: Labelled, current: Parts, purges: list[Entry]) -> Mask:
     ids = ids_of(rows.inputs)
     purged = current.erased.contains(ids)
     for entry in purges:
-        for label in entry.get("labels", ()):
-            purged |= among(rows.labels, former_names(label, current.history))
+        purged |= among(rows.labels, entry.get("labels", ()))
         if entry["id"] in current.withdrawn:
             purged |= current.withdrawn[entry["id"]].contains(ids)
     return purged
 
 
-def _is_among(
-    ids: Keys, labels: Iterable[str], other_ids: Keys, other_labels: Iterable[str]
+def _is_held(
+    rows: Labelled, ids: Keys, labels: Iterable[str], roles: UInt8[np.ndarray, " others"]
 ) -> Mask:
-    """Tell for each row whether one of the other rows has its id and its label."""
-    pairs = set(zip(other_ids.tolist(), other_labels, strict=True))
-    return np.array([pair in pairs for pair in zip(ids.tolist(), labels, strict=True)], bool)
+    """Tell for each row whether one of these other rows has its text and its label.
+
+    Where the other rows' audit has fewer draws of it, all of its draws count as missing.
+    """
+    pairs = list(zip(ids_of(rows.inputs).tolist(), rows.labels, strict=True))
+    other_pairs = list(zip(ids.tolist(), labels, strict=True))
+    is_draw = roles_of(rows) == Role.AUDIT
+    draws = Counter(compress(pairs, is_draw))
+    other_draws = Counter(compress(other_pairs, roles == Role.AUDIT))
+    present = set(other_pairs)
+    has_fewer = np.array([0 < other_draws[pair] < draws[pair] for pair in pairs], bool)
+    return np.array([pair in present for pair in pairs], bool) & ~(is_draw & has_fewer)
 
 
 def _write(path: Path, rows: Labelled) -> None:
