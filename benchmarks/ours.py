@@ -12,8 +12,8 @@ from workload import BATCH, Labelled, logits, sorted_batches
 import jnovelty
 from jnovelty.core.config import load_config
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.reader import tokenize
 from jnovelty.encoders.text import embed
+from jnovelty.text.reader import tokenize
 from jnovelty.training import batches, head, step, tuning
 
 Timed: TypeAlias = Callable[[], Any]

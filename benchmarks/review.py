@@ -13,7 +13,7 @@ import numpy as np
 from common import table
 
 import jnovelty
-from jnovelty import stored
+from jnovelty.api import stored
 from jnovelty.server import hosting
 from jnovelty.server.review import app
 from jnovelty.server.review.desk import Desk

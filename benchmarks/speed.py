@@ -337,7 +337,7 @@ def main(
 ) -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the peers share the GPU
     if quick:  # imported once, at the price of the memory figures
-        multiprocessing.set_forkserver_preload(["sentence_transformers", "jnovelty.model"])
+        multiprocessing.set_forkserver_preload(["sentence_transformers", "jnovelty.api.model"])
     sides = {side: Contender(f"{side}.device", (), 1, False) for side in ("ours", "peers")}
     device, peers = race(sides)[1].values()
     if device != peers:

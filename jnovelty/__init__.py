@@ -7,7 +7,6 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from jnovelty import gpu_memory
 from jnovelty.core.errors import (
     AccuracyDropError,
     InputError,
@@ -15,18 +14,19 @@ from jnovelty.core.errors import (
     JnoveltyWarning,
     ModelError,
 )
+from jnovelty.runtime import gpu_memory
 
 if TYPE_CHECKING:
-    from jnovelty.answers.judge import Detections
-    from jnovelty.core.calibration import p_values
+    from jnovelty.actions.ask import Questions
+    from jnovelty.actions.discover import Discovery, Group
+    from jnovelty.api.arrays import fit_detector, score_detector
+    from jnovelty.api.estimator import NoveltyClassifier
+    from jnovelty.api.export import Export
+    from jnovelty.api.model import Model, load, train
     from jnovelty.core.metrics import auroc, open_set_metrics
     from jnovelty.detectors.base import Detector
-    from jnovelty.estimator import NoveltyClassifier
-    from jnovelty.exported import Export
-    from jnovelty.loop.ask import Questions
-    from jnovelty.loop.discover import Discovery, Group
-    from jnovelty.model import Model, load, train
-    from jnovelty.standalone import fit_detector, score_detector
+    from jnovelty.inference.judge import Detections
+    from jnovelty.inference.p_values import p_values
 
 # ONNX Runtime starts its telemetry as it is imported, unless this is set. It is set here, and not
 # beside our own import of the runtime, because a program may import the runtime before we do.
@@ -60,21 +60,21 @@ gpu_memory.allocate_on_demand()  # here, since any of the names below may be the
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
-    "Detections": "answers.judge",
+    "Detections": "inference.judge",
     "Detector": "detectors.base",
-    "Discovery": "loop.discover",
-    "Export": "exported",
-    "Group": "loop.discover",
-    "Model": "model",
-    "NoveltyClassifier": "estimator",
-    "Questions": "loop.ask",
+    "Discovery": "actions.discover",
+    "Export": "api.export",
+    "Group": "actions.discover",
+    "Model": "api.model",
+    "NoveltyClassifier": "api.estimator",
+    "Questions": "actions.ask",
     "auroc": "core.metrics",
-    "fit_detector": "standalone",
-    "load": "model",
+    "fit_detector": "api.arrays",
+    "load": "api.model",
     "open_set_metrics": "core.metrics",
-    "p_values": "core.calibration",
-    "score_detector": "standalone",
-    "train": "model",
+    "p_values": "inference.p_values",
+    "score_detector": "api.arrays",
+    "train": "api.model",
 }
 
 

@@ -16,7 +16,8 @@ import numpy as np
 import toy
 
 import jnovelty
-from jnovelty.store import contents, export_layout
+from jnovelty.export import layout
+from jnovelty.store import contents
 
 FIXTURES = Path(__file__).resolve().with_name("fixtures")
 FIELDS = ("score", "p_value", "prediction", "nearest", "truncated", "doubtful")
@@ -120,5 +121,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["JNOVELTY_CACHE"] = "cache"
-        record_exports(FIXTURES / f"export-{export_layout.FORMAT}")
+        record_exports(FIXTURES / f"export-{layout.FORMAT}")
         record_model_with_rare_words(FIXTURES / f"rare-words-format-{contents.FORMAT}.zip")

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from reviewing import POOL, served
 
-from jnovelty.loop.discover import Discovery, Group
+from jnovelty.actions.discover import Discovery, Group
 from jnovelty.reports import review
 from jnovelty.server.review import guide
 

@@ -14,7 +14,7 @@ import pytest
 import toy
 from playwright.sync_api import sync_playwright
 
-from jnovelty import stored
+from jnovelty.api import stored
 from jnovelty.server import hosting
 from jnovelty.server.review import app
 from jnovelty.server.review.desk import Desk

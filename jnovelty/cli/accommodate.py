@@ -79,8 +79,8 @@ def accommodate(
     FEEDBACK is a table of labelled texts. Rows of old classes are further examples, or
     corrections where the model already has the text.
     """
-    from jnovelty import stored
-    from jnovelty.model import Model
+    from jnovelty.api import stored
+    from jnovelty.api.model import Model
     from jnovelty.tables import named_groups, reading
 
     if names and not source.path:

@@ -28,8 +28,8 @@ def ask(
     Fill in the label column of --output, give that file to accommodate, and ask again.
     Without --output, a pipe gets JSON Lines.
     """
-    from jnovelty import stored
-    from jnovelty.loop.ask import check
+    from jnovelty.actions.ask import check
+    from jnovelty.api import stored
     from jnovelty.reports.records import of_questions
     from jnovelty.tables import writing
 

@@ -36,9 +36,9 @@ def calibrate(
     AUDIT is a random sample of the traffic, labelled: 150 texts are a start. A label that the
     model does not know counts as novel. Without AUDIT, only the rule changes.
     """
-    from jnovelty import stored
-    from jnovelty.core.rules import Rule
-    from jnovelty.model import Model
+    from jnovelty.api import stored
+    from jnovelty.api.model import Model
+    from jnovelty.inference.rules import Rule
     from jnovelty.tables import reading
 
     def change(old: stored.Stored) -> Model:

@@ -50,7 +50,7 @@ def compare(
 
     If DATA has labels, it also says which is better. --output gets the rows that changed.
     """
-    from jnovelty import stored
+    from jnovelty.api import stored
     from jnovelty.core.inputs import check_size
     from jnovelty.reports.records import of_changes
     from jnovelty.tables import reading, writing

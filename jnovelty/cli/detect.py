@@ -15,7 +15,7 @@ from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
 
 if TYPE_CHECKING:
-    from jnovelty.answers.judge import Detections
+    from jnovelty.inference.judge import Detections
     from jnovelty.tables.reading import Chunk
 
 
@@ -57,10 +57,10 @@ def detect(
     DATA is a table or has one text a line; - is standard input. The result is a table on a
     terminal, and JSON Lines in a pipe.
     """
-    from jnovelty import opening
-    from jnovelty.answers.settling import settled
-    from jnovelty.answers.stream import Extras
-    from jnovelty.core.rules import Rule
+    from jnovelty.api import opening
+    from jnovelty.inference.rules import Rule
+    from jnovelty.inference.settling import settled
+    from jnovelty.inference.stream import Extras
     from jnovelty.reports.records import of_detections
     from jnovelty.tables import reading, records, writing
 

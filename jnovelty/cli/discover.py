@@ -14,7 +14,7 @@ from jnovelty.core.errors import InputError, counted
 from jnovelty.tables.source import Source, extension
 
 if TYPE_CHECKING:
-    from jnovelty.loop.discover import Discovery
+    from jnovelty.actions.discover import Discovery
 
 
 @click.command()
@@ -51,9 +51,10 @@ def discover(
     Name them on the page of --report. Or give the file of --output to accommodate, with --name
     or with its label column filled in. With neither, a pipe gets JSON Lines.
     """
-    from jnovelty import files, stored
-    from jnovelty.loop.discover import Request
+    from jnovelty.actions.discover import Request
+    from jnovelty.api import stored
     from jnovelty.reports.records import of_groups
+    from jnovelty.runtime import files
     from jnovelty.tables import writing
 
     options.check_output(output, source)

@@ -13,8 +13,8 @@ from jnovelty.core.errors import counted, listing
 from jnovelty.tables.source import Source
 
 if TYPE_CHECKING:
-    from jnovelty.model import Model
-    from jnovelty.stored import Stored
+    from jnovelty.api.model import Model
+    from jnovelty.api.stored import Stored
 
 
 def saved(model: Stored) -> str:
@@ -29,7 +29,7 @@ def saved(model: Stored) -> str:
 @click.option("--merge", is_flag=True, help="NEW is a class already, and takes OLD's texts.")
 def rename(old: str, new: str, path: Path, merge: bool) -> None:
     """Give a class another name, or join two classes."""
-    from jnovelty import stored
+    from jnovelty.api import stored
 
     model = stored.update(path, lambda model: model.rename(old, new, merge=merge))
     done = f"Merged {old!r} into" if merge else f"Renamed {old!r} to"
@@ -60,7 +60,7 @@ def forget(
     """Remove whole classes, single texts or the stored traffic from a model."""
     if not (labels or texts or traffic):
         raise click.UsageError("Name a class to forget, or give --texts or --traffic.")
-    from jnovelty import stored
+    from jnovelty.api import stored
     from jnovelty.tables import reading
 
     def change(old: Stored) -> Model:

@@ -36,9 +36,10 @@ def evaluate(
 
     A row whose label the model does not know counts as novel, the positive class.
     """
-    from jnovelty import files, opening
-    from jnovelty.answers.evaluate import evaluate
-    from jnovelty.core.rules import Rule
+    from jnovelty.api import opening
+    from jnovelty.inference.evaluate import evaluate
+    from jnovelty.inference.rules import Rule
+    from jnovelty.runtime import files
     from jnovelty.tables import reading
 
     with notices.recorded() as heard:

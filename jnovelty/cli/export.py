@@ -28,7 +28,7 @@ def export(
 
     detect, evaluate, info and serve take DIR as their --model. An earlier export there is replaced.
     """
-    from jnovelty import stored
+    from jnovelty.api import stored
 
     report = stored.opened(path, version).export(folder, method, int8=int8)
     if as_json:

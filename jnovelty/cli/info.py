@@ -19,7 +19,7 @@ from jnovelty.core.errors import counted, listing
 @options.as_json
 def info(path: Path, version: int | None, as_json: bool) -> None:
     """Describe a model: its classes, encoder and history."""
-    from jnovelty import opening
+    from jnovelty.api import opening
 
     facts = (model := opening.opened(path, version)).info()
     if as_json:
@@ -143,7 +143,7 @@ def _change(entry: dict[str, Any]) -> str:
 )
 def rollback(path: Path, to: int | None) -> None:
     """Make another kept version the current one. Nothing is deleted."""
-    from jnovelty import stored
+    from jnovelty.api import stored
 
     model = stored.rollback(path, to)
     show(

@@ -15,8 +15,8 @@ from jnovelty.cli.terminal import say
 from jnovelty.tables.source import FORMATS, Source
 
 if TYPE_CHECKING:
+    from jnovelty.api.opening import Answering
     from jnovelty.core.inputs import Inputs
-    from jnovelty.opening import Answering
     from jnovelty.tables.reading import Table
     from jnovelty.tables.sample import Part
 

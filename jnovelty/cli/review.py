@@ -51,7 +51,7 @@ def review(source: Source, path: Path, port: int, max_drop: float) -> None:
     from jnovelty.server import hosting
 
     with hosting.listen(port) as listener:
-        from jnovelty import stored
+        from jnovelty.api import stored
         from jnovelty.server.review import app
         from jnovelty.server.review.desk import Desk
 

@@ -25,7 +25,7 @@ def rows(path: Path, version: int | None, doubtful: bool, output: Path | None) -
     A terminal shows the first few, and a pipe gets all as JSON Lines. To correct labels, change
     them in the file of --output, and give that to accommodate.
     """
-    from jnovelty import stored
+    from jnovelty.api import stored
     from jnovelty.tables import writing
 
     if output:

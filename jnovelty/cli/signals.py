@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jnovelty import files
+from jnovelty.runtime import files
 
 _STOPS = [own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from jnovelty import files
 from jnovelty.cli import options
 from jnovelty.cli.terminal import show
 from jnovelty.core.errors import InputError, counted
+from jnovelty.runtime import files
 from jnovelty.tables.source import Source
 
 _COUNT = click.IntRange(1, 1_000_000)

@@ -25,8 +25,9 @@ def drift(
 
     TRAFFIC needs no labels. About 500 texts are enough.
     """
-    from jnovelty import files, stored
+    from jnovelty.api import stored
     from jnovelty.reports import drift as shown
+    from jnovelty.runtime import files
 
     model = stored.opened(path, version)
     found = model.drift(options.inputs(source, model))
@@ -87,8 +88,8 @@ def adapt(source: Source, path: Path, force: bool) -> None:
     It learns what is novel and, by guessed labels, more of the classes that accommodate added.
     It changes nothing where there is nothing to learn, or where it would do harm.
     """
-    from jnovelty import stored
-    from jnovelty.model import Model
+    from jnovelty.api import stored
+    from jnovelty.api.model import Model
 
     versions = []
 

@@ -85,9 +85,9 @@ def train(
     --config clip or joint it is images: a sub-folder for each class, or an .npz. Without it, the
     bundled sample is used.
     """
-    from jnovelty import stored
+    from jnovelty.actions.recipe import Recipe, configure
+    from jnovelty.api import stored
     from jnovelty.core.config import load_config
-    from jnovelty.loop.recipe import Recipe, configure
     from jnovelty.tables import reading
     from jnovelty.tables.classes import read as read_classes
 

@@ -1,1 +1,1 @@
-"""Rows, calibration, rules, metrics and settings. It computes with NumPy alone."""
+"""Rows, settings, errors and notices. It computes with NumPy alone."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from jnovelty import devices
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.errors import InputError
 from jnovelty.detectors import (
@@ -23,6 +22,7 @@ from jnovelty.detectors import (
     zeroshot,
 )
 from jnovelty.detectors.base import Detector, Examples, Features, Method, Scores, State, in_blocks
+from jnovelty.runtime import devices
 
 DETECTORS = {
     "kernel": kernel.KERNEL,

@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 
-from jnovelty import devices
 from jnovelty.core.config import DetectorConfig
+from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Keys
+from jnovelty.runtime import devices
 
 # Flat, so that it is saved without pickle.
 State: TypeAlias = dict[str, Any]
@@ -55,11 +56,7 @@ class Examples(NamedTuple):
     # Rows that later fits are likely to have too, and a place to keep the work done on them.
     core: Bool[np.ndarray, " rows"] | None = None
     memo: dict[str, Any] | None = None
-
-    @property
-    def groups(self) -> Keys:
-        """The name under which users' detectors know `copies`."""
-        return self.copies
+    rows: Int[np.ndarray, " rows"] | None = None  # each one's place among the model's rows
 
     def take(self, which: Any) -> "Examples":
         return self._replace(
@@ -69,6 +66,7 @@ class Examples(NamedTuple):
             duplicates=self.duplicates[which],
             weights=None if self.weights is None else self.weights[which],
             core=None if self.core is None else self.core[which],
+            rows=None if self.rows is None else self.rows[which],
         )
 
 
@@ -112,6 +110,80 @@ class Method(NamedTuple):
 
     name: str
     detector: Detector
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.detector.needs
+
+    @property
+    def rejects(self) -> bool:
+        return self.detector.rejects
+
+    @property
+    def published(self) -> bool:
+        return self.detector.published
+
+    @property
+    def needs_examples(self) -> bool:
+        return self.detector.needs_examples
+
+    @property
+    def leaves_out(self) -> bool:
+        return self.detector.fit_left_out is not None
+
+    @property
+    def can_update(self) -> bool:
+        return self.detector.update is not None
+
+    @property
+    def ranks_classes(self) -> bool:
+        """Whether `--top` shows its own outputs. Otherwise it shows the head's probabilities."""
+        return self.detector.outputs is not None
+
+    @property
+    def block_sizes(self) -> tuple[int, ...]:
+        """The numbers of rows for which `predict` compiles a program."""
+        return (*BLOCKS, self.detector.block)
+
+    def fit(self, examples: Examples, config: DetectorConfig, seed: int) -> State:
+        from jnovelty import detectors
+
+        return detectors.fit(self, examples, config, seed)
+
+    def fit_left_out(self, examples: Examples, config: DetectorConfig) -> tuple[State, Prediction]:
+        assert self.detector.fit_left_out
+        state, scores = self.detector.fit_left_out(examples, config)
+        return jax.device_put(state), Prediction(*scores)
+
+    def outputs_left_out(self, examples: Examples, config: DetectorConfig) -> Outputs:
+        assert self.detector.outputs_left_out
+        return self.detector.outputs_left_out(examples, config)
+
+    def update(self, state: State, examples: Examples) -> State:
+        assert self.detector.update
+        return jax.device_put(self.detector.update(state, examples))
+
+    def adjusted(self, state: State, held_out: Features) -> State:
+        """Make the detector's last change, if it has one, by known rows that it has not seen."""
+        if not self.detector.adjust or not len(held_out.ids):
+            return state
+        return jax.device_put(self.detector.adjust(state, self.predict(state, held_out).novelty))
+
+    def predict(self, state: State, features: Features, with_outputs: bool = False) -> Prediction:
+        from jnovelty import detectors
+
+        prediction = Prediction(*detectors.score(self, state, features))
+        if with_outputs and self.detector.outputs and len(features.ids):
+            return prediction._replace(outputs=self.detector.outputs(state, features))
+        return prediction
+
+    def compact(self, state: State) -> State:
+        """Return the arrays to save: the state, less what the model's embeddings give back."""
+        return state
+
+    def restore(self, arrays: State, embeddings: Float[np.ndarray, "rows width"]) -> State:
+        """Return the state that `compact` was given, from the embeddings of all the rows."""
+        return jax.device_put(arrays)
 
 
 def padded(rows: Shaped[np.ndarray, "rows ..."], value: float) -> Shaped[np.ndarray, "more ..."]:

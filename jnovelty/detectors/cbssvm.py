@@ -11,12 +11,12 @@ from jaxtyping import Bool, Float, PRNGKeyArray, Shaped
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from jnovelty import progress
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
 from jnovelty.detectors.descent import generator
 from jnovelty.detectors.terms import commonest, tfidf
+from jnovelty.runtime import progress
 
 _SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
 # Rocchio's weights. With the usual 16 and 4, what all classes share makes up most of each centre.

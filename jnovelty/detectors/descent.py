@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jnovelty import devices
 from jnovelty.detectors.base import Examples, State
+from jnovelty.runtime import devices
 from jnovelty.training import optimiser
 from jnovelty.training.head import scaling_for, standardised
 

@@ -15,10 +15,10 @@ import optax
 import scipy
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jnovelty import devices
 from jnovelty.core.config import DetectorConfig
 from jnovelty.detectors import descent
 from jnovelty.detectors.base import Detector, Examples, Features, Scores, State, dot, padded
+from jnovelty.runtime import devices
 from jnovelty.training.head import standardised
 
 _NEIGHBOURS = 5

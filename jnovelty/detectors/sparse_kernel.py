@@ -11,14 +11,14 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 from scipy import linalg, sparse
 
-from jnovelty import progress
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.notices import notify
-from jnovelty.cores import cores
 from jnovelty.detectors import terms
 from jnovelty.detectors.base import Detector, Examples, Features, Outputs, Scores, State
-from jnovelty.encoders.ngrams import HASH_BITS, VIEWS
+from jnovelty.runtime import progress
+from jnovelty.runtime.cores import cores
+from jnovelty.text.ngrams import HASH_BITS, VIEWS
 
 # Bounds on the weights, which are n-grams by classes. The rarest n-grams go first.
 MOST_NGRAMS = 500_000

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Shaped
 
 from jnovelty.encoders.bert import Layout
-from jnovelty.encoders.reader import Sequences
+from jnovelty.text.reader import Sequences
 
 # Enough tokens for the matrix products to run at full speed, few enough to stay in a core's cache.
 CPU_TOKENS = 512

@@ -14,7 +14,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jnovelty.devices import FULL, Compute, on_cpu
+from jnovelty.runtime.devices import FULL, Compute, on_cpu
 
 # Nested dicts of arrays. At the top: "embeddings", then "layer_0" and upwards.
 Weights: TypeAlias = dict[str, Any]

@@ -11,7 +11,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from tokenizers import Tokenizer
 
-from jnovelty import devices, progress
 from jnovelty.core.config import Config, Precision
 from jnovelty.core.errors import InputError
 from jnovelty.encoders import batching
@@ -19,6 +18,7 @@ from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Architecture, Layout, Weights, unit
 from jnovelty.encoders.image import ImageEncoder
 from jnovelty.encoders.text import apply_block
+from jnovelty.runtime import devices, progress
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jnovelty.devices import FULL, Compute
 from jnovelty.encoders.bert import Dropout, Layout, Stack, Weights, drop
+from jnovelty.runtime.devices import FULL, Compute
 
 WINDOWS = (3, 4, 5)
 _FILTERS = 150

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jnovelty import devices
 from jnovelty.core.config import Config
 from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.image import ImageEncoder
+from jnovelty.runtime import devices
 
 if TYPE_CHECKING:
     from PIL.Image import Image

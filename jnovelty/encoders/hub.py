@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from jnovelty import progress
 from jnovelty.core.errors import InputError
 from jnovelty.core.notices import notify
+from jnovelty.runtime import progress
 
 TIMEOUT = 10  # seconds for the hub's first answer
 

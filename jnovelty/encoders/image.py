@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from jaxtyping import Array, Float
 
-from jnovelty import devices, progress
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Embeddings, Reading
 from jnovelty.encoders.base import VectorEncoder, read_vectors
+from jnovelty.runtime import devices, progress
 from jnovelty.tables.images import Images, as_images, opened
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from scipy.special import erf
 
 from jnovelty.core.errors import InputError
 from jnovelty.encoders.pretrained import Checkpoint, load_checkpoint
-from jnovelty.encoders.reader import Sequences
 from jnovelty.encoders.text import hidden_states
+from jnovelty.text.reader import Sequences
 
 _MAX_TOKENS = 256
 

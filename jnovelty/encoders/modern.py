@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jnovelty.devices import FULL, Compute
 from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Dropout, Layout, Weights, drop
+from jnovelty.runtime.devices import FULL, Compute
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jnovelty import devices, progress
 from jnovelty.core.config import Config, Precision, TuneLayers
 from jnovelty.core.errors import InputError
 from jnovelty.core.rows import Embeddings, Reading
 from jnovelty.encoders import batching, bert, cnn, modern
 from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Layout, Pooling, Weights
-from jnovelty.encoders.reader import Sequences, TextReader, tokenize
-from jnovelty.encoders.spelling import Spelling
+from jnovelty.runtime import devices, progress
+from jnovelty.text.reader import Sequences, TextReader, tokenize
+from jnovelty.text.spelling import Spelling
 
 Shape: TypeAlias = bert.Architecture | modern.Architecture | cnn.Architecture
 

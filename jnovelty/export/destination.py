@@ -10,10 +10,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from jnovelty import files
 from jnovelty.core.errors import ModelError, listing
-from jnovelty.store import checksums
-from jnovelty.store import export_layout as layout
+from jnovelty.export import layout
+from jnovelty.runtime import checksums, files
 
 _LOCK = ".jnovelty-export.lock"
 # The checksums of the files that are being replaced. After a kill, they show whose those are.

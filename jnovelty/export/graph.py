@@ -11,9 +11,9 @@ from jaxtyping import Shaped
 from onnx import helper, numpy_helper
 
 import jnovelty
-from jnovelty import files
+from jnovelty.export import layout
 from jnovelty.export.session import Session
-from jnovelty.store import export_layout as layout
+from jnovelty.runtime import files
 
 Value: TypeAlias = str  # the name of a tensor
 Outputs: TypeAlias = Mapping[str, tuple[Value, int, Sequence[int | str]]]  # value, type and shape

@@ -8,25 +8,25 @@ from typing import Any, cast
 import numpy as np
 
 import jnovelty
-from jnovelty.answers.deciding import decided, flags
-from jnovelty.answers.judge import Judge
-from jnovelty.answers.settling import settled
-from jnovelty.answers.standard import Standard
 from jnovelty.core.errors import InputError
 from jnovelty.core.notices import muted
 from jnovelty.core.rows import Rows
-from jnovelty.core.rules import Rule
 from jnovelty.encoders import bert
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.export import destination, int8, scoring
+from jnovelty.export import destination, int8, layout, scoring
 from jnovelty.export import encoder as layers
 from jnovelty.export.graph import FLOAT, Graph
 from jnovelty.export.opened import Opened
-from jnovelty.loop import describe, refit
-from jnovelty.loop.judging import judge_of
-from jnovelty.parts import Fitted, Parts
-from jnovelty.store import checksums
-from jnovelty.store import export_layout as layout
+from jnovelty.fitting import refit
+from jnovelty.fitting.judging import judge_of
+from jnovelty.fitting.state import Fitted, Parts
+from jnovelty.inference.deciding import decided, flags
+from jnovelty.inference.judge import Judge
+from jnovelty.inference.rules import Rule
+from jnovelty.inference.settling import settled
+from jnovelty.inference.standard import Standard
+from jnovelty.inspection import describe
+from jnovelty.runtime import checksums
 
 _PROBE_TOKENS, _PROBES = 30_000, 1_000
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.answers.judge import Judge, Scored, ranked
-from jnovelty.answers.standard import Standard, overruled
 from jnovelty.core.inputs import Inputs, among
-from jnovelty.core.rules import Rule
-from jnovelty.encoders.reader import TextReader, foreign
-from jnovelty.encoders.spelling import Spelling
+from jnovelty.export import layout
 from jnovelty.export.session import Session
-from jnovelty.store import export_layout as layout
+from jnovelty.inference.judge import Judge, Scored, ranked
+from jnovelty.inference.rules import Rule
+from jnovelty.inference.standard import Standard, overruled
+from jnovelty.text.reader import TextReader, foreign
+from jnovelty.text.spelling import Spelling
 
 
 class Opened:

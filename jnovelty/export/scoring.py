@@ -9,7 +9,7 @@ from jnovelty.detectors import base, kernel
 from jnovelty.detectors.base import State
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export.graph import FLOAT, IDS, INT64, MASK, Graph, Value
-from jnovelty.parts import Fitted, Parts
+from jnovelty.fitting.state import Fitted, Parts
 
 # Each class's output, and the novelty.
 _Scoring: TypeAlias = Callable[[Graph, Value, Parts, State], tuple[Value, Value]]

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Int
 
-from jnovelty import progress
 from jnovelty.core.errors import needed
-from jnovelty.cores import cores
+from jnovelty.runtime import progress
+from jnovelty.runtime.cores import cores
 
 _BATCH_TOKENS = 512  # with their padding. So many stay in a core's cache
 

@@ -4,8 +4,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from jnovelty import files
 from jnovelty.core.errors import InputError
+from jnovelty.runtime import files
 
 ADDRESS = (
     "https://raw.githubusercontent.com/thuiar/TEXTOIR/82212b003c8703c3eb7c293afde7e924240f819f/data"
@@ -57,7 +57,7 @@ def download(name: str, folder: Path, address: str = ADDRESS) -> None:
     """Fetch the files that `folder` lacks. Each appears only once its checksum is right."""
     import pooch  # `--help` loads this module, and must not wait for these
 
-    from jnovelty.progress import log
+    from jnovelty.runtime.progress import log
 
     entry = DATA_SETS[name]
     for file, checksum in entry.checksums.items():

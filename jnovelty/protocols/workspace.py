@@ -14,11 +14,11 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 import jnovelty
-from jnovelty import files
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError, listing
 from jnovelty.encoders.pretrained import file_digests
-from jnovelty.progress import log
+from jnovelty.runtime import files
+from jnovelty.runtime.progress import log
 
 Arrays: TypeAlias = dict[str, Any]
 

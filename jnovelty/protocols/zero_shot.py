@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jnovelty import detectors
+from jnovelty.actions import recipe
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, are_texts, labelled
 from jnovelty.core.metrics import open_set_metrics, share
 from jnovelty.detectors.base import Examples, Features, Method, Names
 from jnovelty.detectors.zeroshot import ZEROSHOT
-from jnovelty.loop import names, recipe
+from jnovelty.fitting import names
 from jnovelty.protocols import workspace
 from jnovelty.protocols.open_set import data as open_set
 from jnovelty.protocols.seeds import spread

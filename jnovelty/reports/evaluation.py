@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.answers.evaluate import Evaluation
 from jnovelty.core.metrics import routing_curve
 from jnovelty.core.notices import Notice
-from jnovelty.core.rules import Rule
+from jnovelty.inference.evaluate import Evaluation
+from jnovelty.inference.rules import Rule
 from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 

@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from jnovelty.answers.judge import Detections
-from jnovelty.answers.stream import Extras
 from jnovelty.core.inputs import is_missing
-from jnovelty.core.rules import Rule
+from jnovelty.inference.judge import Detections
+from jnovelty.inference.rules import Rule
+from jnovelty.inference.stream import Extras
 from jnovelty.tables.reading import Chunk, Table
 from jnovelty.tables.records import Record
 from jnovelty.tables.writing import Columns, free_names
 
 if TYPE_CHECKING:  # an export is applied without JAX
-    from jnovelty.loop.ask import Questions
-    from jnovelty.loop.discover import Discovery
+    from jnovelty.actions.ask import Questions
+    from jnovelty.actions.discover import Discovery
 
 _FIELDS = {
     "prediction": "string",

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from jnovelty.actions.discover import BORDERLINE, TYPICAL, Discovery
 from jnovelty.clustering import halves, keywords, layout
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
-from jnovelty.loop.discover import BORDERLINE, TYPICAL, Discovery
 from jnovelty.reports import document
 
 _MAP_UNITS = 2_000

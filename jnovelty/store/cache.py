@@ -13,14 +13,14 @@ import numpy as np
 import platformdirs
 
 import jnovelty
-from jnovelty import files, progress
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
 from jnovelty.encoders.base import encode
 from jnovelty.encoders.cached import cached as looking_up
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.parts import Fitted, Parts
+from jnovelty.fitting.state import Fitted, Parts
+from jnovelty.runtime import files, progress
 from jnovelty.store import contents
 
 KEPT_DETECTORS, KEPT_POOLS = 32, 4

@@ -14,23 +14,24 @@ import jax
 import numpy as np
 
 import jnovelty
-from jnovelty import detectors, files
+from jnovelty import detectors
 from jnovelty.core.config import Config, load_config
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import Labelled, numbered
 from jnovelty.core.later import Later
 from jnovelty.core.rows import Role, Rows
-from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Method
 from jnovelty.encoders.base import Encoder, Saved, VectorEncoder
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.clip import Clip
 from jnovelty.encoders.convnet import ConvNet
-from jnovelty.encoders.spelling import spelling_of
 from jnovelty.encoders.text import FAMILIES, TextEncoder
-from jnovelty.parts import Fitted, Parts
-from jnovelty.store import checksums, format1
+from jnovelty.fitting.state import Fitted, Parts
+from jnovelty.inference.rules import Rule
+from jnovelty.runtime import checksums, files
+from jnovelty.store import format1
+from jnovelty.text.spelling import spelling_of
 
 FORMAT = 3
 # What reading a damaged version's files can raise.

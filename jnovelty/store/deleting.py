@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from jnovelty.core.errors import ModelError
-from jnovelty.progress import log
+from jnovelty.runtime.progress import log
 from jnovelty.store import cache, contents, layout
 from jnovelty.store.pointer import holds_model, read_pointer
 

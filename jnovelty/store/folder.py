@@ -13,14 +13,14 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jnovelty import files
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import ModelError, counted, listing
 from jnovelty.core.history import Entry, History, changes_since
 from jnovelty.core.inputs import Labelled, ids_of
-from jnovelty.parts import Parts
-from jnovelty.progress import log
-from jnovelty.store import checksums, contents, deleting, rescue
+from jnovelty.fitting.state import Parts
+from jnovelty.runtime import checksums, files
+from jnovelty.runtime.progress import log
+from jnovelty.store import contents, deleting, rescue
 from jnovelty.store.contents import NewerFormatError
 from jnovelty.store.layout import LOCK, MARKER, WEIGHTS, numbered_folders, version_folder
 from jnovelty.store.pointer import (

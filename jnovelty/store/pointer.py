@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jnovelty import files
 from jnovelty.core.errors import ModelError
+from jnovelty.export.layout import holds_export
+from jnovelty.runtime import files
 from jnovelty.store.contents import FORMAT, NewerFormatError
-from jnovelty.store.export_layout import holds_export
 from jnovelty.store.layout import CHECKPOINTS, LOCK, MARKER, POINTER, numbered_folders
 
 

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
-from jnovelty import files
 from jnovelty.core.errors import InputError, ModelError, counted
 from jnovelty.core.history import Entry, History, changes_since, follow_renames
 from jnovelty.core.inputs import Labelled, among, are_texts, ids_of
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Keys, Mask, Role, roles_of, spelled_id
-from jnovelty.parts import Parts
+from jnovelty.fitting.state import Parts
+from jnovelty.runtime import files
 from jnovelty.store import contents
 from jnovelty.store.layout import RESCUED, version_folder
 from jnovelty.tables import reading, writing

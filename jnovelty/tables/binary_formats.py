@@ -12,9 +12,9 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from jnovelty import files
 from jnovelty.core.errors import InputError, counted
 from jnovelty.core.notices import notify
+from jnovelty.runtime import files
 from jnovelty.tables.records import Grid, Oddities, Opened, Record, under_header
 from jnovelty.tables.source import Source, format_of
 from jnovelty.tables.writing import EXCEL_ROWS

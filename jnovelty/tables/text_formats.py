@@ -15,7 +15,7 @@ from charset_normalizer.utils import identify_sig_or_bom
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.notices import notify
-from jnovelty.progress import log
+from jnovelty.runtime.progress import log
 from jnovelty.tables import cells, fasttext, json_rows, rasa
 from jnovelty.tables.json_rows import LONGEST_ROW
 from jnovelty.tables.records import Grid, Numbered, Oddities, Opened, is_empty, under_header

@@ -14,9 +14,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeAlias, cast
 
-from jnovelty import files
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import is_missing
+from jnovelty.runtime import files
 from jnovelty.tables import cells
 from jnovelty.tables.records import Record
 from jnovelty.tables.source import extension

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jnovelty import files
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.notices import notify
-from jnovelty.progress import log
+from jnovelty.runtime import files
+from jnovelty.runtime.progress import log
 from jnovelty.training.step import TrainState
 
 

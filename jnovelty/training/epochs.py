@@ -8,11 +8,11 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jnovelty import hosts, progress
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, Schedule
 from jnovelty.core.errors import InputError
 from jnovelty.encoders.bert import Weights
+from jnovelty.runtime import hosts, progress
 from jnovelty.training import batches, optimiser, placeholders, step
 from jnovelty.training.batches import Task
 from jnovelty.training.checkpoints import Checkpoints

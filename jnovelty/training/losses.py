@@ -8,10 +8,10 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped, UInt32
 
 from jnovelty.core.config import Objective
-from jnovelty.devices import FULL, Compute
 from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
 from jnovelty.encoders.text import Shape
+from jnovelty.runtime.devices import FULL, Compute
 from jnovelty.training import episodes, head, placeholders
 from jnovelty.training.step import Batch
 

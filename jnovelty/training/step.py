@@ -11,8 +11,8 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
-from jnovelty import devices
 from jnovelty.encoders.bert import Weights
+from jnovelty.runtime import devices
 from jnovelty.training import head, optimiser
 
 

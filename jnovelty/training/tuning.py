@@ -6,14 +6,14 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int
 
-from jnovelty import devices
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, TuningConfig
 from jnovelty.core.notices import notify
 from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
-from jnovelty.encoders.reader import Sequences
 from jnovelty.encoders.text import TextEncoder, embed, hidden_states, split_blocks
+from jnovelty.runtime import devices
+from jnovelty.text.reader import Sequences
 from jnovelty.training import episodes, epochs
 from jnovelty.training.batches import Task
 from jnovelty.training.checkpoints import Checkpoints

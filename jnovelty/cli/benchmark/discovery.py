@@ -78,7 +78,7 @@ def discovery(
 
     DATA is as for open-set. After a stop, the same command goes on where it was.
     """
-    from jnovelty.loop.recipe import configure
+    from jnovelty.actions.recipe import configure
     from jnovelty.protocols import discovery as benchmark
     from jnovelty.protocols import workspace
     from jnovelty.protocols.open_set.data import read

@@ -62,7 +62,7 @@ def novelty_task(
     (default: novelty-task). With a config that has n-grams, as authorship does, the defaults are
     kernel and instant, which read them. After a stop, the same command goes on where it was.
     """
-    from jnovelty.loop.recipe import configure
+    from jnovelty.actions.recipe import configure
     from jnovelty.protocols import own_detectors, workspace
     from jnovelty.protocols.novelty_task import protocol, task
     from jnovelty.reports import novelty_task as report

@@ -69,8 +69,8 @@ def open_set(
     Each DATA is a labelled table, a folder with the tables train, test and perhaps dev, or one of
     banking77, clinc150 and stackoverflow. After a stop, the same command goes on where it was.
     """
-    from jnovelty.core.calibration import DEFAULT_RATE
-    from jnovelty.loop.recipe import configure
+    from jnovelty.actions.recipe import configure
+    from jnovelty.inference.p_values import DEFAULT_RATE
     from jnovelty.protocols import own_detectors, workspace
     from jnovelty.protocols.open_set import protocol
     from jnovelty.protocols.open_set.data import read

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from jnovelty.answers.deciding import flags
-from jnovelty.core import rules
+from jnovelty.actions import accommodate, adapt, ask
 from jnovelty.core.inputs import Labelled
 from jnovelty.core.metrics import share
 from jnovelty.core.notices import muted
-from jnovelty.loop import accommodate, adapt, ask, detect, refit
-from jnovelty.parts import Parts
-from jnovelty.progress import log
+from jnovelty.fitting import detect, refit
+from jnovelty.fitting.state import Parts
+from jnovelty.inference import rules
+from jnovelty.inference.deciding import flags
 from jnovelty.protocols.discovery.plan import Run
 from jnovelty.protocols.discovery.pools import SMALL, long_tail
 from jnovelty.protocols.workspace import Arrays
+from jnovelty.runtime.progress import log
 
 PLACE = ("pool", "method", "labels")
 FIGURES = ("classes_found", "small_found", "accuracy", "adapted_accuracy")

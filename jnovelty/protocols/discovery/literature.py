@@ -8,16 +8,16 @@ from jaxtyping import Shaped
 from scipy.optimize import linear_sum_assignment
 
 from jnovelty import detectors
+from jnovelty.actions import discover
 from jnovelty.clustering.base import Clusters, renumbered
 from jnovelty.core import sampling
 from jnovelty.core.metrics import share
 from jnovelty.core.rows import Mask
 from jnovelty.detectors.base import Examples
-from jnovelty.loop import discover
-from jnovelty.loop.features import features
-from jnovelty.progress import log
+from jnovelty.fitting.features import features
 from jnovelty.protocols.discovery.plan import Run
 from jnovelty.protocols.workspace import Arrays
+from jnovelty.runtime.progress import log
 
 PLACE, FIGURES = ("method",), ("nmi", "ari", "accuracy", "known_accuracy", "novel_accuracy")
 _LABELLED = 0.1  # of each known class's training rows

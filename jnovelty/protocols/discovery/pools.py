@@ -9,12 +9,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 from scipy.optimize import linear_sum_assignment
 
+from jnovelty.actions import discover
 from jnovelty.clustering.base import Clusters
-from jnovelty.core import calibration, rules, sampling
-from jnovelty.loop import discover
-from jnovelty.progress import log
+from jnovelty.core import sampling
+from jnovelty.inference import p_values, rules
 from jnovelty.protocols.discovery.plan import Run
 from jnovelty.protocols.workspace import Arrays
+from jnovelty.runtime.progress import log
 
 PLACE = ("pool", "method")
 FIGURES = ("classes", "clusters", "nmi", "ari", "accuracy", "stragglers", "largest", "small_found")
@@ -80,7 +81,7 @@ def runs(run: Run) -> list[dict[str, Any]]:
         scores, nearest = found["score"][rows], np.unique(found["nearest"], return_inverse=True)[1]
         rule = rules.usable(rules.Rule(), len(known))
         flagged = rules.flags(rule, scores, known, found["blank"][rows])
-        return flagged, calibration.false_alarm_chances(scores, known, nearest[rows], flagged)
+        return flagged, p_values.false_alarm_chances(scores, known, nearest[rows], flagged)
 
     def grouped(pool: str, method: str) -> Arrays:
         log.info(

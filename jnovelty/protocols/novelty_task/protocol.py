@@ -12,13 +12,13 @@ from jaxtyping import Bool, Float, Int
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.metrics import auroc
-from jnovelty.core.rules import within_budget
 from jnovelty.detectors.base import Detector
-from jnovelty.progress import log
+from jnovelty.inference.rules import within_budget
 from jnovelty.protocols import workspace
 from jnovelty.protocols.novelty_task import scoring
 from jnovelty.protocols.novelty_task.system import Answers, Feedback, System
 from jnovelty.protocols.novelty_task.task import Task
+from jnovelty.runtime.progress import log
 
 
 class Plan(NamedTuple):

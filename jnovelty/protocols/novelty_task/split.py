@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int
 
-from jnovelty import files, progress
 from jnovelty.core.errors import InputError, counted
 from jnovelty.core.inputs import folded
 from jnovelty.core.notices import notify
+from jnovelty.runtime import files, progress
 from jnovelty.tables.reading import Chunk
 from jnovelty.tables.records import Record
 

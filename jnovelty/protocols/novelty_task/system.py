@@ -10,6 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jnovelty import detectors
+from jnovelty.actions import accommodate, intake, train
+from jnovelty.actions.recipe import Recipe
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import muted
@@ -17,12 +19,11 @@ from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import Detector, Method, Scores
 from jnovelty.encoders.cached import cached
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import accommodate, features, intake, strategies, train
-from jnovelty.loop.recipe import Recipe
-from jnovelty.parts import Parts
-from jnovelty.progress import log
+from jnovelty.fitting import features, strategies
+from jnovelty.fitting.state import Parts
 from jnovelty.protocols.own_detectors import identity
 from jnovelty.protocols.workspace import Arrays, Workspace, digest
+from jnovelty.runtime.progress import log
 from jnovelty.store import folder
 from jnovelty.store.pointer import holds_model
 from jnovelty.training import head

@@ -11,6 +11,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Int
 
 from jnovelty import detectors
+from jnovelty.actions import accommodate, adapt, intake, recipe, train
 from jnovelty.core.config import Config
 from jnovelty.core.notices import muted
 from jnovelty.core.rows import Embeddings, Encoded, Mask, Reading
@@ -18,11 +19,11 @@ from jnovelty.detectors.base import Detector
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.cached import cached
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.loop import accommodate, adapt, classifier, detect, intake, recipe, refit, train
-from jnovelty.parts import Parts
-from jnovelty.progress import log
+from jnovelty.fitting import classifier, detect, refit
+from jnovelty.fitting.state import Parts
 from jnovelty.protocols.open_set.data import DataSet
 from jnovelty.protocols.workspace import Arrays, Workspace, digest
+from jnovelty.runtime.progress import log
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Frozen
 

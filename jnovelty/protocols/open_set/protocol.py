@@ -9,19 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jnovelty.core import rules
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.metrics import open_set_metrics
-from jnovelty.core.rules import Rule
 from jnovelty.detectors.base import Detector, Method
-from jnovelty.parts import Parts
-from jnovelty.progress import log
+from jnovelty.fitting.state import Parts
+from jnovelty.inference import rules
+from jnovelty.inference.rules import Rule
 from jnovelty.protocols import own_detectors, workspace
 from jnovelty.protocols.open_set.data import DataSet, check_names, known_classes
 from jnovelty.protocols.open_set.models import Models
 from jnovelty.protocols.seeds import spread
 from jnovelty.protocols.workspace import Arrays
+from jnovelty.runtime.progress import log
 
 FIGURES = ("accuracy", "macro_f1", "known_f1", "novel_f1", "auroc", "false_alarm_rate")
 PUBLISHED = "published"

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 import jnovelty
 from jnovelty.core.errors import JnoveltyError
-from jnovelty.progress import log
+from jnovelty.runtime.progress import log
 from jnovelty.server import guards
 from jnovelty.server.detect.batcher import StoppedError
 from jnovelty.server.detect.metrics import Metrics

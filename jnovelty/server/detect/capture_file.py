@@ -9,10 +9,10 @@ from zipfile import ZipFile
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from jnovelty import files
 from jnovelty.core import notices
 from jnovelty.core.erasure import CAPTURED_CHARACTERS
 from jnovelty.core.errors import InputError
+from jnovelty.runtime import files
 from jnovelty.tables import reading, writing
 from jnovelty.tables.source import Source, extension
 

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from fastapi import HTTPException
 
-from jnovelty.answers import deciding, remarks, stream
-from jnovelty.answers.judge import Detections, Judge, Scored
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
-from jnovelty.core.rules import Rule
-from jnovelty.cores import cores
-from jnovelty.progress import log
+from jnovelty.inference import deciding, remarks, stream
+from jnovelty.inference.judge import Detections, Judge, Scored
+from jnovelty.inference.rules import Rule
 from jnovelty.reports.records import results
+from jnovelty.runtime.cores import cores
+from jnovelty.runtime.progress import log
 from jnovelty.server.detect.batcher import Batcher
 from jnovelty.server.detect.capture import Capture
 from jnovelty.server.detect.metrics import Metrics

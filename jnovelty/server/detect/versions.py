@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty import opening
-from jnovelty.answers import surplus
-from jnovelty.answers.judge import Judge
-from jnovelty.answers.settling import settled
-from jnovelty.core import calibration, notices, rules
+from jnovelty.api import opening
+from jnovelty.core import notices
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, JnoveltyError
 from jnovelty.core.notices import Notice
-from jnovelty.core.rules import Rule
-from jnovelty.progress import log
+from jnovelty.inference import p_values, rules, surplus
+from jnovelty.inference.judge import Judge
+from jnovelty.inference.rules import Rule
+from jnovelty.inference.settling import settled
+from jnovelty.runtime.progress import log
 
 WINDOW, FEWEST = 2_000, 200  # texts, for the flagged share and for a verdict
 _RETRY = 10  # seconds. A version that looks damaged may be half copied
@@ -55,7 +55,7 @@ class Served:
         standard = self.default.standard
         flagged = rules.flags(self.rule, scores, standard.calibration, blank > 0)
         enough = len(scores) >= FEWEST and standard.calibration.size
-        p = calibration.p_values(scores, standard.calibration)
+        p = p_values.p_values(scores, standard.calibration)
         return {
             "texts": len(scores),
             "flagged_share": flagged.mean() if len(scores) else np.nan,

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jnovelty import stored
+from jnovelty.api import stored
+from jnovelty.api.model import Model
 from jnovelty.core import notices
 from jnovelty.core.errors import AccuracyDropError, InputError, ModelError, counted, listing
 from jnovelty.core.inputs import Inputs
-from jnovelty.model import Model
 from jnovelty.reports import review
 from jnovelty.server.review.guide import Guide
 from jnovelty.server.review.labels import divided

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.answers import surplus
+from jnovelty.actions import ask, discover
+from jnovelty.api.stored import Stored
 from jnovelty.clustering.base import Vectors
-from jnovelty.core import calibration, notices
+from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
 from jnovelty.core.rows import Encoded
-from jnovelty.loop import ask, detect, discover
+from jnovelty.fitting import detect
+from jnovelty.inference import p_values, surplus
 from jnovelty.reports import review
 from jnovelty.server.review.work import Journal, Work
-from jnovelty.stored import Stored
 
 _OFFERED = 3  # suggestions for a text
 
@@ -127,9 +128,7 @@ def _is_steady(model: Stored, pool: Encoded) -> bool:
     if not len(fitted.calibration):
         return False
     scores = detect.score(model.parts, fitted, pool).score
-    return (
-        surplus.verdict(calibration.p_values(scores, fitted.calibration), fitted) == surplus.STEADY
-    )
+    return surplus.verdict(p_values.p_values(scores, fitted.calibration), fitted) == surplus.STEADY
 
 
 def _groups(model: Stored, pool: Encoded) -> tuple[discover.Discovery, Vectors]:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jnovelty.actions import accommodate, calibrate, forgetting
+from jnovelty.api.model import Model
+from jnovelty.api.stored import Stored
 from jnovelty.core import notices
 from jnovelty.core.errors import AccuracyDropError, InputError, counted
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled
-from jnovelty.core.rules import Rule
-from jnovelty.loop import accommodate, calibrate, forgetting
-from jnovelty.model import Model
+from jnovelty.inference.rules import Rule
 from jnovelty.server.guards import sentence
 from jnovelty.server.review.labels import Labels, Pairs
-from jnovelty.stored import Stored
 
 
 class Plan(NamedTuple):

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
+from jnovelty.api.stored import Stored
 from jnovelty.core.inputs import OUT_OF_SCOPE
-from jnovelty.stored import Stored
 
 
 class NameChange(BaseModel):

@@ -11,14 +11,14 @@ from typing import Any, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from jnovelty import files
+from jnovelty.api.stored import Stored
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.rows import Keys, spelled_id
 from jnovelty.reports.review import first_rows
+from jnovelty.runtime import files
 from jnovelty.server.review.renames import NameHistory, current_name, name_history
 from jnovelty.store import deleting, layout
-from jnovelty.stored import Stored
 
 _LONGEST_LABEL = 2_000
 Fields = Literal["group", "label", "audit", "removed", "part"]

@@ -1,0 +1,116 @@
+"""What a user should know of the rows that they give a model to learn."""
+
+import re
+import shlex
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from jnovelty.core import sampling
+from jnovelty.core.config import Config
+from jnovelty.core.errors import counted, listing
+from jnovelty.core.inputs import Labelled, among, numbered
+from jnovelty.core.notices import notify
+from jnovelty.core.rows import Keys, Reading, Role, spelled_id
+from jnovelty.encoders.base import Encoder
+from jnovelty.fitting.state import Parts
+from jnovelty.inference import remarks
+from jnovelty.text.reader import foreign
+
+_NATURAL_REPEATS = 0.5
+_COMPARED = 200  # rows of a class
+_CATCH_ALL = re.compile(
+    "others?|misc|miscellaneous|unknown|none|noneoftheabove|na|oos|ood|outof(scope|domain)"
+    "|(nlu|default)?fallback(intent)?|un(categori[sz]ed|classified|related)|irrelevant|offtopic"
+    "|no(intent|match|nodesdetected)|catchall|everythingelse",
+    re.IGNORECASE,
+)
+
+
+def note_unread(source: str, encoder: Encoder, reading: Reading, config: Config) -> None:
+    if config.detectors.ngrams:  # they read every text whole
+        return
+    if cut := int(reading.truncated.sum()):
+        limit = max(map(len, reading.tokens))
+        notify(
+            "truncated",
+            f"{source}: {counted(cut, 'text')} cut to {limit} tokens. "
+            "To read more, train with --max-windows",
+        )
+    if blank := int(reading.blank.sum()):
+        notify(
+            "blank",
+            f"{source}: {counted(blank, 'text')} with no word that the encoder knows. To `detect` "
+            "such texts are always novel: choose an encoder for their language",
+        )
+    remarks.on_foreign(int(foreign(encoder, reading).sum()), len(reading))
+
+
+def note_disputed(rows: Labelled, copies: Keys) -> None:
+    disputed = sampling.disputed(numbered(rows.labels, sorted(set(rows.labels))), copies)
+    if texts := len(np.unique(copies[disputed])):
+        notify(
+            "disputed",
+            f"{rows.source}: {counted(texts, 'text')} with more than one label "
+            f"(row {listing(np.sort(rows.numbers[disputed]).tolist())}). Each label is kept",
+        )
+
+
+def note_single_examples(
+    targets: sampling.Labels, copies: Keys, classes: Sequence[str], first: int = 0
+) -> None:
+    sizes = np.bincount(targets[sampling.distinct(targets, copies)])
+    if single := [classes[at] for at in np.flatnonzero(sizes == 1).tolist() if at >= first]:
+        notify(
+            "single-example",
+            f"only one example of {listing(single)}: it is learned, but more would help",
+        )
+
+
+def note_leaks(source: str, duplicates: Keys, trained: int) -> None:
+    """The validation rows come after the trained ones. Some repeats are natural."""
+    share = np.isin(duplicates[trained:], duplicates[:trained]).mean()
+    if share > _NATURAL_REPEATS:
+        notify(
+            "seen",
+            f"{source}: {share:.0%} of the rows nearly repeat a training row. Unless new texts do "
+            "so too, more of them are flagged than the rate says. Train without these rows",
+        )
+
+
+def note_catch_alls(classes: Sequence[str]) -> None:
+    if names := [name for name in classes if _CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", name))]:
+        notify(
+            "catch-all",
+            f"{listing(names)} looks like a catch-all. As a class it takes in new topics, and "
+            f"hides them. If it means 'none of these', add --out-of-scope {shlex.quote(names[0])}",
+        )
+
+
+def note_out_of_scope(labels: Sequence[str], present: Collection[str]) -> None:
+    if absent := [label for label in labels if label not in present]:
+        notify(
+            "out-of-scope",
+            f"there is no row labelled {listing(absent)}. "
+            "Later rows with such a label will count as out of scope",
+        )
+
+
+def note_rivals(parts: Parts, added: Sequence[str]) -> None:
+    """Rows of no class that are as near a new one as most of its own rows are to each other."""
+    aside = parts.aside
+    others = aside.take(~aside.of_role(Role.TRAFFIC) & ~among(aside.labels, parts.classes))
+    for name in added if len(others) else ():
+        own = parts.rows.embeddings[parts.rows.labels == name][:_COMPARED]
+        if len(own) < 2:
+            continue
+        usual = np.quantile(np.sort(cdist(own, own, "cosine"))[:, 1], 0.75)
+        near = cdist(others.embeddings, own, "cosine").min(axis=1) <= usual
+        if ids := np.unique(others.ids[near]).tolist():
+            notify(
+                "rivals",
+                f"{counted(len(ids), 'text')} of the audit or out of scope look like {name!r} "
+                f"(id {listing(map(spelled_id, ids))} in `rows`), and teach the model to flag it. "
+                "If they belong to it, accommodate them with that label",
+            )

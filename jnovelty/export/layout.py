@@ -1,0 +1,41 @@
+"""The files of an export."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jnovelty.runtime import checksums
+
+FORMAT = 1
+MANIFEST, GRAPH, WEIGHTS, TOKENIZER = "manifest.json", "model.onnx", "weights.bin", "tokenizer.json"
+STANDARD, WORDS = "calibration.npz", "words.json"
+FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, STANDARD, WORDS
+# Every format's manifest has these, which together tell it from another program's.
+_MANIFEST_FIELDS = {"format", "written_by", "method", "classes", "novel_up_to_p"}
+
+
+def holds_export(folder: Path) -> bool:
+    """Tell whether jnovelty wrote an export into the folder, be it whole or damaged.
+
+    Other programs' files have the same names, so it goes by what the files say.
+    """
+    if recorded_checksums(folder / checksums.NAME):
+        return True
+    return _json_object(folder / MANIFEST).keys() >= _MANIFEST_FIELDS
+
+
+def recorded_checksums(path: Path) -> dict[str, str]:
+    """Return each file's checksum, or nothing if `path` is not an export's list of them."""
+    recorded = _json_object(path)
+    return recorded if recorded.keys() == set(FILES) else {}
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    """Return the JSON object in a file, or an empty one if there is none."""
+    if not path.is_file():
+        return {}
+    try:
+        value = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,100 @@
+"""Changes to a model's rows. Only `Rows.take` ever removes one."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Shaped
+
+from jnovelty.core import sampling
+from jnovelty.core.inputs import numbered
+from jnovelty.core.rows import Keys, Mask, Role, Rows
+from jnovelty.fitting import audits
+from jnovelty.inference import p_values
+
+
+def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
+    """Apply feedback: the old rows stay in their places, and the new ones follow.
+
+    Feedback overrules the label of the same text. A corrected row keeps its role: it was drawn as
+    fairly as before, so it can still calibrate.
+
+    `listed` rows are the lines of a file of `rows`, where a line that was not edited changes
+    nothing. Those of the role `audit` correct or join the audit alone, and never teach a class.
+    """
+    is_audit_line, is_audit_row = given.of_role(Role.AUDIT), rows.of_role(Role.AUDIT)
+    audit_lines, lessons = given.take(is_audit_line), given.take(~is_audit_line)
+    # An audit row follows its own line, unless only another line of its text was changed.
+    teaching = rows.take(~is_audit_row)
+    edited = _changed_ids(teaching, lessons)
+    overruled = np.setdiff1d(edited, _changed_ids(rows.take(is_audit_row), audit_lines))
+    audit_lines = audit_lines.take(~np.isin(audit_lines.ids, overruled))
+    left_alone = audit_lines.ids
+    if listed:
+        unedited = np.setdiff1d(np.intersect1d(lessons.ids, teaching.ids), edited)
+        left_alone = np.append(left_alone, unedited)
+    apart = is_audit_row & np.isin(rows.ids, left_alone)
+
+    labels = rows.labels.copy()
+    labels[~apart], new_lessons = _corrected(rows.take(~apart), lessons)
+    labels[apart] = _corrected(rows.take(apart), audit_lines)[0]
+    new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
+    new_draws = audits.as_next_audit(new_draws, rows)
+    return replace(rows, labels=labels).extended(new_lessons).extended(new_draws)
+
+
+def _changed_ids(rows: Rows, given: Rows) -> Keys:
+    """Return the ids of the given rows that give one of the rows' texts a label that it lacks."""
+    held = set(zip(rows.ids.tolist(), rows.labels, strict=True))
+    is_new = [pair not in held for pair in zip(given.ids.tolist(), given.labels, strict=True)]
+    return given.ids[np.array(is_new, bool) & np.isin(given.ids, rows.ids)]
+
+
+def _corrected(rows: Rows, given: Rows) -> tuple[Shaped[np.ndarray, " rows"], Rows]:
+    """Return the rows' labels as the given rows correct them, and the given rows that are new."""
+    wanted = defaultdict(list)
+    for row_id, label in zip(given.ids.tolist(), given.labels, strict=True):
+        wanted[row_id].append(label)
+    repeats = Counter(zip(rows.ids.tolist(), rows.labels, strict=True))
+    for row_id, given_labels in wanted.items():
+        # If one line of a repeated text was changed, that one counts.
+        changed = [label for label in given_labels if repeats[row_id, label] < 2]
+        wanted[row_id] = changed or given_labels
+
+    labels, present = rows.labels.copy(), set()
+    for row in np.flatnonzero(np.isin(rows.ids, given.ids)):
+        row_id = int(rows.ids[row])
+        if labels[row] not in wanted[row_id]:
+            labels[row] = min(wanted[row_id])
+        present.add((row_id, labels[row]))
+    is_new = [
+        label in wanted[row_id] and (row_id, label) not in present
+        for row_id, label in zip(given.ids.tolist(), given.labels, strict=True)
+    ]
+    return labels, given.take(np.array(is_new, bool))
+
+
+def with_holdout(rows: Rows, share: float, seed: int) -> Rows:
+    """After an edit: duplicates on one side, a row of each class to train on, some to calibrate."""
+    labels, sets = numbered(rows.labels, sorted(set(rows.labels))), rows.duplicates
+    held = np.isin(sets, sets[rows.held_out]) & ~sampling.disputed(labels, sets)
+    held &= np.isin(labels, labels[~held])
+    if not rows.has_names:
+        more = sampling.hold_out(labels, sets, share, seed) & ~np.isin(labels, labels[held])
+        held = _enough(rows, held, held | more)
+    return replace(rows, held_out=held)
+
+
+def calibrating(rows: Rows, unseen: Mask) -> Mask:
+    """Of the rows that a fit has not seen, those that set its threshold: one of any duplicates."""
+    able = np.flatnonzero(_enough(rows, unseen & (rows.roles == Role.TRAIN), unseen))
+    chosen = np.zeros(len(rows), bool)
+    chosen[able[np.unique(rows.duplicates[able], return_index=True)[1]]] = True
+    return chosen
+
+
+def _enough(rows: Rows, usual: Mask, more: Mask) -> Mask:
+    """The usual rows, unless there are none, or only `more` can keep the default rate."""
+    few, many = (len(np.unique(rows.duplicates[own])) for own in (usual, more))
+    needed = p_values.rows_needed(p_values.DEFAULT_RATE)
+    return more if not few or few < needed <= many else usual

@@ -1,0 +1,1 @@
+"""Looking at a model without changing it: its facts, rows, reasons, rivals and traffic."""

@@ -1,0 +1,1 @@
+"""The machine: its devices, hosts and cores, safe writes, and progress."""

@@ -1,0 +1,1 @@
+"""From a message to its tokens: cleaning, mending typos and tokenizing. It needs no JAX."""
