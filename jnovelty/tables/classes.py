@@ -13,67 +13,98 @@ from jnovelty.core.notices import notify
 from jnovelty.tables import reading
 from jnovelty.tables.source import Source, format_of
 
-_NAMES = ("name", "class")
-_DESCRIPTIONS = ("description", "text")
+_NAME_COLUMNS = ("name", "class")
+_DESCRIPTION_COLUMNS = ("description", "text")
+_BETWEEN_WORDS = re.compile(r"[_\s]+|(?<=[a-z]{2})(?=[A-Z][a-z])")
 
 
 def phrase(name: str, description: str = "") -> str:
-    """`card_lost` and `CardLost` as words."""
-    words = re.sub(r"[_\s]+|(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).strip() or name
+    """Write a name such as `card_lost` or `CardLost` as words, followed by any description."""
+    words = _BETWEEN_WORDS.sub(" ", name).strip() or name
     return f"{words}: {description.strip()}" if description.strip() else words
 
 
-def as_classes(given: Iterable[Any], source: str = "the classes") -> Labelled:
-    """From names, or a mapping of names to descriptions."""
-    if isinstance(given, Mapping):
-        names, descriptions = as_strings(given.keys(), "classes"), given.values()
-        return _rows(names, as_strings(descriptions, "descriptions"), source)
-    names = as_strings(list(given) if isinstance(given, set) else given, "classes")
+def as_classes(classes: Iterable[Any], source: str = "the classes") -> Labelled:
+    """Make one row a class, from names or from a mapping of names to descriptions."""
+    if isinstance(classes, Mapping):
+        names = as_strings(classes.keys(), "classes")
+        return _rows(names, as_strings(classes.values(), "descriptions"), source)
+    if isinstance(classes, set):
+        classes = list(classes)
+    names = as_strings(classes, "classes")
     return _rows(names, [""] * len(names), source)
 
 
 def read(source: Source) -> Labelled:
-    """One name a line, or a table with a column of names and perhaps one of descriptions."""
-    wanted = [source.label_column.casefold(), *_NAMES * (source.label_column == "label")]
-    plain = format_of(source) == "txt"
-    with reading.open_table(source._replace(format="txt") if plain else source) as opened:
+    """Read one name a line, or a table with a column of names and perhaps one of descriptions."""
+    is_plain_text = format_of(source) == "txt"
+    with reading.open_table(source._replace(format="txt") if is_plain_text else source) as opened:
         records = list(opened.records)
     if not records:
         raise InputError(f"{source.name} names no class. Give one name a line")
+
     columns = {key.strip().casefold(): key for _, record in records for key in record}
-    if plain:
-        first = records[0][1][source.text_column].strip()
-        if "\t" in first or re.split("[,;|]", first)[0].casefold() in wanted:
-            raise InputError(
-                f"{source.name} starts with {first!r}, like a table. "
-                "Save it as .csv or .tsv, or leave only one name a line"
-            )
+    if is_plain_text:
+        _, first_record = records[0]
+        _check_not_a_header(source, first_record[source.text_column].strip())
         used = [source.text_column]
-    elif names := [columns[key] for key in wanted if key in columns]:
-        used = names[:1] + [columns[key] for key in _DESCRIPTIONS if key in columns][:1]
     else:
+        used = _choose_columns(source, columns)
+    unused = [column for column in columns.values() if column not in used]
+    if unused:
+        notify(
+            "table", f"{source.name}: reading {listing(used)}, not {listing(unused)}. See --help"
+        )
+
+    table = reading.table_of(Source(source.path, used[0]), opened._replace(records=iter(records)))
+    descriptions = reading.column_of(table, used[1], "") if len(used) > 1 else [""] * table.rows
+    return _rows(reading.inputs_of(table), descriptions, source.name)
+
+
+def _name_columns(source: Source) -> list[str]:
+    """Return what the column of class names may be called, in order of preference."""
+    if source.label_column == "label":
+        return ["label", *_NAME_COLUMNS]
+    return [source.label_column.casefold()]
+
+
+def _check_not_a_header(source: Source, first_line: str) -> None:
+    """Refuse a plain text file that starts like a table."""
+    first_cell = re.split("[,;|]", first_line)[0]
+    if "\t" in first_line or first_cell.casefold() in _name_columns(source):
+        raise InputError(
+            f"{source.name} starts with {first_line!r}, like a table. "
+            "Save it as .csv or .tsv, or leave only one name a line"
+        )
+
+
+def _choose_columns(source: Source, columns: dict[str, str]) -> list[str]:
+    """Return the column of names, and then that of descriptions if there is one.
+
+    `columns` maps each case-folded name to the file's spelling of it.
+    """
+    name_columns = [columns[key] for key in _name_columns(source) if key in columns]
+    if not name_columns:
         raise InputError(
             f"{source.name} has no column of class names, only {listing(columns.values())}. "
             "Name it with --label-column, or save one name a line as .txt"
         )
-    if unused := [column for column in columns.values() if column not in used]:
-        notify(
-            "table", f"{source.name}: reading {listing(used)}, not {listing(unused)}. See --help"
-        )
-    table = reading.table_of(Source(source.path, used[0]), opened._replace(records=iter(records)))
-    descriptions = reading.column_of(table, used[1], "") if used[1:] else [""] * table.rows
-    return _rows(reading.inputs_of(table), descriptions, source.name)
+    description_columns = [columns[key] for key in _DESCRIPTION_COLUMNS if key in columns]
+    return name_columns[:1] + description_columns[:1]
 
 
 def check_readable(names: Iterable[str], source: str) -> None:
+    """Refuse class names that are all numbers."""
     if all(name.strip().isdecimal() for name in names):
         raise InputError(f"{source}: the classes are numbers, which say nothing. Give them names")
 
 
 def _rows(names: Iterable[str], descriptions: Iterable[str], source: str) -> Labelled:
+    """Make one row a class, with its phrase as the text and its name as the label."""
     labels = [name.strip() for name in names]
     check_size(source, 0, len(labels))
-    if twice := [name for name, count in Counter(labels).items() if count > 1 and name]:
-        raise InputError(f"{source} has {listing(twice)} more than once. Give each class once")
+    repeated = [name for name, count in Counter(labels).items() if count > 1 and name]
+    if repeated:
+        raise InputError(f"{source} has {listing(repeated)} more than once. Give each class once")
     phrases = np.array(list(map(phrase, labels, descriptions)), object)
     return Labelled(phrases, np.array(labels, object), np.arange(1, len(labels) + 1), source)

@@ -21,6 +21,7 @@ _DOCCANO_COMMENT = " __comment__"
 
 
 def starts_with_label(line: str) -> bool:
+    """Tell whether a line starts as fastText's do, in quotes or not."""
     return line.removeprefix('"').startswith(_PREFIX)
 
 
@@ -30,6 +31,7 @@ def open_lines(source: Source, lines: Iterator[str]) -> Opened:
 
 
 def _records(source: Source, lines: Iterator[str]) -> Numbered:
+    """Yield a record for each example, and warn if doccano seems to have written the file."""
     is_of_doccano = True
     all_labels: set[str] = set()
     for number, line in _unquoted(source, lines):

@@ -20,56 +20,77 @@ Images: TypeAlias = Shaped[np.ndarray, " rows"]  # of objects
 
 COLUMN = "image"
 SUFFIXES = (".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp")
+MODEL_ADVICE = "Images need a model that was trained with --config clip or joint"
+
+_CHANNEL_AXES = ((1,), (3,), (4,))  # what may follow height and width in an image's shape
 
 
 def as_images(values: Any) -> Images:
+    """Put a list of images into an array of objects, and refuse a single image."""
     shape = getattr(values, "shape", ())
-    single = len(shape) == 2 or shape[2:] in ((1,), (3,), (4,))
-    if single or isinstance(values, str | os.PathLike) or not isinstance(values, Iterable):
+    is_one_image = len(shape) == 2 or shape[2:] in _CHANNEL_AXES
+    if is_one_image or isinstance(values, str | os.PathLike) or not isinstance(values, Iterable):
         raise InputError("images must be a list of paths or arrays: for one image, use [image]")
     return np.fromiter(values, object)
 
 
-def _below(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Its visible files. Links are followed, but not in circles."""
-    if (real := folder.resolve()) not in above:
-        for path in sorted(folder.iterdir()):
-            if not path.name.startswith((".", "__MACOSX")):
-                yield from _below(path, above | {real}) if path.is_dir() else [path]
+def _visible_files(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Yield the visible files at any depth. Links are followed, but not in circles."""
+    real_folder = folder.resolve()
+    if real_folder in ancestors:
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_dir():
+            yield from _visible_files(path, ancestors | {real_folder})
+        else:
+            yield path
 
 
 def open_files(source: Source, labelled: bool) -> Opened:
-    """A record for one image, or for each below a folder. Its label is the sub-folder it is in."""
+    """Make a record for one image, or for each below a folder, labelled with its sub-folder."""
     root = Path(source.path)
-    files = list(_below(root)) if root.is_dir() else [root]
-    found = {
-        path: path.relative_to(root).parts for path in files if path.suffix.lower() in SUFFIXES
-    }
-    if not found:
-        raise InputError(f"{root} is a folder with no images. Name one of its files")
-    if others := [str(path) for path in files if path not in found]:
-        notify(
-            "left-out",
-            f"{root}: left out {counted(len(others), 'file')}, not images: {listing(others)}",
-        )
-    depths = set(map(len, found.values()))
-    if labelled and max(depths) < 2:
-        raise InputError(f"{root} has no sub-folders. Name a folder with one for each class")
-    if labelled and min(depths) > 2:
-        tops = listing(sorted({steps[0] for steps in found.values()}))
-        notify(
-            "table",
-            f"{root}: the classes are {tops}. To take the folders in one of them, name that one",
-        )
+    parts_by_path = {path: path.relative_to(root).parts for path in _image_files(root)}
+    if labelled:
+        _check_class_folders(root, list(parts_by_path.values()))
     records = (
-        {COLUMN: str(path), source.label_column: steps[0] if steps[1:] else None}
-        for path, steps in found.items()
+        {COLUMN: str(path), source.label_column: parts[0] if len(parts) > 1 else None}
+        for path, parts in parts_by_path.items()
     )
     return Opened([COLUMN, source.label_column], enumerate(records, 1), {})
 
 
+def _image_files(root: Path) -> list[Path]:
+    """List the images at or below a path, and warn of any other files."""
+    paths = list(_visible_files(root)) if root.is_dir() else [root]
+    image_paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
+    if not image_paths:
+        raise InputError(f"{root} is a folder with no images. Name one of its files")
+    others = [str(path) for path in paths if path.suffix.lower() not in SUFFIXES]
+    if others:
+        notify(
+            "left-out",
+            f"{root}: left out {counted(len(others), 'file')}, not images: {listing(others)}",
+        )
+    return image_paths
+
+
+def _check_class_folders(root: Path, relative_paths: list[tuple[str, ...]]) -> None:
+    """Refuse a folder with no sub-folders, and warn if the classes may lie a level deeper."""
+    depths = [len(parts) for parts in relative_paths]
+    if max(depths) < 2:
+        raise InputError(f"{root} has no sub-folders. Name a folder with one for each class")
+    if min(depths) > 2:
+        classes = listing(sorted({parts[0] for parts in relative_paths}))
+        notify(
+            "table",
+            f"{root}: the classes are {classes}. To take the folders in one of them, name that one",
+        )
+
+
 def opened(item: Any) -> "Image":
-    """In RGB, and upright as a viewer would show it."""
+    """Open a path, an array or an image in RGB, and upright as a viewer would show it."""
     from PIL import Image, ImageOps
 
     if isinstance(item, str | os.PathLike):
@@ -81,16 +102,19 @@ def opened(item: Any) -> "Image":
     if isinstance(item, Image.Image):
         return _rgb(item)
     array = np.asarray(item)
-    shaped = array.size and array.ndim >= 2 and array.shape[2:] in ((), (1,), (3,), (4,))
-    if array.dtype != np.uint8 or not shaped:
+    has_image_shape = array.ndim == 2 or array.shape[2:] in _CHANNEL_AXES
+    if array.dtype != np.uint8 or not array.size or not has_image_shape:
         raise InputError(
             "an image must be uint8, of shape (height, width) or (height, width, channels), "
             f"not {array.dtype} of shape {array.shape}"
         )
-    return _rgb(Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array))
+    if array.shape[2:] == (1,):
+        array = array[..., 0]
+    return _rgb(Image.fromarray(array))
 
 
 def _rgb(image: "Image") -> "Image":
+    """Convert an image to 8-bit RGB, on a white background."""
     from PIL import Image
 
     if image.mode in ("I", "F"):

@@ -15,14 +15,17 @@ from jnovelty.tables.source import Source
 
 # Room for a text at its limit, with every character escaped.
 LONGEST_ROW = 16 * MAX_CHARACTERS
-_DEEPEST, _MOST_PARTS = 100, 1_000_000
+_DEEPEST = 100  # levels of nesting in a row
+_MOST_PARTS = 1_000_000  # lists and objects on one level of a row
 _DECODER = simplejson.JSONDecoder(parse_float=Decimal, allow_nan=True)
 _ERRORS = ValueError, RecursionError, ArithmeticError
 _SPACE = re.compile(r"[ \t\r\n]*")
-_PIECE = 1 << 16
+_PIECE = 1 << 16  # the fewest characters of an array that are read at once
+_NEAR_THE_END = 16  # an error within this many characters of the buffer's end may be a cut value
 
 
 def of_lines(source: Source, lines: Iterable[str]) -> Numbered:
+    """Yield a record for each line of JSON Lines that is not blank."""
     for number, line in enumerate(lines, 1):
         if line.strip():
             try:
@@ -33,77 +36,101 @@ def of_lines(source: Source, lines: Iterable[str]) -> Numbered:
 
 
 def of_array(source: Source, pieces: Iterable[str]) -> Numbered:
-    for number, (value, text) in enumerate(_Array(source, iter(pieces)).values(), 1):
+    """Yield a record for each value of a JSON array, whose text may be cut anywhere."""
+    for number, (value, text) in enumerate(_ArrayParser(source, iter(pieces)).values(), 1):
         yield _record(source, number, value, text)
 
 
-class _Array:
-    """It holds only the text from the current row on."""
+class _ArrayParser:
+    """A parser of one JSON array, which holds only the text from the current row on."""
 
     def __init__(self, source: Source, pieces: Iterator[str]) -> None:
-        self._source, self._pieces = source, pieces
-        self._text, self._at, self._line = "", 0, 1  # the line on which `_text` starts
-
-    def _read_more(self) -> bool:
-        """At least as much again, so that a long row is parsed only a few times."""
-        rest, more, size = self._text[self._at :], [], 0
-        while size < max(len(rest), _PIECE) and (piece := next(self._pieces, "")):
-            more.append(piece)
-            size += len(piece)
-        if size:
-            self._line += self._text.count("\n", 0, self._at)
-            self._text, self._at = "".join([rest, *more]), 0
-        return bool(size)
-
-    def _next_sign(self) -> str:
-        while True:
-            self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
-            if self._at < len(self._text) or not self._read_more():
-                return self._text[self._at : self._at + 1]
-
-    def _value(self) -> tuple[Any, str]:
-        self._next_sign()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._at)
-                text, self._at = self._text[self._at : end], end
-                return value, text
-            except _ERRORS as error:
-                pos, long = (
-                    getattr(error, "pos", self._at),
-                    len(self._text) - self._at > LONGEST_ROW,
-                )
-                cut = pos > len(self._text) - 16 or "Unterminated" in str(error)
-                if cut and long:
-                    raise too_long(self._source, self._line_at(self._at)) from None
-                if not (cut and self._read_more()):
-                    raise _invalid(self._source, self._line_at(pos), error) from None
-
-    def _line_at(self, place: int) -> int:
-        return self._line + self._text.count("\n", 0, place)
-
-    def _take(self, *signs: str) -> str:
-        if (sign := self._next_sign()) not in signs:
-            wanted = " or ".join(repr(own) if own else "the end" for own in signs)
-            raise _invalid(self._source, self._line_at(self._at), f"Expecting {wanted}")
-        self._at += 1
-        return sign
+        self._source = source
+        self._pieces = pieces
+        self._buffer = ""
+        self._position = 0  # of the first character in the buffer that is not parsed yet
+        self._first_line = 1  # the line of the file on which the buffer starts
 
     def values(self) -> Iterator[tuple[Any, str]]:
-        self._take("[")
-        sign = self._take("]") if self._next_sign() == "]" else ","
-        while sign == ",":
-            yield self._value()
-            sign = self._take(",", "]")
-        self._take("")
+        """Yield each value of the array, with the text that it was parsed from."""
+        self._expect("[")
+        if self._peek() == "]":
+            self._expect("]")
+        else:
+            yield self._parse_value()
+            while self._expect(",", "]") == ",":
+                yield self._parse_value()
+        self._expect("")
+
+    def _read_more(self) -> bool:
+        """Extend the buffer, and tell whether the file had any more.
+
+        It reads at least as much again, so that a long row is parsed only a few times.
+        """
+        unparsed = self._buffer[self._position :]
+        pieces = []
+        size = 0
+        while size < max(len(unparsed), _PIECE):
+            piece = next(self._pieces, "")
+            if not piece:
+                break
+            pieces.append(piece)
+            size += len(piece)
+        if not pieces:
+            return False
+        self._first_line = self._line_at(self._position)
+        self._buffer = "".join([unparsed, *pieces])
+        self._position = 0
+        return True
+
+    def _peek(self) -> str:
+        """Skip white space, and return the next character, or "" at the end of the file."""
+        while True:
+            space = _SPACE.match(self._buffer, self._position)
+            self._position = space.end()  # type: ignore[union-attr]
+            if self._position < len(self._buffer):
+                return self._buffer[self._position]
+            if not self._read_more():
+                return ""
+
+    def _expect(self, *allowed: str) -> str:
+        """Take the next character, which must be one of those allowed."""
+        character = self._peek()
+        if character not in allowed:
+            expected = " or ".join(repr(option) if option else "the end" for option in allowed)
+            raise _invalid(self._source, self._line_at(self._position), f"Expecting {expected}")
+        self._position += 1
+        return character
+
+    def _parse_value(self) -> tuple[Any, str]:
+        """Take the next value and its text, reading on for as long as it seems to be cut off."""
+        self._peek()
+        while True:
+            start = self._position
+            try:
+                value, self._position = _DECODER.raw_decode(self._buffer, start)
+                return value, self._buffer[start : self._position]
+            except _ERRORS as error:
+                error_position = getattr(error, "pos", start)
+                is_near_the_end = error_position > len(self._buffer) - _NEAR_THE_END
+                is_cut_off = is_near_the_end or "Unterminated" in str(error)
+                if is_cut_off and len(self._buffer) - start > LONGEST_ROW:
+                    raise too_long(self._source, self._line_at(start)) from None
+                if not (is_cut_off and self._read_more()):
+                    raise _invalid(self._source, self._line_at(error_position), error) from None
+
+    def _line_at(self, position: int) -> int:
+        return self._first_line + self._buffer.count("\n", 0, position)
 
 
 def too_long(source: Source, line: int) -> InputError:
+    """Return the error for a row that is longer than any text may be."""
     limit = f"past the limit of {MAX_CHARACTERS:,} characters in a text. Shorten or split it"
     return source.problem(line, limit)
 
 
 def _invalid(source: Source, line: int, error: Exception | str) -> InputError:
+    """Return the error for a line that is not JSON."""
     reason = error if isinstance(error, str) else getattr(error, "msg", "too deep or too long")
     return source.problem(
         line,
@@ -113,6 +140,7 @@ def _invalid(source: Source, line: int, error: Exception | str) -> InputError:
 
 
 def _record(source: Source, number: int, value: object, text: str) -> tuple[int, Record]:
+    """Check a parsed row, and return it as a numbered record. A bare string is a text."""
     if isinstance(value, str):
         value = {source.text_column: value}
     if not isinstance(value, dict):
@@ -130,10 +158,16 @@ def _record(source: Source, number: int, value: object, text: str) -> tuple[int,
 
 
 def _is_shallow(value: Any) -> bool:
+    """Tell whether a value's lists and objects keep to the limits on their depth and number."""
     level = [value]
     for _ in range(_DEEPEST):
-        inner = (own.values() if isinstance(own, dict) else own for own in level)
-        level = [own for part in inner for own in part if isinstance(own, dict | list)]
-        if not 0 < len(level) <= _MOST_PARTS:
-            break
-    return not level
+        next_level: list[Any] = []
+        for container in level:
+            children = container.values() if isinstance(container, dict) else container
+            next_level.extend(child for child in children if isinstance(child, dict | list))
+        if not next_level:
+            return True
+        if len(next_level) > _MOST_PARTS:
+            return False
+        level = next_level
+    return False

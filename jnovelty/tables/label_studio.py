@@ -35,7 +35,10 @@ def _is_task(record: Record) -> bool:
 
 
 def _flat_tasks(source: Source, records: Iterator[tuple[int, Record]], labelled: bool) -> Numbered:
-    """Take two passes, since no single task need show all the controls of its project."""
+    """Yield the records with each task flattened.
+
+    It takes two passes, since no single task need show all the controls of its project.
+    """
     chunks = Spool(chunked(records))
     controls: dict[str, list[str]] = {}
     for _, record in chain.from_iterable(chunks):
@@ -58,6 +61,7 @@ def _flat_tasks(source: Source, records: Iterator[tuple[int, Record]], labelled:
 
 
 def _flat_task(source: Source, task: Record, controls: list[str]) -> Record:
+    """Return a task with its data's fields, and the labels chosen in each control, as columns."""
     submitted = [
         annotation
         for annotation in _objects(task["annotations"])
@@ -94,6 +98,7 @@ def _is_rejected(annotation: Record) -> bool:
 
 
 def _choices_by_control(annotations: list[Record]) -> dict[str, list[str]]:
+    """Collect the labels that the annotations chose, under the name of each control."""
     choices: dict[str, list[str]] = {}
     for annotation in annotations:
         for result in _objects(annotation.get("result")):
@@ -121,8 +126,10 @@ def chosen_labels(value: Record) -> list[str]:
 
 
 def _list(value: Any) -> list[Any]:
+    """Return the value if it is a list, and otherwise an empty one."""
     return value if isinstance(value, list) else []
 
 
 def _objects(value: Any) -> list[Record]:
+    """Return the objects in a value that should be a list of them."""
     return [item for item in _list(value) if isinstance(item, dict)]

@@ -11,19 +11,31 @@ from jnovelty.tables import reading
 
 
 def named(table: reading.Table, names: Mapping[int, str]) -> Labelled:
-    """The rows of the named clusters, and those with a label of their own, which comes first."""
+    """Return the rows of the named clusters, and those that have a label already.
+
+    A row's label comes before its cluster's name.
+    """
     rows = reading.rows_of(table)
     cells = reading.column_of(table, "cluster", "--name needs the file of `discover --output`")
     # A spreadsheet or pandas may have saved 3 as 3.0.
     clusters = [cell.strip().removesuffix(".0") for cell in cells]
-    given = {str(cluster): name for cluster, name in names.items()}
-    if missing := sorted(int(cluster) for cluster in given.keys() - set(clusters)):
+    name_by_cluster = {str(cluster): name for cluster, name in names.items()}
+    missing = sorted(map(int, name_by_cluster.keys() - set(clusters)))
+    if missing:
         raise InputError(f"{rows.source} has no cluster {listing(missing)}. Check the numbers")
-    pairs = list(zip(rows.labels, clusters, strict=True))
-    if idle := sorted(map(int, given.keys() - {at for own, at in pairs if not own.strip()})):
+
+    labels = np.array(rows.labels, object)
+    clusters_with_gaps = set()
+    for row, cluster in enumerate(clusters):
+        if not labels[row].strip():
+            labels[row] = name_by_cluster.get(cluster, "")
+            clusters_with_gaps.add(cluster)
+
+    fully_labelled = sorted(map(int, name_by_cluster.keys() - clusters_with_gaps))
+    if fully_labelled:
         notify(
             "table",
-            f"{rows.source}: every row of cluster {listing(idle)} has a label, which it keeps",
+            f"{rows.source}: every row of cluster {listing(fully_labelled)} has a label, "
+            "which it keeps",
         )
-    labels = np.array([own if own.strip() else given.get(at, "") for own, at in pairs], object)
     return rows._replace(labels=labels).take(labels != "")

@@ -26,6 +26,7 @@ _BROKEN_ENTITY = re.compile(r"\](?:\(\w|\[?\{)")
 
 
 def is_project(folder: Path) -> bool:
+    """Tell whether a folder has a YAML file at any depth."""
     return any(map(_is_yaml, _visible_files(folder)))
 
 
@@ -66,12 +67,12 @@ def open_files(source: Source, files: Iterable[tuple[Source, Iterable[str]]]) ->
     """Read the intents' examples, without their entities' markup. A row's number is its line."""
 
     def records() -> Numbered:
-        found = False
+        has_examples = False
         for file, lines in files:
             for number, text, intent in _examples_of_file(file, lines):
-                found = True
+                has_examples = True
                 yield number, {source.text_column: text, source.label_column: intent}
-        if not found:
+        if not has_examples:
             raise InputError(
                 f"{source.name} has no intents with examples under `nlu:`, as Rasa has"
             )
@@ -104,7 +105,8 @@ def _nlu_sections(source: Source, documents: list[Node]) -> Iterator[Node]:
     """Yield the items under each `nlu:`, and refuse intents that stand under another key."""
     for document in documents:
         is_mapping = isinstance(document, MappingNode)
-        for key, value in document.value if is_mapping else [(None, document)]:
+        entries = document.value if is_mapping else [(None, document)]
+        for key, value in entries:
             if key is not None and key.value == "nlu":
                 if isinstance(value, SequenceNode):
                     yield from value.value

@@ -4,7 +4,7 @@ A row's number is the one that the user's editor shows: its line in a text file,
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from jnovelty.core.errors import InputError, counted
@@ -15,33 +15,40 @@ from jnovelty.tables.source import Source
 Record: TypeAlias = dict[str, Any]
 Numbered: TypeAlias = Iterator[tuple[int, Record]]
 Grid: TypeAlias = Iterator[tuple[int, list[Any]]]
+# Column names in order, each with its Arrow type or that type's name, or None if unknown.
+Columns: TypeAlias = Mapping[str, Any]
 
 
 class Opened(NamedTuple):
+    """A file that is open for one pass over its records."""
+
     columns: list[str] | None  # None where each record names its own
     records: Numbered
     types: dict[str, Any]  # Arrow types, where the file has them
 
 
 class Oddities:
-    """Rows that were read, but perhaps not as the user meant. One warning for each kind."""
+    """A tally of rows that were read, but perhaps not as the user meant."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._found: dict[str, tuple[int, int]] = {}
+        self._first_rows: dict[str, int] = {}
+        self._counts: Counter[str] = Counter()
 
-    def note(self, row: int, what: str) -> None:
-        first, count = self._found.get(what, (row, 0))
-        self._found[what] = first, count + 1
+    def note(self, row: int, description: str) -> None:
+        """Count a row under a description of what is odd about it."""
+        self._first_rows.setdefault(description, row)
+        self._counts[description] += 1
 
     def report(self) -> None:
-        for what, (first, count) in self._found.items():
-            notify(
-                "table", f"{self._source.name}: {counted(count, 'row')}, first row {first}, {what}"
-            )
+        """Give one warning for each description."""
+        for description, first_row in self._first_rows.items():
+            rows = counted(self._counts[description], "row")
+            notify("table", f"{self._source.name}: {rows}, first row {first_row}, {description}")
 
 
 def is_empty(row: list[Any]) -> bool:
+    """Tell whether every cell of a row is blank."""
     return not any(cells.to_text(cell).strip() for cell in row)
 
 
@@ -56,7 +63,8 @@ def as_cell(labels: list[Any]) -> Any:
 def _column_names(source: Source, header: list[Any]) -> list[str]:
     """Name each cell of a header. Only the label column's name may come more than once."""
     text_columns = {name.casefold() for name in (*source.text_columns, *source.usual)}
-    names, taken = [], set()
+    names = []
+    taken = set()
     for number, cell in enumerate(header, 1):
         name = cells.to_text(cell).strip() or f"column_{number}"
         if name in taken and name.casefold() in text_columns:
@@ -69,7 +77,12 @@ def _column_names(source: Source, header: list[Any]) -> list[str]:
     return names
 
 
-def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
+def _repeats_header(row: list[Any], header: list[Any]) -> bool:
+    """Tell whether a row of several cells is the header again, perhaps after a byte-order mark."""
+    return len(row) > 1 and row[1:] == header[1:] and str(row[0]).lstrip("\ufeff") == header[0]
+
+
+def under_header(source: Source, grid: Grid, oddities: Oddities) -> Opened:
     """Turn rows of cells into records, named by the first row that is not empty.
 
     A repeated label column, as Jira writes it, becomes one cell with all of the row's labels.
@@ -97,10 +110,10 @@ def under_header(source: Source, grid: Grid, odd: Oddities) -> Opened:
                     f"{len(row)} cells, but the header names {len(columns)}. Put a text that "
                     "holds the separator in quotes, or give every column a name",
                 )
-            if len(row) > 1 and row[1:] == header[1:] and str(row[0]).lstrip("\ufeff") == header[0]:
-                odd.note(number, "left out for repeating the header")
+            if _repeats_header(row, header):
+                oddities.note(number, "left out for repeating the header")
                 continue
             yield number, record_of(row)
-        odd.report()
+        oddities.report()
 
     return Opened(list(dict.fromkeys(columns)), records(), {})

@@ -11,21 +11,28 @@ from jnovelty.tables.source import Source
 Part: TypeAlias = Literal["training", "incoming", "feedback"]
 
 NOVEL_INTENTS = ("delete_account", "gift_wrapping", "newsletter_unsubscribe", "store_hours")
-_LABELLED = 30  # of each intent's 40 messages; the others are incoming
+_LABELLED_PER_INTENT = 30  # of each intent's 40 messages; the others are incoming
 
 
 def sample(part: Part, labelled: bool = True) -> reading.Table:
-    """`training` has the known intents, `feedback` the novel ones, and `incoming` both."""
-    rows = reading.rows_of(
-        reading.read_table(Source(str(Path(__file__).with_name("sample.csv"))), labelled=True)
-    )
-    seen: Counter[str] = Counter()
+    """Return one part of the sample, as a table.
+
+    `training` has the known intents, `feedback` the novel ones, and `incoming` both.
+    """
+    path = Path(__file__).with_name("sample.csv")
+    rows = reading.rows_of(reading.read_table(Source(str(path)), labelled=True))
+    counts: Counter[str] = Counter()
     records = []
     for text, label in zip(rows.inputs, rows.labels, strict=True):
-        seen[label] += 1
-        labelled_part = "feedback" if label in NOVEL_INTENTS else "training"
-        if part == ("incoming" if seen[label] > _LABELLED else labelled_part):
+        counts[label] += 1
+        if _part_of(label, counts[label]) == part:
             records.append({"text": text, "label": label})
-    return reading.table_of(
-        Source("the sample"), Opened(["text", "label"], enumerate(records, 1), {}), labelled
-    )
+    opened = Opened(["text", "label"], enumerate(records, 1), {})
+    return reading.table_of(Source("the sample"), opened, labelled)
+
+
+def _part_of(intent: str, number: int) -> Part:
+    """Return the part that holds an intent's message of this number, counted from 1."""
+    if number > _LABELLED_PER_INTENT:
+        return "incoming"
+    return "feedback" if intent in NOVEL_INTENTS else "training"

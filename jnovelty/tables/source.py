@@ -10,6 +10,8 @@ _SYNONYMS = {"ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet", "yml": "rasa", 
 
 
 class Source(NamedTuple):
+    """A table's path, with the user's options for reading it."""
+
     path: str  # "-" is standard input
     text_column: str = "text"
     label_column: str = "label"
@@ -20,26 +22,31 @@ class Source(NamedTuple):
 
     @property
     def text_columns(self) -> tuple[str, ...]:
+        """Return the names of all the text columns, in order."""
         return self.text_column, *self.more_columns
 
     def like(self, columns: tuple[str, ...]) -> "Source":
-        """For a model that was trained on these columns, unless the user has named others."""
+        """Return the source for a model trained on these columns, unless the user named others."""
         return self._replace(usual=self.usual or columns)
 
     @property
     def name(self) -> str:
+        """Return what messages call the table."""
         return "standard input" if self.path == "-" else self.path
 
     def problem(self, row: int, message: object) -> InputError:
+        """Return an error that names the table and one of its rows."""
         return InputError(f"{self.name}, row {row}: {message}")
 
 
 def extension(path: str) -> str:
+    """Return the format that a path's extension stands for, looking past any `.gz`."""
     suffix = Path(path.lower().removesuffix(".gz")).suffix.removeprefix(".")
     return _SYNONYMS.get(suffix, suffix)
 
 
 def format_of(source: Source) -> str:
+    """Return the format that the user or the extension names, and refuse an unknown one."""
     # What has no extension, as a pipe, is text: its first line says of which kind.
     name = source.format or extension(source.path) or "txt"
     if name not in FORMATS:

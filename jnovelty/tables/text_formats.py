@@ -23,63 +23,84 @@ from jnovelty.tables.source import Source, format_of
 
 _SEPARATORS = "\t;,|"
 _JSON = re.compile(r"""\s*(\[\s*($|[{"])|\{\s*($|"))""")
-_HEADER_CHARACTERS = 50_000
+_HEADER_CHARACTERS = 50_000  # how much of a file is searched for its first row
 _EXCEL_HINT = re.compile(r'(?i)"?sep=.?"?\W*')
 
 
 def open_text(source: Source, file: BinaryIO) -> Opened:
+    """Open a file in any of the text formats. Its first row settles what its name leaves open."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ROW))
-    kind, lines = format_of(source), lines_of(source, file)
+    kind = format_of(source)
+    lines = lines_of(source, file)
     if kind == "rasa":
         return rasa.open_files(source, [(source, lines)])
     if kind == "fasttext":
-        return fasttext.open_lines(source, _whole(source, lines))
-    leading, first, size = [], "", 0
-    for line in lines:  # up to the end of the first row that holds something
-        leading.append(line)
-        first += line if first or line.strip(_SEPARATORS + " \r\n") else ""
-        if (size := size + len(line)) > _HEADER_CHARACTERS or (first and first.count('"') % 2 == 0):
-            break
-    first, lines = first[:_HEADER_CHARACTERS], chain(leading, lines)
+        return fasttext.open_lines(source, _whole_lines(source, lines))
+
+    leading_lines, first_row = _read_first_row(lines)
+    lines = chain(leading_lines, lines)
     if kind == "txt" and not source.format:
-        kind = _kind_of_text(source, first)
+        kind = _kind_of_text(source, first_row)
     if kind in ("csv", "tsv"):
-        if _EXCEL_HINT.fullmatch(first):
-            hint = f"{first.strip()!r} is Excel's hint of the separator, and no header"
-            raise source.problem(len(leading), f"{hint}. Delete that line")
-        return _delimited(source, _whole(source, lines), _dialect(first))
+        if _EXCEL_HINT.fullmatch(first_row):
+            hint = f"{first_row.strip()!r} is Excel's hint of the separator, and no header"
+            raise source.problem(len(leading_lines), f"{hint}. Delete that line")
+        oddities = Oddities(source)
+        dialect = _sniff_dialect(first_row)
+        grid = _delimited_rows(source, _whole_lines(source, lines), dialect, oddities)
+        return under_header(source, grid, oddities)
     if kind == "txt":
-        return Opened([source.text_column], _plain(source, _whole(source, lines)), {})
-    if first.lstrip().startswith("["):
+        records = _one_text_a_line(source, _whole_lines(source, lines))
+        return Opened([source.text_column], records, {})
+    if first_row.lstrip().startswith("["):
         return Opened(None, json_rows.of_array(source, lines), {})
-    return Opened(None, json_rows.of_lines(source, _whole(source, lines)), {})
+    return Opened(None, json_rows.of_lines(source, _whole_lines(source, lines)), {})
 
 
-def _whole(source: Source, lines: Iterable[str]) -> Iterator[str]:
+def _read_first_row(lines: Iterator[str]) -> tuple[list[str], str]:
+    """Read to the end of the first row that holds something. Return the lines read, and the row."""
+    leading_lines = []
+    first_row = ""
+    size = 0
+    for line in lines:
+        leading_lines.append(line)
+        size += len(line)
+        if first_row or line.strip(_SEPARATORS + " \r\n"):
+            first_row += line
+        if size > _HEADER_CHARACTERS:
+            break
+        if first_row and first_row.count('"') % 2 == 0:  # no quoted cell runs on to the next line
+            break
+    return leading_lines, first_row[:_HEADER_CHARACTERS]
+
+
+def _whole_lines(source: Source, lines: Iterable[str]) -> Iterator[str]:
+    """Pass the lines on, and refuse one so long that it came in pieces."""
     for number, line in enumerate(lines, 1):
         if len(line) >= LONGEST_ROW:
             raise json_rows.too_long(source, number)
         yield line
 
 
-def _kind_of_text(source: Source, first: str) -> str:
-    if _JSON.match(first):
+def _kind_of_text(source: Source, first_row: str) -> str:
+    """Tell from its first row whether a file is JSON, a table, or one text a line."""
+    if _JSON.match(first_row):
         return "jsonl"
-    if fasttext.starts_with_label(first):
+    if fasttext.starts_with_label(first_row):
         notify("table", f"{source.name} looks like fastText's format. Add --input-format fasttext")
-    if _EXCEL_HINT.fullmatch(first):
+    if _EXCEL_HINT.fullmatch(first_row):
         return "csv"
-    dialect = _dialect(first)
-    names = [
-        cell.strip().casefold()
-        for cell in next(csv.reader(io.StringIO(first, None), **dialect), [])
-    ]
+
+    dialect = _sniff_dialect(first_row)
+    header = next(csv.reader(io.StringIO(first_row, None), **dialect), [])
+    names = [cell.strip().casefold() for cell in header]
     # As in "Call, text, or write": spaces both after the commas and between them.
-    prose = dialect.get("skipinitialspace") and any(" " in name for name in names)
-    usual = source.usual and set(map(str.casefold, source.usual)) <= set(names)
-    if source.text_columns != ("text",) or usual or ("text" in names and not prose):
+    is_prose = dialect.get("skipinitialspace") and any(" " in name for name in names)
+    user_named_columns = source.text_columns != ("text",)
+    has_usual_columns = source.usual and all(name.casefold() in names for name in source.usual)
+    if user_named_columns or has_usual_columns or ("text" in names and not is_prose):
         return "csv"
-    if len(names) > 1 and not prose:
+    if len(names) > 1 and not is_prose:
         log.info("Reading %s as one text a line. For a table, give --text-column.", source.name)
     return "txt"
 
@@ -116,59 +137,63 @@ def lines_of(source: Source, file: BinaryIO) -> Iterator[str]:
         ) from None
 
 
-def _dialect(header: str) -> dict[str, Any]:
+def _sniff_dialect(header: str) -> dict[str, Any]:
+    """Guess the options for `csv.reader` from a table's header."""
     sniffer = csv.Sniffer()
     # A column's name may hold another separator, as in `text;label;Amount, EUR`.
     sniffer.preferred = sorted(_SEPARATORS, key=header.count, reverse=True)
+    separators = "\t" if "\t" in header.strip() else _SEPARATORS
     try:
-        found = sniffer.sniff(
-            " ".join(header.splitlines()), "\t" if "\t" in header.strip() else _SEPARATORS
-        )
+        dialect = sniffer.sniff(" ".join(header.splitlines()), separators)
     except csv.Error:  # no separator, so one column, in which a comma is just text
         return {"delimiter": "\x1f"}
-    return {"delimiter": found.delimiter, "skipinitialspace": found.skipinitialspace}
+    return {"delimiter": dialect.delimiter, "skipinitialspace": dialect.skipinitialspace}
 
 
-def _delimited(source: Source, lines: Iterable[str], dialect: dict[str, Any]) -> Opened:
-    reader, odd = csv.reader(lines, strict=True, **dialect), Oddities(source)
-
-    def grid() -> Grid:
-        start, width = 1, 0
-        try:
-            for row in reader:
-                if not is_empty(row):
-                    width = width or len(row)
-                    if len(row) != width:
-                        odd.note(
-                            start, "with more or fewer cells than the header. Check the separators"
-                        )
-                    if reader.line_num > start and _swallows_rows(row, dialect["delimiter"]):
-                        odd.note(
-                            start,
-                            "with a quoted cell that looks like several rows. Check its quotes",
-                        )
-                yield start, [cells.unguarded(cell) for cell in row]
-                start = reader.line_num + 1
-        except csv.Error as error:
-            raise source.problem(
-                start,
-                f"a quotation mark is unclosed or misplaced ({error!s}). Put the whole cell in "
-                'quotes, and write each " inside it as ""',
-            ) from None
-
-    return under_header(source, grid(), odd)
+def _delimited_rows(
+    source: Source, lines: Iterable[str], dialect: dict[str, Any], oddities: Oddities
+) -> Grid:
+    """Yield the cells of each row of a CSV or TSV file, with the number of the row's first line."""
+    reader = csv.reader(lines, strict=True, **dialect)
+    first_line = 1
+    header_width = 0
+    try:
+        for row in reader:
+            if not is_empty(row):
+                header_width = header_width or len(row)
+                if len(row) != header_width:
+                    oddities.note(
+                        first_line, "with more or fewer cells than the header. Check the separators"
+                    )
+                if reader.line_num > first_line and _swallows_rows(row, dialect["delimiter"]):
+                    oddities.note(
+                        first_line,
+                        "with a quoted cell that looks like several rows. Check its quotes",
+                    )
+            yield first_line, [cells.unguarded(cell) for cell in row]
+            first_line = reader.line_num + 1
+    except csv.Error as error:
+        raise source.problem(
+            first_line,
+            f"a quotation mark is unclosed or misplaced ({error!s}). Put the whole cell in "
+            'quotes, and write each " inside it as ""',
+        ) from None
 
 
 def _swallows_rows(row: list[str], separator: str) -> bool:
-    """Whether a cell runs over lines that each have a row's separators, as two stray quotes do."""
-    between = re.compile(re.escape(separator) + r"\S")
-    full_lines = ([len(between.findall(line)) for line in cell.splitlines()[:-1]] for cell in row)
-    return any(
-        counts and all(counts) and set(counts[1:]) <= {len(row) - 1} for counts in full_lines
-    )
+    """Tell whether a cell runs over lines that each have a row's separators.
+
+    Two stray quotation marks make such a cell of the rows between them.
+    """
+    between_cells = re.compile(re.escape(separator) + r"\S")
+    for cell in row:
+        counts = [len(between_cells.findall(line)) for line in cell.splitlines()[:-1]]
+        if counts and all(counts) and all(count == len(row) - 1 for count in counts[1:]):
+            return True
+    return False
 
 
-def _plain(source: Source, lines: Iterable[str]) -> Numbered:
+def _one_text_a_line(source: Source, lines: Iterable[str]) -> Numbered:
     for number, line in enumerate(lines, 1):
         if line.strip():
             yield number, {source.text_column: line.rstrip("\r\n")}

@@ -15,7 +15,8 @@ _MERGE_KEY = "<<"
 
 def documents(source: Source, lines: Iterable[str]) -> list[Node]:
     """Parse a file into the top node of each of its documents."""
-    kept, size = [], 0
+    kept = []
+    size = 0
     for line in lines:
         size += len(line)
         if size > MOST_CHARACTERS:
@@ -38,6 +39,7 @@ def documents(source: Source, lines: Iterable[str]) -> list[Node]:
 
 
 def _composed(source: Source, content: str) -> list[Node]:
+    """Parse YAML into nodes, and name the line of any fault."""
     try:
         loader = yaml.BaseLoader(content)
         nodes = []
@@ -47,7 +49,8 @@ def _composed(source: Source, content: str) -> list[Node]:
         problem = "an escape names no character. Write a backslash as \\\\"
         raise source.problem(loader.line + 1, f"not valid as YAML ({problem})") from None
     except (yaml.YAMLError, RecursionError) as error:
-        number = getattr(getattr(error, "problem_mark", None), "line", 0) + 1
+        mark = getattr(error, "problem_mark", None)
+        number = getattr(mark, "line", 0) + 1
         problem = getattr(error, "problem", "") or getattr(error, "reason", "it is too deep")
         raise source.problem(number, f"not valid as YAML ({problem})") from None
     return [node for node in nodes if node is not None]
@@ -66,6 +69,7 @@ def _expanded_size(node: Node, known_sizes: dict[Node, int]) -> int:
 
 
 def line_of(node: Node) -> int:
+    """Return the line on which a node starts, counted from 1."""
     return node.start_mark.line + 1
 
 
@@ -84,9 +88,10 @@ def text(source: Source, node: Node) -> str:
 
 
 def has_keys(node: Node, keys: set[str]) -> bool:
-    return isinstance(node, MappingNode) and keys <= {
-        key.value for key, _ in node.value if isinstance(key, ScalarNode)
-    }
+    """Tell whether a node is a mapping with all of these keys."""
+    if not isinstance(node, MappingNode):
+        return False
+    return keys <= {key.value for key, _ in node.value if isinstance(key, ScalarNode)}
 
 
 def fields(source: Source, node: Node) -> dict[str, Node]:
@@ -102,6 +107,7 @@ def fields(source: Source, node: Node) -> dict[str, Node]:
 
     merged = values.pop(_MERGE_KEY, None)
     if merged is not None:
-        for other in merged.value if isinstance(merged, yaml.SequenceNode) else [merged]:
-            values = fields(source, other) | values
+        mappings = merged.value if isinstance(merged, yaml.SequenceNode) else [merged]
+        for mapping in mappings:
+            values = fields(source, mapping) | values
     return values

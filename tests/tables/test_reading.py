@@ -203,3 +203,25 @@ def test_wrong_vectors(arrays, message):
     np.savez("a.npz", **arrays)
     with pytest.raises(InputError, match=message):
         read("a.npz")
+
+
+@pytest.mark.parametrize(
+    ("name", "exists"),
+    [
+        ("id", True),
+        (" ID ", True),
+        ("a.b", True),
+        ("ticket.body", True),
+        ("ticket.absent", False),
+        ("label", False),
+    ],
+)
+def test_has_column_agrees_with_column_of(name, exists):
+    Path("rows.jsonl").write_text(json.dumps({"id": 1, "a.b": 2, "ticket": {"body": "hi"}}))
+    table = reading.read_table(Source("rows.jsonl", "ticket.body", "ticket.absent"))
+    assert reading.has_column(table, name) is exists
+    if exists:
+        assert len(reading.column_of(table, name, "")) == 1
+    else:
+        with pytest.raises(InputError, match="has no column"):
+            reading.column_of(table, name, "")
