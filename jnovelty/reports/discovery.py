@@ -7,7 +7,8 @@ from jnovelty.core.errors import counted
 from jnovelty.reports import document
 from jnovelty.reports.document import Table, mean_and
 
-_PLACE = ("pool", "method", "labels")
+# The fields that tell one line of a table from another.
+_KEY_FIELDS = ("pool", "method", "labels")
 _COUNTS = {"classes": "novel classes", "clusters": "clusters"}
 _SHARES = {
     "nmi": "NMI",
@@ -24,28 +25,28 @@ _SHARES = {
 
 
 def tables(results: dict[str, Any]) -> Iterator[Table]:
-    """With the columns that the protocol has."""
-    first = results["runs"][0]
-    place = [name for name in _PLACE if name in first]
-    titles = {name: title for name, title in (_COUNTS | _SHARES).items() if name in first}
+    """Yield a table for each data set and one for all, with the columns that the protocol has."""
+    first_run = results["runs"][0]
+    keys = [name for name in _KEY_FIELDS if name in first_run]
+    titles = {name: title for name, title in (_COUNTS | _SHARES).items() if name in first_run}
+    header = [*keys, *titles.values()]
+    seeds = counted(len(results["seeds"]), "seed")
 
-    def rows(entries: list[dict[str, Any]], spread: str) -> list[list[str]]:
-        return [
-            [
-                *(str(entry[name] or "3 a class") for name in place),
-                *(mean_and(entry[n], spread, scale=1 if n in _COUNTS else 100) for n in titles),
-            ]
-            for entry in entries
-        ]
+    def row_of(entry: dict[str, Any], spread: str) -> list[str]:
+        row = [str(entry[key] or "3 a class") for key in keys]
+        for name in titles:
+            scale = 1 if name in _COUNTS else 100
+            row.append(mean_and(entry[name], spread, scale))
+        return row
 
-    header, seeds = [*place, *titles.values()], counted(len(results["seeds"]), "seed")
     for name in results["data"]:
-        cells = [cell for cell in results["cells"] if cell["data"] == name]
+        rows = [row_of(cell, "sd") for cell in results["cells"] if cell["data"] == name]
         title = f"{name}: mean ± standard deviation over {seeds}; all but counts in percent"
-        yield Table(title, header, rows(cells, "sd"))
-    title = "All data sets: mean ± its 95% interval"
-    yield Table(title, header, rows(results["overall"], "interval"))
+        yield Table(title, header, rows)
+    rows = [row_of(entry, "interval") for entry in results["overall"]]
+    yield Table("All data sets: mean ± its 95% interval", header, rows)
 
 
 def markdown(results: dict[str, Any]) -> str:
+    """Return the whole report as Markdown."""
     return f"# Discovery benchmark\n\n{document.markdown(tables(results))}"

@@ -14,21 +14,21 @@ _VERDICTS = {
 }
 
 
-def sentences(found: dict[str, Any]) -> list[str]:
-    verdict = found["verdict"]
-    # Reworded texts pass for novel ones in that estimate.
-    novel = (
-        f"{'At most' if verdict == 'reworded' else 'About'} {found['novel_share']:.0%} are novel."
-    )
+def sentences(drift: dict[str, Any]) -> list[str]:
+    """Return the verdict, and the figures behind it, as two short paragraphs."""
+    verdict = drift["verdict"]
+    # Reworded texts pass for novel ones in the estimate of the novel share.
+    qualifier = "At most" if verdict == "reworded" else "About"
     return [
         f"Verdict: {verdict}. {_VERDICTS[verdict].capitalize()}.",
-        f"Of {found['rows']:,} texts, {found['flagged_share']:.1%} are flagged, where "
-        f"{found['expected_share']:.1%} is expected from the {found['calibrated_on']} texts. "
-        + novel,
+        f"Of {drift['rows']:,} texts, {drift['flagged_share']:.1%} are flagged, where "
+        f"{drift['expected_share']:.1%} is expected from the {drift['calibrated_on']} texts. "
+        f"{qualifier} {drift['novel_share']:.0%} are novel.",
     ]
 
 
-def moved(found: dict[str, Any]) -> Table:
+def moved(drift: dict[str, Any]) -> Table:
+    """Return a table of the classes that moved."""
     header = [
         "class that moved",
         "how",
@@ -39,33 +39,37 @@ def moved(found: dict[str, Any]) -> Table:
     ]
     rows = [
         [
-            own["class"],
-            ", ".join(own["changes"]),
-            *(f"{own[count]:,}" for count in ("nearest", "flagged")),
-            *(f"{own[share]:.1%}" for share in ("share", "expected_share")),
+            entry["class"],
+            ", ".join(entry["changes"]),
+            f"{entry['nearest']:,}",
+            f"{entry['flagged']:,}",
+            f"{entry['share']:.1%}",
+            f"{entry['expected_share']:.1%}",
         ]
-        for own in found["moved"]
+        for entry in drift["moved"]
     ]
     return Table("The classes that moved", header, rows)
 
 
-def _p_values(found: dict[str, Any]) -> Plot:
+def _p_value_histogram(drift: dict[str, Any]) -> Plot:
     figure, (axes,) = document.panels([""], "p-value: lower is more novel", "share of the texts, %")
-    shares, width = 100 * np.array(found["p_values"]) / found["rows"], 1 / len(found["p_values"])
-    lefts = width * np.arange(len(shares))
-    axes.bar(lefts, shares, 0.94 * width, align="edge", color=COLOURS[0], label="this traffic")
+    shares = 100 * np.array(drift["p_values"]) / drift["rows"]
+    width = 1 / len(shares)
+    left_edges = width * np.arange(len(shares))
+    axes.bar(left_edges, shares, 0.94 * width, align="edge", color=COLOURS[0], label="this traffic")
     axes.axhline(100 * width, color="black", linestyle="--", label="known texts alone")
     document.legend(figure)
     caption = "New topics raise the first bar and leave the rest level. Rewording tilts them all."
     return Plot("How novel the texts look", caption, figure)
 
 
-def page(title: str, found: dict[str, Any], steps: dict[str, str]) -> str:
+def page(title: str, drift: dict[str, Any], steps: dict[str, str]) -> str:
+    """Return the report as one HTML page, with the steps to take next."""
     return document.page(
         "drift.html",
         name=title,
-        sentences=sentences(found),
-        plot=_p_values(found),
-        moved=moved(found),
+        sentences=sentences(drift),
+        plot=_p_value_histogram(drift),
+        moved=moved(drift),
         steps=steps,
     )

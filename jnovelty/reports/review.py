@@ -6,20 +6,33 @@ import json
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from jaxtyping import Int
 
-from jnovelty.actions.discover import BORDERLINE, TYPICAL, Discovery
+from jnovelty.actions.discover import BORDERLINE, TYPICAL, Discovery, Group
 from jnovelty.clustering import halves, keywords, layout
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
 from jnovelty.reports import document
 
-_MAP_UNITS = 2_000
-# They share one scope, and the last of each form starts the page.
-_SHARED = ("work", "page", "drafts", "names", "map", "groups", "keys")
-_OWN = {False: ("file",), True: ("questions", "finish", "live")}
+_MAP_UNITS = 2_000  # the longer side of the map, whose points are whole numbers
+# The scripts share one scope, and the last of each form starts the page.
+_SHARED_SCRIPTS = ("work", "page", "drafts", "names", "map", "groups", "keys")
+_FILE_SCRIPTS = ("file",)
+_LIVE_SCRIPTS = ("questions", "finish", "live")
+
+# Indices into the distinct flagged texts, which are all that the page holds.
+_Members: TypeAlias = Int[np.ndarray, " members"]
+
+
+class _Part(NamedTuple):
+    """Some of a group's texts, which splitting it in halves, once or more, can set apart."""
+
+    group: int
+    node: int  # in the group's tree of halves, where 1 is the whole group
+    members: _Members
 
 
 def page(
@@ -27,12 +40,12 @@ def page(
     next_command: str,
     classes: Sequence[str],
     texts: Inputs,
-    found: Discovery,
+    discovery: Discovery,
     vectors: Vectors,
     out_of_scope: Sequence[str] = (),
 ) -> str:
     """Make the page as one file. `next_command` names feedback.jsonl."""
-    data = content(classes, out_of_scope, texts, first_rows(texts), found, vectors)
+    data = content(classes, out_of_scope, texts, first_rows(texts), discovery, vectors)
     # Work is saved under this, so that it can never land on other texts or groups.
     work = [data["texts"], [group["rows"] for group in data["groups"]]]
     key = hashlib.sha256(json.dumps(work).encode()).hexdigest()[:24]
@@ -40,7 +53,10 @@ def page(
 
 
 def first_rows(keys: Iterable[Hashable]) -> list[int]:
-    """For each row, the first with the same key. On the page, that one stands for its copies."""
+    """Return, for each row, the first with the same key.
+
+    On the page, that one stands for its copies.
+    """
     first: dict[Hashable, int] = {}
     return [first.setdefault(key, row) for row, key in enumerate(keys)]
 
@@ -50,34 +66,31 @@ def content(
     out_of_scope: Sequence[str],
     texts: Inputs,
     first: Sequence[int],
-    found: Discovery,
+    discovery: Discovery,
     vectors: Vectors,
 ) -> dict[str, Any]:
     """Collect what the page shows: the model's labels, the groups and their map.
 
-    It holds the flagged texts alone, for which `vectors` has a row each.
+    It holds the flagged texts alone, for which `vectors` has a row each. `first` gives each row's
+    first copy, as `first_rows` does.
     """
-    place = {first[row]: at for at, row in enumerate(np.flatnonzero(found.flagged).tolist())}
-    rows, x, copies = list(place), vectors[list(place.values())], Counter(first)
-    unplaced = {row: at for at, row in enumerate(rows)}
-    members = [
-        np.array([unplaced.pop(first[row]) for row in group.rows if first[row] in unplaced], int)
-        for group in found
-    ]
-    kept = [(group, places) for group, places in zip(found, members, strict=True) if len(places)]
-    members = [places for _, places in kept]
-    points = layout.positions(x, members)
-    if len(points):
-        points = (points - points.min(axis=0)) / (np.ptp(points, axis=0).max() or 1)
-    leaves = [halves.leaves(x[places]) for places in members]
-    taken = [*classes, *out_of_scope, *(group.name for group in found)]
-    parts = _parts(texts[rows], members, leaves, taken)
+    flagged_rows = np.flatnonzero(discovery.flagged).tolist()
+    vector_by_row = {first[row]: index for index, row in enumerate(flagged_rows)}
+    rows = list(vector_by_row)
+    distinct_vectors = vectors[list(vector_by_row.values())]
+    copies = Counter(first)
+
+    groups, members, stragglers = _assign_texts(discovery, first, rows)
+    points = _map_points(distinct_vectors, members)
+    leaves = [halves.leaves(distinct_vectors[indices]) for indices in members]
+    taken_names = [*classes, *out_of_scope, *(group.name for group in discovery)]
+    part_names = _name_parts(texts[rows], members, leaves, taken_names)
     return {
         "inputs": len(first),
-        "flagged": int(found.flagged.sum()),
+        "flagged": int(discovery.flagged.sum()),
         "texts": {row: texts[row] for row in rows},
         "copies": {row: copies[row] for row in rows if copies[row] > 1},
-        "points": dict(zip(rows, np.round(points * _MAP_UNITS).astype(int).tolist(), strict=True)),
+        "points": dict(zip(rows, points, strict=True)),
         "classes": classes,
         "outOfScope": out_of_scope,
         "junk": OUT_OF_SCOPE,
@@ -87,57 +100,105 @@ def content(
             {
                 "nearest": group.nearest,
                 "tightness": round(group.tightness, 2),
-                "rows": [rows[at] for at in places],
+                "rows": [rows[index] for index in members[number]],
                 "leaves": leaves[number].tolist(),
-                "nodes": {1: {"name": group.name, "keywords": group.keywords}} | parts[number],
+                "nodes": {1: {"name": group.name, "keywords": group.keywords}} | part_names[number],
             }
-            for number, (group, places) in enumerate(kept)
+            for number, group in enumerate(groups)
         ],
-        "stragglers": list(unplaced),
+        "stragglers": stragglers,
     }
 
 
-def _parts(
-    texts: Inputs, members: Sequence[np.ndarray], leaves: Sequence[np.ndarray], taken: list[str]
+def _assign_texts(
+    discovery: Discovery, first: Sequence[int], rows: list[int]
+) -> tuple[list[Group], list[_Members], list[int]]:
+    """Give each distinct text to the first group that has a copy of it.
+
+    Return the groups that got any, their members as indices into `rows`, and the rows left over.
+    """
+    unassigned = {row: index for index, row in enumerate(rows)}
+    groups = []
+    members = []
+    for group in discovery:
+        indices = []
+        for row in group.rows:
+            if first[row] in unassigned:
+                indices.append(unassigned.pop(first[row]))
+        if indices:
+            groups.append(group)
+            members.append(np.array(indices, int))
+    return groups, members, list(unassigned)
+
+
+def _map_points(vectors: Vectors, members: list[_Members]) -> list[list[int]]:
+    """Return each text's place on the map, from 0 to `_MAP_UNITS`."""
+    points = layout.positions(vectors, members)
+    if len(points):
+        longer_side = np.ptp(points, axis=0).max() or 1
+        points = (points - points.min(axis=0)) / longer_side
+    return np.round(points * _MAP_UNITS).astype(int).tolist()
+
+
+def _name_parts(
+    texts: Inputs,
+    members: Sequence[_Members],
+    leaves: Sequence[Int[np.ndarray, " members"]],
+    taken_names: list[str],
 ) -> list[dict[int, Any]]:
-    """For each group, a name and keywords for each part that splitting can give, by its node."""
-    described: list[dict[int, Any]] = [{} for _ in members]
-    for shift in reversed(range(halves.DEPTH)):
-        parts = [
-            (group, node, own[nodes == node])
-            for group, own in enumerate(members)
-            for nodes in [leaves[group] >> shift]
-            for node in np.unique(nodes).tolist()
-            if node ^ 1 in nodes
-        ]
+    """Return, for each group, a name and keywords for each part that splitting gives, by node."""
+    descriptions: list[dict[int, Any]] = [{} for _ in members]
+    for height in reversed(range(halves.DEPTH)):
+        parts = _parts_at_height(members, leaves, height)
         if not parts:
             break
-        owners = np.full(len(texts), -1)
-        for number, (*_, own) in enumerate(parts):
-            owners[own] = number
-        words = keywords.keywords(texts.tolist(), owners)
-        names = keywords.names(words, [texts[own[:TYPICAL]].tolist() for *_, own in parts], taken)
-        taken = taken + names
-        for (group, node, _), name, own_words in zip(parts, names, words, strict=True):
-            described[group][node] = {"name": name, "keywords": own_words}
-    return described
+        part_of_text = np.full(len(texts), -1)
+        for number, part in enumerate(parts):
+            part_of_text[part.members] = number
+        keywords_by_part = keywords.keywords(texts.tolist(), part_of_text)
+        typical_texts = [texts[part.members[:TYPICAL]].tolist() for part in parts]
+        names = keywords.names(keywords_by_part, typical_texts, taken_names)
+        taken_names = taken_names + names
+        for part, name, words in zip(parts, names, keywords_by_part, strict=True):
+            descriptions[part.group][part.node] = {"name": name, "keywords": words}
+    return descriptions
+
+
+def _parts_at_height(
+    members: Sequence[_Members], leaves: Sequence[Int[np.ndarray, " members"]], height: int
+) -> list[_Part]:
+    """List every group's parts that lie this many levels above the leaves and have a sibling."""
+    parts = []
+    for group, indices in enumerate(members):
+        nodes = leaves[group] >> height
+        for node in np.unique(nodes).tolist():
+            sibling = node ^ 1
+            if sibling in nodes:
+                parts.append(_Part(group, node, indices[nodes == node]))
+    return parts
 
 
 def rendered(title: str, data: dict[str, Any], live: bool) -> str:
-    style = _source("review.css")
-    script = "\n".join(_source(f"review-{name}.js") for name in (*_SHARED, *_OWN[live]))
+    """Return the page's HTML, with a security policy that allows only its style and script."""
+    style = _template_text("review.css")
+    script_names = _SHARED_SCRIPTS + (_LIVE_SCRIPTS if live else _FILE_SCRIPTS)
+    script = "\n".join(_template_text(f"review-{name}.js") for name in script_names)
     policy = (
-        f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-        "img-src data:; base-uri 'none'; form-action 'none'" + "; connect-src 'self'" * live
+        f"default-src 'none'; style-src {_policy_hash(style)}; script-src {_policy_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
     )
+    if live:
+        policy += "; connect-src 'self'"
     return document.page(
         "review.html", title=title, data=data, live=live, style=style, script=script, policy=policy
     )
 
 
-def _source(name: str) -> str:
+def _template_text(name: str) -> str:
     return (resources.files("jnovelty.reports") / "templates" / name).read_text("utf-8")
 
 
-def _digest(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+def _policy_hash(source: str) -> str:
+    """Return the hash by which a content security policy allows an inline style or script."""
+    digest = hashlib.sha256(source.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"
