@@ -12,15 +12,17 @@ ADDRESS = (
 )
 
 
-class Named(NamedTuple):
+class PublicDataSet(NamedTuple):
+    """Where a data set's files are, who made them, and on what terms they may be used."""
+
     remote: str  # its folder at the address
     credit: str
     terms: str
-    checksums: dict[str, str]  # SHA-256
+    checksums: dict[str, str]  # each file's SHA-256
 
 
 DATA_SETS = {
-    "banking77": Named(
+    "banking77": PublicDataSet(
         "banking",
         "BANKING77, made and labelled by Casanueva et al. (PolyAI), 2020",
         "CC BY 4.0",
@@ -30,7 +32,7 @@ DATA_SETS = {
             "test.tsv": "684f0b9df082f50ae78243fd56b99d5c8f7debbbfb7086d6df9c5d08ced7d574",
         },
     ),
-    "clinc150": Named(
+    "clinc150": PublicDataSet(
         "oos",
         "CLINC150, made and labelled by Larson et al., 2019",
         "CC BY 3.0",
@@ -40,7 +42,7 @@ DATA_SETS = {
             "test.tsv": "985b661390dde5b953d5a740a306cc17eeaaeebdcf2e52d1515e91e85d1904a3",
         },
     ),
-    "stackoverflow": Named(
+    "stackoverflow": PublicDataSet(
         "stackoverflow",
         "StackOverflow titles, prepared by Xu et al., 2015, from a Kaggle release",
         "cite the makers and Kaggle",
@@ -59,23 +61,33 @@ def download(name: str, folder: Path, address: str = ADDRESS) -> None:
 
     from jnovelty.runtime.progress import log
 
-    entry = DATA_SETS[name]
-    for file, checksum in entry.checksums.items():
-        if (folder / file).exists() and pooch.file_hash(folder / file) != checksum:
-            raise InputError(
-                f"{folder / file} is not {name}'s file. Remove it, or name another folder"
-            )
+    data_set = DATA_SETS[name]
+    for file_name, checksum in data_set.checksums.items():
+        path = folder / file_name
+        if path.exists() and pooch.file_hash(path) != checksum:
+            raise InputError(f"{path} is not {name}'s file. Remove it, or name another folder")
+
     pooch.get_logger().setLevel("WARNING")
-    for file, checksum in entry.checksums.items():
-        if not (folder / file).exists():
-            url = f"{address.rstrip('/')}/{entry.remote}/{file}"
+    for file_name, checksum in data_set.checksums.items():
+        path = folder / file_name
+        if not path.exists():
+            url = f"{address.rstrip('/')}/{data_set.remote}/{file_name}"
             log.info("fetching %s", url)
-            with files.scratch() as scratch:
-                try:
-                    fetched = pooch.retrieve(url, checksum, file, scratch)
-                except (OSError, ValueError) as error:
-                    raise InputError(f"could not fetch {url} ({error})") from None
-                folder.mkdir(parents=True, exist_ok=True)
-                with files.replacing(folder / file) as draft:
-                    shutil.copyfile(fetched, draft)
-    log.info("%s; split by TEXTOIR (Zhang et al., 2021). Terms: %s.", entry.credit, entry.terms)
+            _fetch(url, checksum, path)
+    log.info(
+        "%s; split by TEXTOIR (Zhang et al., 2021). Terms: %s.", data_set.credit, data_set.terms
+    )
+
+
+def _fetch(url: str, checksum: str, path: Path) -> None:
+    """Download one file into a temporary folder, check it, and then put it in place."""
+    import pooch
+
+    with files.scratch() as scratch:
+        try:
+            fetched = pooch.retrieve(url, checksum, path.name, scratch)
+        except (OSError, ValueError) as error:
+            raise InputError(f"could not fetch {url} ({error})") from None
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with files.replacing(path) as draft:
+            shutil.copyfile(fetched, draft)

@@ -2,7 +2,6 @@
 
 from functools import cache, partial
 from itertools import product
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,34 +18,46 @@ from jnovelty.runtime.progress import log
 
 PLACE = ("pool", "method")
 FIGURES = ("classes", "clusters", "nmi", "ari", "accuracy", "stragglers", "largest", "small_found")
-_BIGGEST, _SMALLEST = 300, 5
-_KNOWN_SHARE = 0.2
-SMALL = 15  # texts in a class
+_BIGGEST = 300  # texts in the long tail's largest class
+_SMALLEST = 5  # texts in its smallest class
+_KNOWN_SHARE = 0.2  # of the long tail's texts, which are of known classes
+SMALL = 15  # the most texts in a class that counts as small
+_FOUND_F1 = 0.5  # the least F1 of a class's best cluster, for the class to count as found
 
 
 def figures(
     labels: Shaped[np.ndarray, " rows"], clusters: Clusters, novel: Bool[np.ndarray, " rows"]
 ) -> dict[str, float | None]:
-    """The stragglers count as one cluster, except in the count and the last two figures."""
+    """Measure how well the clusters match the true classes.
+
+    The stragglers count as one cluster, except in `clusters`, `largest` and `small_found`.
+    """
     from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
     if not novel.any():
         return dict.fromkeys(FIGURES)
-    truth = np.unique(labels, return_inverse=True)[1]
-    table = np.zeros((truth.max() + 1, clusters.max() + 2))
-    np.add.at(table, (truth, clusters + 1), 1)
-    grouped, sizes = table[np.unique(truth[novel]), 1:], table[np.unique(truth[novel])].sum(axis=1)
-    best_f1 = (2 * grouped / (sizes[:, None] + table[:, 1:].sum(axis=0))).max(axis=1, initial=0)
+    _, truth = np.unique(labels, return_inverse=True)
+    # A row for each class and a column for each cluster. Column 0 has the stragglers.
+    contingency = np.zeros((truth.max() + 1, clusters.max() + 2))
+    np.add.at(contingency, (truth, clusters + 1), 1)
+    best_matching = linear_sum_assignment(-contingency)
+
+    novel_classes = np.unique(truth[novel])
+    sizes = contingency[novel_classes].sum(axis=1)
+    cluster_sizes = contingency[:, 1:].sum(axis=0)
+    overlaps = contingency[novel_classes, 1:]
+    f1 = 2 * overlaps / (sizes[:, None] + cluster_sizes)
+    best_f1 = f1.max(axis=1, initial=0)
     small = sizes <= SMALL
     return {
         "classes": len(sizes),
         "clusters": int(clusters.max() + 1),
         "nmi": float(normalized_mutual_info_score(truth, clusters)),
         "ari": float(adjusted_rand_score(truth, clusters)),
-        "accuracy": float(table[linear_sum_assignment(-table)].sum() / len(truth)),
+        "accuracy": float(contingency[best_matching].sum() / len(truth)),
         "stragglers": float(np.mean(clusters < 0)),
-        "largest": float(grouped[sizes.argmax()].max(initial=0) / sizes.max()),
-        "small_found": float(np.mean(best_f1[small] >= 0.5)) if small.any() else None,
+        "largest": float(overlaps[sizes.argmax()].max(initial=0) / sizes.max()),
+        "small_found": float(np.mean(best_f1[small] >= _FOUND_F1)) if small.any() else None,
     }
 
 
@@ -56,51 +67,68 @@ def long_tail(
     spare: Bool[np.ndarray, " rows"],
     seed: int,
 ) -> Int[np.ndarray, " pool"]:
-    """Novel classes whose sizes fall geometrically, as far as they have rows, and `spare` rows."""
-    rng, rows = np.random.default_rng(seed), np.flatnonzero(novel)
+    """Draw a pool of novel classes whose sizes fall geometrically, as far as they have rows.
+
+    Some `spare` rows, which are of known classes, are mixed in.
+    """
+    rng = np.random.default_rng(seed)
+    rows = np.flatnonzero(novel)
     names, classes = np.unique(labels[rows], return_inverse=True)
     sizes = rng.permutation(np.geomspace(_BIGGEST, _SMALLEST, len(names)).round())
-    rows = rows[sampling.rank_in_class(classes, rng.random(len(rows))) < sizes[classes]]
-    count = round(len(rows) * _KNOWN_SHARE / (1 - _KNOWN_SHARE))
-    return np.append(rows, rng.permutation(np.flatnonzero(spare))[:count])
+    ranks = sampling.rank_in_class(classes, rng.random(len(rows)))
+    novel_rows = rows[ranks < sizes[classes]]
+    known_count = round(len(novel_rows) * _KNOWN_SHARE / (1 - _KNOWN_SHARE))
+    known_rows = rng.permutation(np.flatnonzero(spare))[:known_count]
+    return np.append(novel_rows, known_rows)
 
 
 def runs(run: Run) -> list[dict[str, Any]]:
-    labels, novel, in_test = run.labels, run.novel, run.split("test")
+    """Group each of the plan's pools with each of its methods, and return the figures."""
+    labels = run.labels
+    novel = run.novel
+    in_test = run.split("test")
     pools = {
         "novel": np.flatnonzero(novel & in_test),
         "flagged": np.flatnonzero(run.of_a_class & in_test),
         "long-tail": long_tail(labels, novel, run.of_a_class & ~novel & in_test, run.seed),
     }
+    # Both are made on first use, since the workspace may have every grouping already.
     model = cache(partial(run.models.trained, run.known, run.seed))
 
     @cache
-    def flags() -> tuple[Bool[np.ndarray, " test"], Float[np.ndarray, " test"]]:
-        found = run.models.answers(model(), model().config.methods[0])
-        known, rows = found["calibration"], run.of_a_class[in_test]
-        scores, nearest = found["score"][rows], np.unique(found["nearest"], return_inverse=True)[1]
-        rule = rules.usable(rules.Rule(), len(known))
-        flagged = rules.flags(rule, scores, known, found["blank"][rows])
-        return flagged, p_values.false_alarm_chances(scores, known, nearest[rows], flagged)
+    def flag_test_rows() -> tuple[Bool[np.ndarray, " test"], Float[np.ndarray, " test"]]:
+        """Return which test rows the default rule flags, and their chances of a false alarm."""
+        answers = run.models.answers(model(), model().config.methods[0])
+        calibration = answers["calibration"]
+        rows = run.of_a_class[in_test]
+        scores = answers["score"][rows]
+        _, nearest = np.unique(answers["nearest"], return_inverse=True)
+        rule = rules.usable(rules.Rule(), len(calibration))
+        flagged = rules.flags(rule, scores, calibration, answers["blank"][rows])
+        return flagged, p_values.false_alarm_chances(scores, calibration, nearest[rows], flagged)
 
     def grouped(pool: str, method: str) -> Arrays:
+        """Return the rows of a pool that took part, and the cluster of each."""
         log.info(
             "%s, seed %d: grouping the %s texts with %s", run.data.name, run.seed, pool, method
         )
         rows = pools[pool]
-        flagged, doubts = (
-            flags() if pool == "flagged" else (np.ones(len(rows), bool), np.zeros(len(rows)))
-        )
-        count = max(len(set(labels[rows[flagged & novel[rows]]])), 1)
-        request = discover.Request(method, count if method == "kmeans" else None)
-        given = run.models.encoded(model(), rows)
-        clusters, _ = discover.grouped(model(), given, flagged, doubts, request)
+        if pool == "flagged":
+            flagged, false_alarm_chances = flag_test_rows()
+        else:
+            flagged = np.ones(len(rows), bool)
+            false_alarm_chances = np.zeros(len(rows))
+        novel_classes = set(labels[rows[flagged & novel[rows]]])
+        true_count = max(len(novel_classes), 1)
+        request = discover.Request(method, true_count if method == "kmeans" else None)
+        encoded = run.models.encoded(model(), rows)
+        clusters, _ = discover.grouped(model(), encoded, flagged, false_alarm_chances, request)
         return {"rows": rows[flagged], "clusters": clusters[flagged]}
 
     results = []
     for pool, method in product(run.plan.pools, run.plan.methods):
-        rows, clusters = itemgetter("rows", "clusters")(run.cached(grouped, pool, method))
-        results.append(
-            {"pool": pool, "method": method} | figures(labels[rows], clusters, novel[rows])
-        )
+        grouping = run.cached(grouped, pool, method)
+        rows = grouping["rows"]
+        measured = figures(labels[rows], grouping["clusters"], novel[rows])
+        results.append({"pool": pool, "method": method} | measured)
     return results

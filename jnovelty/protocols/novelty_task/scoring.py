@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Int
 
 
 class PerClass(NamedTuple):
-    """A class that is never predicted has precision 0."""
+    """Each class's size, precision and recall. One that is never predicted has precision 0."""
 
     rows: Int[np.ndarray, " classes"]
     precision: Float[np.ndarray, " classes"]
@@ -16,32 +16,37 @@ class PerClass(NamedTuple):
 
     @property
     def f1(self) -> Float[np.ndarray, " classes"]:
+        """Return each class's F1."""
         return harmonic(self.precision, self.recall)
 
 
 def harmonic(precision: Any, recall: Any) -> Any:
+    """Return the harmonic mean of two numbers or arrays, which is 0 where both are."""
     return 2 * precision * recall / np.maximum(precision + recall, np.finfo(float).tiny)
 
 
 def per_class(
     truth: Int[np.ndarray, " rows"], predicted: Int[np.ndarray, " rows"], classes: int
 ) -> PerClass:
-    right, rows, guesses = (
-        np.bincount(labels, minlength=classes)
-        for labels in (truth[truth == predicted], truth, predicted)
-    )
-    return PerClass(rows, right / np.maximum(guesses, 1), right / np.maximum(rows, 1))
+    """Compute each class's precision and recall."""
+    correct = np.bincount(truth[truth == predicted], minlength=classes)
+    rows = np.bincount(truth, minlength=classes)
+    predictions = np.bincount(predicted, minlength=classes)
+    precision = correct / np.maximum(predictions, 1)
+    recall = correct / np.maximum(rows, 1)
+    return PerClass(rows, precision, recall)
 
 
 def by_group(classes: PerClass, novel: Bool[np.ndarray, " classes"]) -> dict[str, Any]:
-    """Over the known, the novel and all classes that have rows.
+    """Average the figures over the known, the novel and all classes that have rows.
 
     `f1` is the paper's: that of the mean precision and the mean recall. `macro_f1` is the usual
     mean of each class's F1, and is never larger.
     """
 
     def means(members: Bool[np.ndarray, " classes"]) -> dict[str, float]:
-        precision, recall = classes.precision[members].mean(), classes.recall[members].mean()
+        precision = classes.precision[members].mean()
+        recall = classes.recall[members].mean()
         return {
             "precision": float(precision),
             "recall": float(recall),
@@ -55,18 +60,21 @@ def by_group(classes: PerClass, novel: Bool[np.ndarray, " classes"]) -> dict[str
 
 
 def area(budgets: Sequence[int], values: Sequence[float]) -> float | None:
-    """Trapezoids over the span of the budgets, so in the values' own unit. One point has none."""
+    """Return the area under a curve, or None for a single point.
+
+    The trapezoids are divided by the span of the budgets, so the area is in the values' own unit.
+    """
     span = budgets[-1] - budgets[0]
     return float(np.trapezoid(values, budgets) / span) if span else None
 
 
 def areas(points: Sequence[dict[str, Any]]) -> dict[str, dict[str, float | None]]:
-    """The area under each curve of `by_group`'s figures."""
+    """Return the area under each curve of `by_group`'s figures."""
     budgets = [point["budget"] for point in points]
-    return {
-        group: {
-            name: area(budgets, [point[group][name] for point in points])
-            for name in points[0][group]
-        }
-        for group in ("known", "novel", "overall")
-    }
+    areas_by_group: dict[str, dict[str, float | None]] = {}
+    for group in ("known", "novel", "overall"):
+        areas_by_group[group] = {}
+        for name in points[0][group]:
+            values = [point[group][name] for point in points]
+            areas_by_group[group][name] = area(budgets, values)
+    return areas_by_group

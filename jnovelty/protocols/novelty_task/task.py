@@ -15,7 +15,10 @@ from jnovelty.tables.source import Source
 
 
 class Task(NamedTuple):
-    """Rows are in the order of their hashes, so that a file grouped by class gives nothing away."""
+    """The three parts of a task, and its known and novel classes.
+
+    Rows are in the order of their hashes, so that a file grouped by class gives nothing away.
+    """
 
     train: Labelled
     detection: Labelled
@@ -25,50 +28,60 @@ class Task(NamedTuple):
 
     @property
     def parts(self) -> dict[str, Labelled]:
+        """Return the parts by name."""
         return dict(zip(PARTS, (self.train, self.detection, self.accommodation), strict=True))
 
     @property
     def digests(self) -> dict[str, str]:
-        return {f"{name} rows": digest(*rows[:2]) for name, rows in self.parts.items()}
+        """Return a hash of each part's inputs and labels."""
+        return {
+            f"{name} rows": digest(rows.inputs, rows.labels) for name, rows in self.parts.items()
+        }
 
     @property
     def is_novel(self) -> Bool[np.ndarray, " rows"]:
-        """For each detection row."""
+        """Tell for each detection row whether its class is novel."""
         return self.numbered(self.detection.labels) >= len(self.known)
 
     def numbered(self, labels: Shaped[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
-        """The known classes first."""
+        """Return the number of each label's class. The known classes come first."""
         index = {name: number for number, name in enumerate(self.known + self.novel)}
         return np.array([index[label] for label in labels], int)
 
 
 def read(source: Source) -> Task:
-    """`source.path` is the folder."""
+    """Read and check the task in the folder `source.path`."""
     return checked(*(reading.read_part(source, part) for part in PARTS))
 
 
 def checked(*parts: Labelled) -> Task:
-    train, detection, final = map(learnable, parts)
-    known, seen = set(train.labels), fingerprints(train.inputs)
-    for rows in (detection, final):
+    """Make a task of its three parts, and refuse or warn of what would spoil its figures."""
+    train, detection, accommodation = map(learnable, parts)
+    known = set(train.labels)
+    earlier_keys = fingerprints(train.inputs)
+    for rows in (detection, accommodation):
         check_alike(rows, train)
         if known.isdisjoint(rows.labels) or known.issuperset(rows.labels):
             raise InputError(
                 f"{rows.source} must have rows both of classes in {train.source} and of others"
             )
-        own = fingerprints(rows.inputs)
-        if shared := int(np.isin(own, seen).sum()):
+        keys = fingerprints(rows.inputs)
+        repeats = int(np.isin(keys, earlier_keys).sum())
+        if repeats:
             notify(
                 "seen",
-                f"{rows.source}: {counted(shared, 'row')} also found in an earlier part, "
+                f"{rows.source}: {counted(repeats, 'row')} also found in an earlier part, "
                 "which flatters the results",
             )
-        seen = np.concatenate([seen, own])
-    novel = {*detection.labels, *final.labels} - known
-    if unscored := sorted((known | novel) - set(final.labels)):
+        earlier_keys = np.concatenate([earlier_keys, keys])
+
+    novel = {*detection.labels, *accommodation.labels} - known
+    unscored = sorted((known | novel) - set(accommodation.labels))
+    if unscored:
         notify(
             "unscored",
-            f"{final.source} has no rows of {listing(unscored)}, so the means leave them out",
+            f"{accommodation.source} has no rows of {listing(unscored)}, "
+            "so the means leave them out",
         )
     note_lookalikes(known | novel)
-    return Task(train, detection, final, sorted(known), sorted(novel))
+    return Task(train, detection, accommodation, sorted(known), sorted(novel))

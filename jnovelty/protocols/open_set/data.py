@@ -27,8 +27,15 @@ from jnovelty.store import cache
 from jnovelty.tables import reading
 from jnovelty.tables.source import Source
 
+_VALIDATION_SHARE = 0.1  # of the training split, in a folder that has no validation split
+# A single table is split in DOC's shares: 60% to train, 10% to validate and 30% to test.
+_TEST_SHARE = 0.3
+_VALIDATION_SHARE_OF_REST = 1 / 7
+
 
 class DataSet(NamedTuple):
+    """A named data set, in its three splits."""
+
     name: str
     train: Labelled
     validation: Labelled
@@ -36,13 +43,19 @@ class DataSet(NamedTuple):
 
     @property
     def splits(self) -> dict[str, Labelled]:
+        """Return the splits by name."""
         return {"train": self.train, "validation": self.validation, "test": self.test}
 
     @property
     def digest(self) -> str:
-        return digest(*(field for rows in self.splits.values() for field in rows[:2]))
+        """Return a hash of every split's inputs and labels."""
+        arrays = []
+        for rows in self.splits.values():
+            arrays += [rows.inputs, rows.labels]
+        return digest(*arrays)
 
     def described(self, ratios: Sequence[float], seeds: Sequence[int]) -> dict[str, Any]:
+        """Return what the results record of the data: its hash, sizes and known classes."""
         return {
             "digest": self.digest,
             "rows": {name: len(rows.labels) for name, rows in self.splits.items()},
@@ -54,68 +67,102 @@ class DataSet(NamedTuple):
 
 
 def check_names(sets: Sequence[Any]) -> None:
+    """Refuse data sets that share a name."""
     names = [data.name for data in sets]
     if len(set(names)) < len(names):
         raise InputError(f"the data sets must have different names, not {listing(names)}")
 
 
 def read(source: Source) -> DataSet:
-    """A folder of splits, one table to split, or the name of a public data set."""
+    """Read a folder of splits, one table to split, or a public data set by its name."""
+    source = _local_source(source)
     path = Path(source.path)
-    if not path.exists() and source.path in downloads.DATA_SETS:
-        path = cache.root() / "data" / source.path
-        downloads.download(source.path, path)
-        source = Source(str(path))
-    elif not path.exists():
-        raise InputError(
-            f"{path} is no file, no folder and no data set ({', '.join(downloads.DATA_SETS)})"
-        )
     if path.is_dir():
-        train = learnable(reading.read_part(source, "train"))
-        test = labelled(reading.read_part(source, "test"))
-        if reading.find_part(source, "dev", "validation"):
-            validation = learnable(reading.read_part(source, "dev", "validation"))
-        else:
-            train, validation = _cut(train, 0.1)
-    else:  # DOC's shares: 60, 10 and 30%
-        train, test = _cut(learnable(reading.rows_of(reading.read_table(source, True))), 0.3)
-        train, validation = _cut(train, 1 / 7)
+        train, validation, test = _read_folder(source)
+    else:
+        train, validation, test = _split_table(source)
+
     for rows in (validation, test):
         check_alike(rows, train)
     if set(train.labels).isdisjoint(test.labels):
         raise InputError(f"{test.source} has no label of {train.source}. Spell them alike")
     note_lookalikes([*train.labels, *test.labels])
-    seen = _copies(train)
-    if copies := int(np.isin(_copies(test), seen).sum()):
+
+    train_keys = _copy_keys(train)
+    copies_in_test = int(np.isin(_copy_keys(test), train_keys).sum())
+    if copies_in_test:
         notify(
             "seen",
-            f"{test.source}: {counted(copies, 'row')} also in {train.source}, "
+            f"{test.source}: {counted(copies_in_test, 'row')} also in {train.source}, "
             "which flatters the results",
         )
-    validation = validation.without(np.isin(_copies(validation), seen), f"also in {train.source}")
+    is_copy = np.isin(_copy_keys(validation), train_keys)
+    validation = validation.without(is_copy, f"also in {train.source}")
     return DataSet(path.resolve().name, train, validation, test)
 
 
-def _copies(rows: Labelled) -> Keys:
+def _local_source(source: Source) -> Source:
+    """Return the source if it exists, or else the cached folder of the public data set it names."""
+    path = Path(source.path)
+    if path.exists():
+        return source
+    if source.path not in downloads.DATA_SETS:
+        raise InputError(
+            f"{path} is no file, no folder and no data set ({', '.join(downloads.DATA_SETS)})"
+        )
+    folder = cache.root() / "data" / source.path
+    downloads.download(source.path, folder)
+    return Source(str(folder))
+
+
+def _read_folder(source: Source) -> tuple[Labelled, Labelled, Labelled]:
+    """Read a folder's training, validation and test rows."""
+    train = learnable(reading.read_part(source, "train"))
+    test = labelled(reading.read_part(source, "test"))
+    if reading.find_part(source, "dev", "validation"):
+        validation = learnable(reading.read_part(source, "dev", "validation"))
+    else:
+        train, validation = _hold_out(train, _VALIDATION_SHARE)
+    return train, validation, test
+
+
+def _split_table(source: Source) -> tuple[Labelled, Labelled, Labelled]:
+    """Split one table into training, validation and test rows."""
+    rows = learnable(reading.rows_of(reading.read_table(source, labelled=True)))
+    rest, test = _hold_out(rows, _TEST_SHARE)
+    train, validation = _hold_out(rest, _VALIDATION_SHARE_OF_REST)
+    return train, validation, test
+
+
+def _copy_keys(rows: Labelled) -> Keys:
+    """Return a key for each row, which is the same for copies, whatever their case and spacing."""
     return fingerprints(map(folded, rows.inputs) if are_texts(rows.inputs) else rows.inputs)
 
 
-def _cut(rows: Labelled, share: float) -> tuple[Labelled, Labelled]:
-    """The same for every seed, so that seeds differ in their classes alone."""
-    labels = np.unique(rows.labels, return_inverse=True)[1]
-    held = sampling.hold_out(labels, _copies(rows), share, seed=0)
+def _hold_out(rows: Labelled, share: float) -> tuple[Labelled, Labelled]:
+    """Return the rows that stay, and a share of them that is held out.
+
+    The cut is the same for every seed, so that seeds differ in their classes alone.
+    """
+    _, classes = np.unique(rows.labels, return_inverse=True)
+    held = sampling.hold_out(classes, _copy_keys(rows), share, seed=0)
     if not held.any():
         raise InputError(f"{rows.source} is too small to split. Give each class 5 texts or more")
     return rows.take(~held), rows.take(held)
 
 
 def known_classes(data: DataSet, ratio: float, seed: int) -> list[str]:
-    """As ADB and TEXTOIR draw them. With one seed, a larger ratio extends a smaller one's draw."""
+    """Draw the known classes as ADB and TEXTOIR do.
+
+    With one seed, a larger ratio extends a smaller one's draw.
+    """
     names = sorted(set(data.train.labels))
-    if (count := round(len(names) * ratio)) < 2:
+    count = round(len(names) * ratio)
+    if count < 2:
         raise InputError(
             f"a known ratio of {ratio:g} leaves {count} of the {len(names):,} classes of "
             f"{data.name}, and a model needs two. Give a higher --known-ratio"
         )
     # Their generator is NumPy's legacy one.
-    return [names[i] for i in np.random.RandomState(seed).choice(len(names), count, replace=False)]
+    drawn = np.random.RandomState(seed).choice(len(names), count, replace=False)
+    return [names[index] for index in drawn]
