@@ -1,4 +1,4 @@
-"""What a mail says, without its greeting, signature, notices and quotes."""
+"""Reduce a mail to what it says, without its greeting, signature, notices and quotes."""
 
 import re
 from collections.abc import Iterator
@@ -6,8 +6,13 @@ from itertools import pairwise
 
 from jnovelty.core.inputs import plain
 
-_CHARACTERS, _LINES = 20_000, 500  # finding the quotes can take quadratic time
-_NAME_WORDS = 3  # at most, and a text of fewer is only a title
+# Only so much of a mail is read, since finding the quotes can take quadratic time.
+_MOST_CHARACTERS = 20_000
+_MOST_LINES = 500
+# The most words of a name. A text of fewer is only a title.
+_NAME_WORDS = 3
+# A text counts as a mail if cleaning leaves less than this share of it.
+_MAIL_SHARE = 0.9
 
 # A courtesy has one of these words, and otherwise only the fillers and a name.
 _POLITE = (
@@ -25,15 +30,21 @@ _FILLERS = (
     "|reply|response|services?|sirs?|so|soon|support|team|the|there|this|time|to|very|warm|warmest"
     "|we|week|well|with|would|be|you|you're|your"
 )
-_COURTESY = re.compile(rf"(?i)\b(?:{_POLITE})\b")
-_COURTEOUS = re.compile(rf"(?i)\b(?:{_POLITE}|{_FILLERS})(?![\w'])")
-_CLAUSE = re.compile(r"(?<=[,.!?:]) ++|\s*\n\s*+|(?<=[a-z]) (?=(?:Thank|Many|Kind|Best r|Regards))")
+_POLITE_WORD = re.compile(rf"(?i)\b(?:{_POLITE})\b")
+_POLITE_OR_FILLER = re.compile(rf"(?i)\b(?:{_POLITE}|{_FILLERS})(?![\w'])")
+_CLAUSE_BREAK = re.compile(
+    r"(?<=[,.!?:]) ++|\s*\n\s*+|(?<=[a-z]) (?=(?:Thank|Many|Kind|Best r|Regards))"
+)
+# In any language, a greeting is a short line that ends in a comma.
+_GREETING_LINE = re.compile(r"\A[^\W\d]++(?: [^\W\d]++){0,2},\n\n")
 
 # The forms of a quote's first line that quotequail does not know.
 _ATTRIBUTION = re.compile(
     r"(?m)^[-* ]*+(?!>)(?:On |At )?(?=.{0,160}\d[:/]\d)(.{5,160}?) "
     r"(?:wrote|writes)(?: on .{5,40}$)?(?::|[-* ]+$)"
 )
+_QUOTED_LINE = re.compile(r"(?m)^>.*\n?")
+# A line of dashes or the like, which divides a mail.
 _RULE = re.compile(r"(?m)^[ \t]*+(?:[-_=*~—]{2,}+|-{4,}+.{1,40}-{4}|##-.*)[ \t]*+$")
 # Lines that programs and firms add, known by their form or by two of their words.
 _STAMP = re.compile(
@@ -43,127 +54,210 @@ _STAMP = re.compile(
     r"|^\W*+(?:caution|warning|external)\b.{0,60}\b(?:outside|external|originated)\b.*"
     r"|^message(?: body)?(?::|$)"
 )
+# The words of a legal notice.
 _LEGAL = re.compile(
     r"(?i)\bthis (?:e-?mail|message|communication|transmission)|©|\b(?:confidential|privileged"
     r"|intended|recipient|addressee|sender|disclaimer|prohibited|virus|attachments"
     r"|registered (?:in|office)|company n|regulated|rights reserved|unsubscribe|privacy"
     r"|environment|printing|liability)"
 )
+# Signs that the sender speaks: the first person, or a question.
 _PERSONAL = re.compile(r"\bI\b|(?i:\b(?:my|i'm|i've)\b)|\?(?!\S)")
+# A mail address, a link, a telephone number, or a bar between such details.
 _CONTACT = re.compile(r"\w@\w|www\.|https?:|\d[\d ()./-]{7}| \| ")
 _WORD = re.compile(r"[^\W\d_]+")
+# A line break. Its groups: a blank line if one follows, the next line, and the start of the one
+# after that.
+_LINE_BREAK = re.compile(r"(?m)\n(\n)?(?=(.{2,80})$\s*+(.{0,200}))")
+# A word in brackets, or anything with "@" or "/" in it. Its case says nothing about its line.
+_ASIDE_OR_ADDRESS = re.compile(r"\([\w/]++\)|(?<!\S)\S*[@/]\S*+")
+# Words that are in lower case even in a name.
+_NAME_PARTICLES = ("of", "and", "at", "the", "for")
 
 
 def without_mail(text: str) -> str:
-    return "\n".join(map(_unframed, _messages(_start(text)))).strip()
+    """Return what the sender of a mail says."""
+    messages = _messages(_normalised_start(text))
+    return "\n".join(_without_frame(message) for message in messages).strip()
 
 
 def is_mail(text: str) -> bool:
-    return "\n" in text.strip() and len(without_mail(text)) < 0.9 * len(_start(text))
+    """Tell whether a text has several lines, and cleaning it as a mail would take much away."""
+    if "\n" not in text.strip():
+        return False
+    return len(without_mail(text)) < _MAIL_SHARE * len(_normalised_start(text))
 
 
-def _start(text: str) -> str:
-    lines = plain(text[:_CHARACTERS]).replace("\xa0", " ").replace("\u2019", "'").split("\n")
-    return "\n".join(line.rstrip() for line in lines[:_LINES])
+def _normalised_start(text: str) -> str:
+    """Return as much of a text as is read, with plain spaces and apostrophes."""
+    start = plain(text[:_MOST_CHARACTERS]).replace("\xa0", " ").replace("\u2019", "'")
+    lines = start.split("\n")[:_MOST_LINES]
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def _messages(text: str) -> list[str]:
-    """What the sender wrote this time, and what they forward if they ask nothing themselves."""
+    """Return what the sender wrote now, and what they forward if they ask nothing themselves."""
+    written, quoted = _split_off_quote(text)
+    if re.search("(?i)forwarded message", text) and not _PERSONAL.search(written):
+        messages = [written, quoted]
+    else:
+        messages = [written or quoted]
+    messages = [_QUOTED_LINE.sub("", message).strip() for message in messages]
+    return [message for message in messages if message] or [text]
+
+
+def _split_off_quote(text: str) -> tuple[str, str]:
+    """Return the text around a quoted or forwarded mail, and that mail's text.
+
+    If there is no such mail, the first is empty and the second is the whole text.
+    """
     import quotequail
 
     # Without the ">", a request that begins with "On" would pass for the start of that line.
-    parts = quotequail.unwrap(_ATTRIBUTION.sub(">\nOn \\1 wrote:\n", text)) or {}
-    if "to" in parts and not ({"date", "subject"} & set(parts) or "@" in parts.get("from", "")):
-        parts = {}  # "From: savings" and "To: checking" head no mail
-    own = "\n".join(parts[place] for place in ("text_top", "text_bottom") if place in parts)
-    other = parts.get("text", "" if parts else text)
-    passed_on = re.search("(?i)forwarded message", text) and not _PERSONAL.search(own)
-    found = [own, other] if passed_on else [own or other]
-    found = [re.sub(r"(?m)^>.*\n?", "", message).strip() for message in found]
-    return list(filter(None, found)) or [text]
+    parts = quotequail.unwrap(_ATTRIBUTION.sub(">\nOn \\1 wrote:\n", text))
+    if not parts:
+        return "", text
+    has_mail_header = "date" in parts or "subject" in parts or "@" in parts.get("from", "")
+    if "to" in parts and not has_mail_header:  # "From: savings" and "To: checking" head no mail
+        return "", text
+    written = "\n".join(parts[place] for place in ("text_top", "text_bottom") if place in parts)
+    return written, parts.get("text", "")
 
 
-def _unframed(message: str) -> str:
-    """A signature's start is a guess, so the lines after it that may be the request are kept."""
-    text = _ungreeted("\n".join(_STAMP.sub("", line) for line in message.split("\n")).strip())
+def _without_frame(message: str) -> str:
+    """Remove one message's stamps, greeting, legal notices and signature."""
+    lines = [_STAMP.sub("", line) for line in message.split("\n")]
+    text = _without_greeting("\n".join(lines).strip())
     if not _WORD.search(text):  # the message itself is a greeting, or a word of thanks
         return message
-    first, *others = re.split("(?=\n)", text, maxsplit=1)
-    text = (first + "\n\n".join(map(_without_legal, "".join(others).split("\n\n")))).rstrip()
-    end = min(filter(None, _signatures(text)), default=len(text))
-    head, rest = text[:end].strip(), text[end:].split("\n")
-    titled = len(_WORD.findall(head)) < _NAME_WORDS
-    kept = (line for line in rest if _PERSONAL.search(line) or (titled and _is_prose(line)))
-    return "\n".join([head, *(line for line in kept if _WORD.search(_ungreeted(line)))])
+    return _without_signature(_without_notices(text))
 
 
 def _clauses(text: str) -> Iterator[tuple[int, str]]:
-    """Each with its place."""
-    starts = [0, *(match.end() for match in _CLAUSE.finditer(text)), len(text)]
-    return ((start, text[start:end].strip()) for start, end in pairwise(starts))
+    """Yield each clause of a text, after the index at which it starts."""
+    breaks = [match.end() for match in _CLAUSE_BREAK.finditer(text)]
+    for start, end in pairwise([0, *breaks, len(text)]):
+        yield start, text[start:end].strip()
 
 
 def _is_courtesy(clause: str) -> bool:
-    if "?" in clause or not (_COURTESY.search(clause) and _COURTEOUS.match(clause)):
+    """Tell whether a clause only greets, thanks or takes leave, perhaps with a name."""
+    if "?" in clause or not _POLITE_WORD.search(clause) or not _POLITE_OR_FILLER.match(clause):
         return False
-    others = re.findall(r"\w+", _COURTEOUS.sub("", clause))
-    return len(others) <= _NAME_WORDS and all(word[0].isupper() for word in others)
+    other_words = re.findall(r"\w+", _POLITE_OR_FILLER.sub("", clause))
+    return len(other_words) <= _NAME_WORDS and all(word[0].isupper() for word in other_words)
 
 
-def _ungreeted(text: str) -> str:
-    # In any language, a greeting is a short line that ends in a comma.
-    text = re.sub(r"\A[^\W\d]++(?: [^\W\d]++){0,2},\n\n", "", text)
-    return text[next((at for at, own in _clauses(text) if not _is_courtesy(own)), len(text)) :]
-
-
-def _without_legal(paragraph: str) -> str:
-    """A notice is often wrapped over several lines, and the request may stand just above it."""
-    lines = paragraph.split("\n")
-    marked = [at for at, line in enumerate(lines) if _LEGAL.search(line)] or [0]
-    first, last = marked[0], marked[-1] + 1
-    while last < len(lines) and lines[last][:1].islower() and not _PERSONAL.search(lines[last]):
-        last += 1
-    notice = " ".join(lines[first:last])
-    legal = len(set(_LEGAL.findall(notice.lower()))) > 1 and not _PERSONAL.search(notice)
-    return "\n".join(lines[:first] + lines[last:]) if legal else paragraph
-
-
-def _signatures(text: str) -> Iterator[int]:
-    """The places at which one may start."""
-    yield from (match.start() for match in _RULE.finditer(text))
-    signed = True  # nothing follows but courtesies, and then perhaps a name
-    for at, clause in reversed(list(_clauses(text))):
+def _without_greeting(text: str) -> str:
+    """Return a text from its first clause that is no courtesy."""
+    text = _GREETING_LINE.sub("", text)
+    for start, clause in _clauses(text):
         if not _is_courtesy(clause):
-            signed = len(_WORD.findall(clause)) < 2 or _is_name(clause)
-        elif signed:
-            yield at
-    lines = re.finditer(".+", text)
-    prose = [own.end() for own in lines if _is_prose(own[0]) and not _CONTACT.search(own[0])]
-    for match in re.finditer(r"(?m)\n(\n)?(?=(.{2,80})$\s*+(.{0,200}))", text):
-        apart, line, following = match.groups()
-        short = apart and len(_WORD.findall(line)) <= _NAME_WORDS
-        details = _CONTACT.search(following) or _is_name(following) or _RULE.match(following)
-        closes = (short and line.endswith(",")) or _is_courtesy(line.split("/")[-1].strip())
-        named = _is_name(line) and (details or (short and not following))
+            return text[start:]
+    return ""
+
+
+def _without_notices(text: str) -> str:
+    """Remove the legal notices below a text's first line."""
+    first_line, line_break, rest = text.partition("\n")
+    paragraphs = (line_break + rest).split("\n\n")
+    kept = [_paragraph_without_notice(paragraph) for paragraph in paragraphs]
+    return (first_line + "\n\n".join(kept)).rstrip()
+
+
+def _paragraph_without_notice(paragraph: str) -> str:
+    """Remove the lines of a paragraph that make up a legal notice, if any do.
+
+    A notice is often wrapped over several lines, and the request may stand just above it.
+    """
+    lines = paragraph.split("\n")
+    legal_lines = [index for index, line in enumerate(lines) if _LEGAL.search(line)] or [0]
+    start = legal_lines[0]
+    end = legal_lines[-1] + 1
+    while end < len(lines) and lines[end][:1].islower() and not _PERSONAL.search(lines[end]):
+        end += 1
+    notice = " ".join(lines[start:end])
+    legal_words = set(_LEGAL.findall(notice.lower()))
+    if len(legal_words) < 2 or _PERSONAL.search(notice):
+        return paragraph
+    return "\n".join(lines[:start] + lines[end:])
+
+
+def _without_signature(text: str) -> str:
+    """Cut a text at the first place, after its very start, at which a signature may begin.
+
+    That place is a guess, so the lines after it that may be the request are kept.
+    """
+    starts = [match.start() for match in _RULE.finditer(text)]
+    starts.extend(_closing_courtesy_starts(text))
+    starts.extend(_signature_line_starts(text))
+    end = min((start for start in starts if start > 0), default=len(text))
+    body = text[:end].strip()
+    is_only_title = len(_WORD.findall(body)) < _NAME_WORDS
+    kept = [body]
+    for line in text[end:].split("\n"):
+        may_be_request = _PERSONAL.search(line) or (is_only_title and _is_prose(line))
+        if may_be_request and _WORD.search(_without_greeting(line)):
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def _closing_courtesy_starts(text: str) -> Iterator[int]:
+    """Yield the start of each courtesy that only courtesies follow, and then perhaps a name."""
+    is_closing = True
+    for start, clause in reversed(list(_clauses(text))):
+        if not _is_courtesy(clause):
+            is_closing = len(_WORD.findall(clause)) < 2 or _is_name(clause)
+        elif is_closing:
+            yield start
+
+
+def _signature_line_starts(text: str) -> Iterator[int]:
+    """Yield the line break before each closing phrase or name that seems to open a signature."""
+    prose_end = _end_of_prose(text)
+    for match in _LINE_BREAK.finditer(text):
+        blank_line, line, next_line = match.groups()
+        short_and_apart = blank_line and len(_WORD.findall(line)) <= _NAME_WORDS
+        details_follow = _CONTACT.search(next_line) or _is_name(next_line) or _RULE.match(next_line)
+        last_phrase = line.split("/")[-1].strip()
+        is_closing = (short_and_apart and line.endswith(",")) or _is_courtesy(last_phrase)
+        is_sender = _is_name(line) and (details_follow or (short_and_apart and not next_line))
         # Capitals alone are weak evidence: a form's fields have them too.
-        if (closes and details) or (named and match.start() >= max(prose, default=0)):
+        if (is_closing and details_follow) or (is_sender and match.start() >= prose_end):
             yield match.start()
 
 
+def _end_of_prose(text: str) -> int:
+    """Return where the last line of prose without contact details ends, or 0 if there is none."""
+    end = 0
+    for match in re.finditer(".+", text):
+        line = match[0]
+        if _is_prose(line) and not _CONTACT.search(line):
+            end = match.end()
+    return end
+
+
 def _telling_words(line: str) -> list[str]:
-    """Those whose case tells a name from a sentence."""
-    words = _WORD.findall(re.sub(r"\([\w/]++\)|(?<!\S)\S*[@/]\S*+", "", line[:200]))
-    return [word for word in words if word.lower() not in ("of", "and", "at", "the", "for")]
+    """Return the words of a line's start whose case tells a name from a sentence."""
+    words = _WORD.findall(_ASIDE_OR_ADDRESS.sub("", line[:200]))
+    return [word for word in words if word.lower() not in _NAME_PARTICLES]
 
 
 def _is_prose(line: str) -> bool:
+    """Tell whether at least two of a line's words, and at least half, are in lower case."""
     words = _telling_words(line)
-    return sum(map(str.islower, words)) >= max(2, len(words) / 2)
+    lower_case_words = sum(word.islower() for word in words)
+    return lower_case_words >= max(2, len(words) / 2)
 
 
 def _is_name(line: str) -> bool:
-    """Of a person, a post or a firm: its first words have capitals, as a sentence's have not."""
+    """Tell whether a line names a person, a post or a firm.
+
+    Its first words then have capitals, as those of a sentence have not.
+    """
     words = _telling_words(line)
-    shouted = line.isupper() and len(words) > _NAME_WORDS
-    said = shouted or _is_prose(line) or _PERSONAL.search(line) or line.endswith("!")
-    return bool(words) and all(word[0].isupper() for word in words[:2]) and not said
+    is_shouted = line.isupper() and len(words) > _NAME_WORDS
+    is_sentence = is_shouted or _is_prose(line) or _PERSONAL.search(line) or line.endswith("!")
+    if not words or is_sentence:
+        return False
+    return all(word[0].isupper() for word in words[:2])
