@@ -10,27 +10,33 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
+from jnovelty.encoders.attention import DISTANCE_BUCKETS, attend, same_text
+from jnovelty.encoders.dropout import Dropout, drop
 from jnovelty.runtime.devices import FULL, Compute, on_cpu
 
 # Nested dicts of arrays. At the top: "embeddings", then "layer_0" and upwards.
 Weights: TypeAlias = dict[str, Any]
 Pooling: TypeAlias = Literal["mean", "cls", "max"]
 
-DISTANCE_BUCKETS = 32
-# The top block holds the dense layers that follow the pooling, so they are tuned with it.
+# The key of the dense layers that follow the pooling. The top block holds them, so that they are
+# tuned with it.
 DENSE = "dense"
 # From this many tokens a row, attention is worth a fused kernel, which has no dropout.
 _FUSED_TOKENS = 128
-# From this many, a CPU encodes with one head at a time, whose scores still fit in its cache.
-_BY_HEAD_TOKENS = 256
+
+
+class Layout(NamedTuple):
+    """Which text each token of a batch belongs to, and its position in that text."""
+
+    segments: Int[Any, "rows tokens"]
+    positions: Int[Any, "rows tokens"]
 
 
 class Stack:
-    """What the shapes of all text encoders have."""
+    """What the architectures of all text encoders share: embeddings, and layers on top."""
 
     width: int
     layers: int
@@ -38,25 +44,29 @@ class Stack:
 
     @property
     def blocks(self) -> tuple[str, ...]:
+        """Return the names of the blocks, from the bottom up."""
         return ("embeddings", *(f"layer_{index}" for index in range(self.layers)))
 
     @property
     def outputs(self) -> int:
+        """Return the width of a text's vector."""
         return self.projected or self.width
 
 
 @dataclass(frozen=True)
 class Architecture(Stack):
+    """The sizes and options of a transformer of BERT's kind."""
+
     vocabulary: int
     positions: int
     width: int
-    inner: int
+    inner: int  # the width inside the feed-forward half of a layer
     layers: int
     heads: int
-    epsilon: float
+    epsilon: float  # of the layer norms
     relative: bool = False  # MPNet: attention also has a bias for each distance
     norm_first: bool = False  # CLIP: a norm comes before each half of a layer, and not after it
-    quick_gelu: bool = False
+    quick_gelu: bool = False  # CLIP: a sigmoid approximates the GELU
     causal: bool = False  # a token attends only to those before it
     projected: int = 0
 
@@ -64,50 +74,25 @@ class Architecture(Stack):
         self,
         weights: Weights,
         x: Int[Array, "rows tokens"] | Float[Array, "rows tokens width"],
-        layout: "Layout",
-        dropout: "Dropout | None" = None,
+        layout: Layout,
+        dropout: Dropout | None = None,
         compute: Compute = FULL,
     ) -> Float[Array, "rows tokens width"]:
-        """One block, given its own weights: the embeddings on ids, or a layer on hidden states."""
+        """Apply the block that has these weights: the embeddings to ids, or a layer to states."""
         graph, _ = _abstract(self, "words" in weights, compute)
-        return nnx.merge(graph, {name: own for name, own in weights.items() if name != DENSE})(
-            x, layout, dropout
-        )
-
-
-class Layout(NamedTuple):
-    """Where each token stands."""
-
-    segments: Int[Any, "rows tokens"]
-    positions: Int[Any, "rows tokens"]
-
-
-class Dropout(NamedTuple):
-    rate: float
-    seeds: UInt32[Array, "3"]  # one for each site in a block
-
-
-def drop(x: Float[Array, "*shape"], dropout: Dropout | None, site: int) -> Float[Array, "*shape"]:
-    """The mask is a hash of each place, which fuses with its neighbours as jax.random cannot."""
-    if dropout is None:
-        return x
-    bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) * np.uint32(0x9E3779B9)
-    bits += dropout.seeds[site]
-    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # as MurmurHash3 ends
-        bits = (bits ^ (bits >> shift)) * np.uint32(factor)
-    return jnp.where(bits >= np.uint32(dropout.rate * 2**32), x / (1 - dropout.rate), 0)
-
-
-def _norm(shape: Architecture, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(shape.width, epsilon=shape.epsilon, use_fast_variance=False, rngs=rngs)
+        parameters = {name: value for name, value in weights.items() if name != DENSE}
+        block = nnx.merge(graph, parameters)
+        return block(x, layout, dropout)
 
 
 class Embeddings(nnx.Module):
+    """The first block, which turns token ids and their positions into hidden states."""
+
     def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
         self.words = nnx.Embed(shape.vocabulary, shape.width, rngs=rngs)
         self.positions = nnx.Embed(shape.positions, shape.width, rngs=rngs)
         self.token_type = nnx.Param(jnp.zeros(shape.width))  # single texts are all of type 0
-        self.norm = _norm(shape, rngs)
+        self.norm = _layer_norm(shape, rngs)
 
     def __call__(
         self, ids: Int[Array, "rows tokens"], layout: Layout, dropout: Dropout | None
@@ -116,16 +101,12 @@ class Embeddings(nnx.Module):
         return drop(self.norm(x), dropout, 0)
 
 
-def distance_buckets(tokens: int) -> Int[np.ndarray, "queries keys"]:
-    """Half for each direction: exact up to 8 tokens apart, then two to each doubling."""
-    offsets, half = np.arange(tokens) - np.arange(tokens)[:, None], DISTANCE_BUCKETS // 2
-    distances = np.abs(offsets)
-    coarse = (2 + np.log2(np.maximum(distances, 1) ** 2)).astype(int)
-    return np.where(distances < 8, distances, np.minimum(coarse, half - 1)) + half * (offsets > 0)
-
-
 class Layer(nnx.Module):
+    """A transformer layer: attention and then a feed-forward half, each with a residual."""
+
     def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
+        self.shape = shape
+        self.fused = compute.fused if _suits_fused_kernel(shape) else None
         # Unless told otherwise, an accelerator rounds float32 inputs.
         self.precision = "highest" if compute == FULL else None
         linear = partial(
@@ -136,92 +117,83 @@ class Layer(nnx.Module):
             preferred_element_type=jnp.float32 if on_cpu() and compute != FULL else None,
             rngs=rngs,
         )
-        head_width = shape.width // shape.heads
-        suits = not (shape.relative or shape.causal) and head_width % 8 == 0 and head_width <= 128
-        self.shape, self.fused = shape, compute.fused if suits else None
         self.qkv = linear(shape.width, 3 * shape.width)
         self.mix = linear(shape.width, shape.width)
-        self.attention_norm = _norm(shape, rngs)
+        self.attention_norm = _layer_norm(shape, rngs)
         self.up = linear(shape.width, shape.inner)
         self.down = linear(shape.inner, shape.width)
-        self.output_norm = _norm(shape, rngs)
+        self.output_norm = _layer_norm(shape, rngs)
         if shape.relative:
             self.distance_bias = nnx.Param(jnp.zeros((shape.heads, DISTANCE_BUCKETS)))
 
     def __call__(
         self, x: Float[Array, "rows tokens width"], layout: Layout, dropout: Dropout | None
     ) -> Float[Array, "rows tokens width"]:
-        def attention(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
-            qkv = self.qkv(flat).reshape(*x.shape[:2], 3, self.shape.heads, -1)
-            fused, same = self.fused and x.shape[1] >= _FUSED_TOKENS, together(layout.segments)
-            if fused:
-                kernel = partial(jax.nn.dot_product_attention, implementation=self.fused)
-                attended = kernel(*jnp.unstack(qkv, axis=2), mask=same)
-            else:
-                allowed = jnp.tril(same) if self.shape.causal else same
-                bias = self.distance_bias[...] if self.shape.relative else None
-                attended = attend(qkv, allowed, bias, dropout, self.precision)
-            return drop(self.mix(attended.reshape(flat.shape)), dropout, 1)
-
-        def dense(flat: Float[Array, "all width"]) -> Float[Array, "all width"]:
-            inner = self.up(flat).astype(flat.dtype)
-            if self.shape.quick_gelu:
-                inner *= jax.nn.sigmoid(1.702 * inner)
-            else:
-                inner = gelu(inner)
-            return drop(self.down(inner), dropout, 2)
-
         flat = x.reshape(-1, x.shape[-1])
-        for half, norm in ((attention, self.attention_norm), (dense, self.output_norm)):
-            flat = flat + half(norm(flat)) if self.shape.norm_first else norm(flat + half(flat))
+        if self.shape.norm_first:
+            flat = flat + self._attention(self.attention_norm(flat), layout, dropout)
+            flat = flat + self._feed_forward(self.output_norm(flat), dropout)
+        else:
+            flat = self.attention_norm(flat + self._attention(flat, layout, dropout))
+            flat = self.output_norm(flat + self._feed_forward(flat, dropout))
         return flat.reshape(x.shape)
 
+    def _attention(
+        self, flat: Float[Array, "all_tokens width"], layout: Layout, dropout: Dropout | None
+    ) -> Float[Array, "all_tokens width"]:
+        """Compute what attention adds to each token's state."""
+        rows, tokens = layout.segments.shape
+        qkv = self.qkv(flat).reshape(rows, tokens, 3, self.shape.heads, -1)
+        allowed = same_text(layout.segments)
+        if self.fused and tokens >= _FUSED_TOKENS:
+            kernel = partial(jax.nn.dot_product_attention, implementation=self.fused)
+            queries, keys, values = jnp.unstack(qkv, axis=2)
+            attended = kernel(queries, keys, values, mask=allowed)
+        else:
+            if self.shape.causal:
+                allowed = jnp.tril(allowed)
+            bias = self.distance_bias[...] if self.shape.relative else None
+            attended = attend(qkv, allowed, bias, dropout, self.precision)
+        return drop(self.mix(attended.reshape(flat.shape)), dropout, 1)
 
-def attend(
-    qkv: Float[Array, "rows tokens 3 heads each"],
-    allowed: Bool[Array, "rows 1 tokens tokens"],
-    bias: Float[Array, "heads buckets"] | None,
-    dropout: Dropout | None,
-    precision: str | None,
-) -> Float[Array, "rows tokens heads each"]:
-    product = partial(jnp.einsum, precision=precision, preferred_element_type=jnp.float32)
-    tokens, mask = qkv.shape[1], jnp.where(allowed, 0.0, -1e30)
-
-    def heads(
-        qkv: list[Float[Array, "rows *heads tokens each"]],
-        bias: Float[Array, "*heads buckets"] | None,
-    ) -> Float[Array, "rows *heads tokens each"]:
-        q, k, v = qkv
-        scores = product("...qd,...kd->...qk", q * q.shape[-1] ** -0.5, k)
-        if bias is not None:
-            scores += bias[None, ..., distance_buckets(tokens)]
-        scores += mask if q.ndim == 4 else mask[:, 0]
-        # A softmax, but divided after the product, where there are far fewer numbers.
-        shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-        attended = product("...qk,...kd->...qd", drop(shares, dropout, 0).astype(v.dtype), v)
-        return attended / shares.sum(axis=-1, keepdims=True)
-
-    if on_cpu() and tokens >= _BY_HEAD_TOKENS and dropout is None:
-        by_head = list(qkv.transpose(2, 3, 0, 1, 4)), bias
-        return jax.lax.map(lambda own: heads(*own), by_head).transpose(1, 2, 0, 3)
-    return heads(list(qkv.transpose(2, 0, 3, 1, 4)), bias).transpose(0, 2, 1, 3)
-
-
-def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Exact. jax.nn.gelu goes through erfc, which is slower on a CPU."""
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    def _feed_forward(
+        self, flat: Float[Array, "all_tokens width"], dropout: Dropout | None
+    ) -> Float[Array, "all_tokens width"]:
+        """Compute what the feed-forward half adds to each token's state."""
+        inner = self.up(flat).astype(flat.dtype)
+        if self.shape.quick_gelu:
+            inner *= jax.nn.sigmoid(1.702 * inner)
+        else:
+            inner = gelu(inner)
+        return drop(self.down(inner), dropout, 2)
 
 
-def together(segments: Int[Array, "rows tokens"]) -> Bool[Array, "rows 1 tokens tokens"]:
-    return segments[:, None, :, None] == segments[:, None, None, :]
+def _layer_norm(shape: Architecture, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(shape.width, epsilon=shape.epsilon, use_fast_variance=False, rngs=rngs)
+
+
+def _suits_fused_kernel(shape: Architecture) -> bool:
+    if shape.relative or shape.causal:
+        return False
+    head_width = shape.width // shape.heads
+    return head_width % 8 == 0 and head_width <= 128
 
 
 @cache
 def _abstract(
     shape: Architecture, embeddings: bool, compute: Compute
 ) -> tuple[nnx.GraphDef[Any], nnx.State]:
+    """Return the structure of the embeddings or of a layer, without making any weights."""
     module = Embeddings if embeddings else Layer
     return nnx.split(nnx.eval_shape(lambda: module(shape, compute, rngs=nnx.Rngs(0))))
+
+
+def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Compute the exact GELU.
+
+    jax.nn.gelu goes through erfc, which is slower on a CPU.
+    """
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
 def pool(
@@ -231,20 +203,25 @@ def pool(
     pooling: Pooling,
     dense: Weights | None = None,
 ) -> Float[Array, "texts outputs"]:
-    """One unit vector for each segment."""
+    """Pool each segment's hidden states, apply any dense layers, and return unit vectors."""
     segments = layout.segments
     if pooling == "cls":
         segments = jnp.where(layout.positions == 0, segments, -1)
     reduce = jax.ops.segment_max if pooling == "max" else jax.ops.segment_sum
     pooled = reduce(hidden.reshape(segments.size, -1), segments.ravel(), texts)
-    if dense and pooling == "mean":  # else the length goes anyway
-        pooled /= jnp.maximum(reduce(jnp.ones((segments.size, 1)), segments.ravel(), texts), 1)
-    x = jnp.where(jnp.isneginf(pooled), 0, pooled)
-    for name, own in sorted((dense or {}).items()):
-        x = jnp.matmul(x, own["kernel"], precision="highest") + own["bias"][None]
-        x = jnp.tanh(x) if name.endswith("tanh") else x
-    return unit(x)
+    # Without dense layers the sum will do for the mean, since its length is normalised away.
+    if dense and pooling == "mean":
+        token_counts = reduce(jnp.ones((segments.size, 1)), segments.ravel(), texts)
+        pooled /= jnp.maximum(token_counts, 1)
+    pooled = jnp.where(jnp.isneginf(pooled), 0, pooled)  # the maximum of an empty segment
+    for name, layer in sorted((dense or {}).items()):
+        pooled = jnp.matmul(pooled, layer["kernel"], precision="highest") + layer["bias"][None]
+        if name.endswith("tanh"):
+            pooled = jnp.tanh(pooled)
+    return unit(pooled)
 
 
 def unit(x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
-    return x * jax.lax.rsqrt(jnp.maximum(jnp.sum(x**2, axis=1, keepdims=True), 1e-12))
+    """Scale each row to length 1. A row of zeros stays as it is."""
+    squared_lengths = jnp.sum(x**2, axis=1, keepdims=True)
+    return x * jax.lax.rsqrt(jnp.maximum(squared_lengths, 1e-12))

@@ -1,8 +1,12 @@
-"""A checkpoint's files, in a folder or on the Hugging Face hub. What is cached needs no network."""
+"""Find a checkpoint's files, in a folder or on the Hugging Face hub.
+
+What is cached needs no network.
+"""
 
 import json
 import os
 from functools import cached_property
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +18,22 @@ TIMEOUT = 10  # seconds for the hub's first answer
 
 
 class Folder:
-    revision: str | None = None
+    """The files of a checkpoint in a local folder."""
+
+    revision: str | None = None  # the commit, for a checkpoint from the hub
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def find(self, name: str) -> Path | None:
-        return self.path / name if (self.path / name).is_file() else None
+        """Return the path of a file, or None if the checkpoint lacks it."""
+        path = self.path / name
+        return path if path.is_file() else None
 
     def existing(self, name: str) -> Path:
-        if not (path := self.find(name)):
+        """Return the path of a file, or raise ValueError if the checkpoint lacks it."""
+        path = self.find(name)
+        if path is None:
             raise ValueError(
                 f"it has no {name}. "
                 "Save the model and its tokenizer with transformers' save_pretrained"
@@ -31,49 +41,67 @@ class Folder:
         return path
 
     def json(self, name: str, default: Any = None) -> Any:
-        """With no default, the file must be there."""
+        """Return the contents of a JSON file. With no default, the file must be there."""
         path = self.existing(name) if default is None else self.find(name)
-        return json.loads(path.read_bytes()) if path else default
+        if path is None:
+            return default
+        return json.loads(path.read_bytes())
 
 
 class Repository(Folder):
-    """Each file is fetched when it is first asked for, and all are of one commit."""
+    """The files of a checkpoint on the hub, named as `name` or `name@revision`.
+
+    Each file is fetched when it is first asked for, and all are of one commit.
+    """
 
     def __init__(self, source: str) -> None:
         _turn_off_telemetry()
         self._source = source
-        self._name, _, wanted = source.partition("@")
-        self.revision = wanted or None
+        self._name, _, requested_revision = source.partition("@")
+        self.revision = requested_revision or None
         super().__init__(self.existing("config.json").parent)
-        self.revision = self.path.name
+        self.revision = self.path.name  # the cache names a snapshot's folder after its commit
 
     def find(self, name: str) -> Path | None:
-        import huggingface_hub as hub
-
+        """Return the path of a file, or None if it is missing or the hub is out of reach."""
         try:
-            cached = hub.try_to_load_from_cache(self._name, name, revision=self.revision)
-            if cached is not None:  # or it is known not to exist
-                return Path(cached) if isinstance(cached, str) else None
-            if self._unreachable:
-                self._note_offline(name)
-                return None
-            options = {"revision": self.revision, "tqdm_class": progress.Bar}
-            return Path(hub.hf_hub_download(self._name, name, **options))  # type: ignore[call-overload]
+            return self._cached_or_downloaded(name)
         except InputError:
             raise
         except Exception as error:  # the hub client passes on those of its HTTP library
-            if name != "config.json" and _status(error) == 404:
+            if name != "config.json" and _status(error) == HTTPStatus.NOT_FOUND:
                 return None
             raise self._failure(error) from None
 
     def existing(self, name: str) -> Path:
-        if not (path := self.find(name)) and self._unreachable:
-            raise self._failure(self._unreachable)
-        return path or super().existing(name)
+        """Return the path of a file, or raise an error that says why it cannot be had."""
+        path = self.find(name)
+        if path is not None:
+            return path
+        if self._connection_error:
+            raise self._failure(self._connection_error)
+        return super().existing(name)
+
+    def _cached_or_downloaded(self, name: str) -> Path | None:
+        import huggingface_hub as hub
+
+        cached = hub.try_to_load_from_cache(self._name, name, revision=self.revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        if cached is not None:  # the cache knows that the file does not exist
+            return None
+        if self._connection_error:
+            self._note_offline(name)
+            return None
+        options: dict[str, Any] = {"revision": self.revision, "tqdm_class": progress.Bar}
+        return Path(hub.hf_hub_download(self._name, name, **options))
 
     @cached_property
-    def _unreachable(self) -> Exception | None:
-        """One short request, since the client would go on trying for many minutes."""
+    def _connection_error(self) -> Exception | None:
+        """Return the error that keeps us from the repository, or None if the hub answers.
+
+        This is one short request, since the client would go on trying for many minutes.
+        """
         import huggingface_hub as hub
 
         url = hub.hf_hub_url(self._name, "config.json", revision=self.revision)
@@ -84,6 +112,7 @@ class Repository(Folder):
         return None
 
     def _note_offline(self, name: str) -> None:
+        """Warn if the file that could not be fetched is the one that gives the pooling."""
         if name == "modules.json":
             notify(
                 "offline",
@@ -102,12 +131,12 @@ class Repository(Folder):
             )
         status = _status(error)
         failed = f"encoder {self._source} could not be fetched"
-        if status == 429:
+        if status == HTTPStatus.TOO_MANY_REQUESTS:
             return InputError(
                 f"{failed}: the Hugging Face hub has had too many requests from this address or "
                 "account (429). Wait a few minutes, or log in with `hf auth login`"
             )
-        if status and status >= 500:
+        if status and status >= HTTPStatus.INTERNAL_SERVER_ERROR:
             return InputError(f"{failed}: the Hugging Face hub failed ({status}). Try again later")
         reason = str(error).strip().partition("\n")[0]
         return InputError(
@@ -140,5 +169,6 @@ def _status(error: BaseException) -> int | None:
 
 
 def checkpoint_files(source: str) -> Folder:
+    """Return the files of the folder of this name if there is one, or else those on the hub."""
     local = Path(source).expanduser()
     return Folder(local) if local.is_dir() else Repository(source)

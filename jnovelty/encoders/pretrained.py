@@ -1,34 +1,28 @@
-"""Reading a Hugging Face checkpoint of a text encoder, by hub name or from a folder."""
+"""Read a Hugging Face checkpoint of a text encoder, by hub name or from a folder."""
 
 import hashlib
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from safetensors import SafetensorError
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer, normalizers, processors
 
 from jnovelty.core.config import USUAL_TOKENS
 from jnovelty.core.errors import InputError
 from jnovelty.encoders import families, modules
 from jnovelty.encoders.bert import DENSE, Pooling
-from jnovelty.encoders.families import Named, Tensors
 from jnovelty.encoders.hub import Folder, checkpoint_files
+from jnovelty.encoders.tensors import Named, Tensors, read_tensors
 from jnovelty.encoders.text import TextEncoder
+from jnovelty.encoders.tokenizer import load_tokenizer
 
-_MOST_UNASKED = 512  # tokens. Attention's cost is quadratic, so more has to be asked for
-_INDEX = "model.safetensors.index.json"
-# tokenizer_config.json's names for the settings of BERT's normalizer.
-_NORMALIZING = {
-    "do_lower_case": "lowercase",
-    "strip_accents": "strip_accents",
-    "tokenize_chinese_chars": "handle_chinese_chars",
-}
+# The most tokens of a text that are read unless more is asked for: attention's cost is quadratic.
+_MOST_DEFAULT_TOKENS = 512
 
 
 class Checkpoint(NamedTuple):
+    """A loaded encoder, with the config and the tensors that it was made from."""
+
     encoder: TextEncoder
     config: dict[str, Any]
     tensors: Tensors  # under transformers' names, for a caller that wants a task head
@@ -37,15 +31,16 @@ class Checkpoint(NamedTuple):
 def load_encoder(
     source: str, max_tokens: int | None, pooling: Pooling | None, prefix: str | None = None
 ) -> TextEncoder:
-    """What is None comes from the checkpoint."""
+    """Load a text encoder. A setting that is None comes from the checkpoint."""
     return load_checkpoint(source, max_tokens, pooling, prefix).encoder
 
 
 def load_checkpoint(
     source: str, max_tokens: int | None, pooling: Pooling | None, prefix: str | None = None
 ) -> Checkpoint:
+    """Load a checkpoint, or raise an InputError that says what is wrong with it."""
     try:
-        return _checkpoint(checkpoint_files(source), max_tokens, pooling, prefix)
+        return _read_checkpoint(checkpoint_files(source), max_tokens, pooling, prefix)
     except InputError:
         raise
     except (ValueError, SafetensorError) as error:
@@ -56,27 +51,30 @@ def load_checkpoint(
         ) from None
 
 
-def _checkpoint(
+def _read_checkpoint(
     files: Folder, max_tokens: int | None, pooling: Pooling | None, prefix: str | None
 ) -> Checkpoint:
-    """The weights come last, so that a refusal costs no download."""
-    shape, convert = families.network(config := files.json("config.json"))
-    stated = modules.read(files, shape.width, pooling, prefix)
-    own = stated or modules.Modules(pooling or "mean", prefix=prefix or "")
-    settings = files.json("tokenizer_config.json", {})
-    tokenizer = _tokenizer(files, settings, own.lower_case, shape.vocabulary)
-    limit = own.max_tokens or settings.get("model_max_length") or _MOST_UNASKED
-    limit = max_tokens or int(min(limit, _MOST_UNASKED if stated else USUAL_TOKENS))
-    weights = convert(Named(tensors := tensors_of(files)))
-    if own.dense:
-        weights[shape.blocks[-1]][DENSE] = own.dense
-        shape = replace(shape, projected=len(own.dense[max(own.dense)]["bias"]))
+    """Read a checkpoint's files. The weights come last, so that a refusal costs no download."""
+    config = files.json("config.json")
+    shape, convert = families.network(config)
+    stated_modules = modules.read(files, shape.width, pooling, prefix)
+    pipeline = stated_modules or modules.Modules(pooling=pooling or "mean", prefix=prefix or "")
+    tokenizer_config = files.json("tokenizer_config.json", {})
+    tokenizer = load_tokenizer(files, tokenizer_config, pipeline.lower_case, shape.vocabulary)
+    max_tokens = max_tokens or _default_max_tokens(stated_modules, tokenizer_config)
+
+    tensors = read_tensors(files)
+    weights = convert(Named(tensors))
+    if pipeline.dense:
+        weights[shape.blocks[-1]][DENSE] = pipeline.dense
+        last_layer = pipeline.dense[max(pipeline.dense)]
+        shape = replace(shape, projected=len(last_layer["bias"]))
     encoder = TextEncoder(
         shape=shape,
         tokenizer_json=tokenizer.to_str(),
-        max_tokens=min(limit, shape.positions),
-        pooling=own.pooling,
-        prefix=own.prefix,
+        max_tokens=min(max_tokens, shape.positions),
+        pooling=pipeline.pooling,
+        prefix=pipeline.prefix,
         revision=files.revision,
         pretrained=weights,
         tuned={},
@@ -86,65 +84,25 @@ def _checkpoint(
     return Checkpoint(encoder, config, tensors)
 
 
-def tensors_of(files: Folder) -> Tensors:
-    index = {} if files.find("model.safetensors") else files.json(_INDEX, {})
-    shards = sorted(set(index["weight_map"].values())) if index else ["model.safetensors"]
-    return {name: own for shard in shards for name, own in load_file(files.existing(shard)).items()}
+def _default_max_tokens(
+    stated_modules: modules.Modules | None, tokenizer_config: dict[str, Any]
+) -> int:
+    """Return how many tokens of a text to read, if the user has not said."""
+    limit = tokenizer_config.get("model_max_length") or _MOST_DEFAULT_TOKENS
+    if stated_modules is None:
+        return int(min(limit, USUAL_TOKENS))
+    return int(min(stated_modules.max_tokens or limit, _MOST_DEFAULT_TOKENS))
 
 
 def file_digests(source: str) -> list[str]:
-    """Of a checkpoint in a folder, which has no revision to tell that it changed."""
-    digests, folder = [], Path(source).expanduser()
+    """Return the SHA-256 of each file of a checkpoint in a folder, its modules' included.
+
+    Such a checkpoint has no revision to tell that it changed.
+    """
+    folder = Path(source).expanduser()
+    digests = []
     for path in sorted([*folder.glob("*"), *folder.glob("[0-9]_*/*")]):
         if path.suffix in (".json", ".safetensors", ".txt"):
             with path.open("rb") as file:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
     return digests
-
-
-def _tokenizer(files: Folder, settings: dict[str, Any], lower: bool, vocabulary: int) -> Tokenizer:
-    families.require(settings, {"truncation_side": ("right",)})
-    if files.find("tokenizer.json") or not files.find("vocab.txt"):
-        tokenizer = Tokenizer.from_buffer(files.existing("tokenizer.json").read_bytes())
-    else:
-        os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")  # "PyTorch was not found"
-        from transformers import BertTokenizer  # takes seconds, so only older checkpoints pay
-
-        files.find("special_tokens_map.json")
-        tokenizer = BertTokenizer.from_pretrained(
-            files.path, local_files_only=True
-        ).backend_tokenizer
-    if tokenizer.get_vocab_size() > vocabulary:
-        raise ValueError(
-            f"its tokenizer has {tokenizer.get_vocab_size():,} tokens, but its weights "
-            f"have {vocabulary:,}. Use the tokenizer that belongs to the weights"
-        )
-    # transformers takes a tokenizer of no particular class as it is, and rebuilds the others.
-    if not settings.get("tokenizer_class", "").startswith(("PreTrained", "Tokenizers")):
-        _configure(tokenizer, settings)
-    if lower:
-        steps = [
-            normalizers.Lowercase(),
-            *filter(lambda own: own is not None, [tokenizer.normalizer]),
-        ]
-        tokenizer.normalizer = normalizers.Sequence(steps)
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    ends = tokenizer.encode(tokenizer.id_to_token(0)).sequence_ids
-    if ends[:1] + ends[-1:] != [None, None] or ends.count(None) != 2:
-        raise ValueError(
-            "its tokenizer does not put one special token at each end of a text, as [CLS] and "
-            "[SEP]. Give it such a post-processor, or choose another checkpoint"
-        )
-    return tokenizer
-
-
-def _configure(tokenizer: Tokenizer, settings: dict[str, Any]) -> None:
-    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
-        for key in settings.keys() & _NORMALIZING:
-            setattr(tokenizer.normalizer, _NORMALIZING[key], settings[key])
-        first, last = (tokenizer.token_to_id(own) for own in ("[CLS]", "[SEP]"))
-        if tokenizer.post_processor is None and first is not None and last is not None:
-            tokenizer.post_processor = processors.BertProcessing(("[SEP]", last), ("[CLS]", first))
-    if "add_prefix_space" in settings and hasattr(tokenizer.pre_tokenizer, "add_prefix_space"):
-        tokenizer.pre_tokenizer.add_prefix_space = bool(settings["add_prefix_space"])

@@ -1,79 +1,127 @@
-"""BERT and its kin in ONNX, as `encoders.bert` has them in JAX.
+"""Write BERT and its kin in ONNX, as `encoders.bert` has them in JAX.
 
 Texts come padded on the right. The dense layers see only the real tokens, one a row.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias, cast
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
 from jnovelty.encoders import bert
-from jnovelty.encoders.bert import Weights
+from jnovelty.encoders.attention import distance_buckets
+from jnovelty.encoders.bert import Pooling, Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export.graph import FLOAT, IDS, MASK, Graph, Value
 
-# A dense layer, given its input, its weights and a name that no other has.
+# Adds a dense layer to a graph, given its input, its weights and a name that no other has.
 Dense: TypeAlias = Callable[[Graph, Value, Weights, str], Value]
 
 
+class _Batch(NamedTuple):
+    """The tensors that say where a batch's real tokens are, which all layers share."""
+
+    tokens: Value  # [1]: the length of a padded text
+    real_places: Value  # [real tokens]: the index of each in the flattened batch
+    rows: Value  # [texts, tokens]: each one's row among the real. Padding repeats a text's last
+    mask: Value  # [texts, 1, tokens]: 1.0 for a real token, and 0.0 for padding
+    padding_bias: Value  # [texts, 1, 1, tokens]: what keeps attention from the padding
+    distance_buckets: Value | None  # [tokens, tokens], if attention has a bias for each distance
+
+
 def dense(op: Graph, x: Value, weights: Weights, name: str) -> Value:
+    """Add a dense layer in float32."""
     return op("Gemm", x, weights["kernel"], weights["bias"])
 
 
 def embedding(op: Graph, encoder: TextEncoder, dense: Dense) -> Value:
-    """Unit vectors, texts by width."""
-    shape, weights = cast(bert.Architecture, encoder.shape), encoder.pretrained | encoder.tuned
-    tokens, flat = op("Shape", IDS, start=1), op("Reshape", MASK, [-1])
-    real = op("Reshape", op("NonZero", flat), [-1])
-    # For each place, its row among the real tokens. Padding repeats a text's last.
-    rows = op("Reshape", op("Sub", op("CumSum", flat, 0), 1), op("Shape", IDS))
-    mask = op("Unsqueeze", op("Cast", MASK, to=FLOAT), [1])
-    hidden = op("Unsqueeze", op("Mul", op("Sub", mask, 1.0), 1e30), [1])
-    if shape.relative:
-        square = [0, 0], op("Concat", tokens, tokens, axis=0)
-        buckets = op("Slice", bert.distance_buckets(encoder.max_tokens).astype(np.int32), *square)
-
-    def norm(x: Value, more: Value, own: Weights) -> Value:
-        summed = op("Add", x, more)
-        return op("LayerNormalization", summed, own["scale"], own["bias"], epsilon=shape.epsilon)
-
-    def attended(qkv: Value, own: Weights) -> Value:
-        by_head = op("Reshape", qkv, [0, 3, shape.heads, -1])
-        q, k, v = (
-            op("Transpose", op("Gather", op("Gather", by_head, at, axis=1), rows), perm=order)
-            for at, order in enumerate([[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]])
-        )
-        scores = op("Mul", op("MatMul", q, k), (shape.width / shape.heads) ** -0.5)
-        if shape.relative:
-            scores = op("Add", scores, op("Gather", own["distance_bias"], buckets, axis=1))
-        mixed = op("MatMul", op("Softmax", op("Add", scores, hidden)), v)
-        padded = op("Reshape", op("Transpose", mixed, perm=[0, 2, 1, 3]), [-1, shape.width])
-        return op("Gather", padded, real)
-
-    first = weights["embeddings"]
-    places = np.add(first["positions"]["embedding"][: encoder.max_tokens], first["token_type"])
-    x = norm(
-        op("Gather", first["words"]["embedding"], op("Gather", op("Reshape", IDS, [-1]), real)),
-        op("Gather", places, op("Mod", real, tokens)),
-        first["norm"],
-    )
+    """Add the whole encoder to a graph, and return its unit vectors, texts by width."""
+    shape = cast(bert.Architecture, encoder.shape)
+    weights = encoder.pretrained | encoder.tuned
+    batch = _describe_batch(op, shape, encoder.max_tokens)
+    x = _embed_tokens(op, shape, batch, weights["embeddings"], encoder.max_tokens)
     for block in shape.blocks[1:]:
-        own = weights[block]
-        mixed = attended(dense(op, x, own["qkv"], f"{block}.qkv"), own)
-        x = norm(x, dense(op, mixed, own["mix"], f"{block}.mix"), own["attention_norm"])
-        inner = op("Gelu", dense(op, x, own["up"], f"{block}.up"))
-        x = norm(x, dense(op, inner, own["down"], f"{block}.down"), own["output_norm"])
+        layer = weights[block]
+        qkv = dense(op, x, layer["qkv"], f"{block}.qkv")
+        attended = _attend(op, shape, batch, qkv, layer)
+        mixed = dense(op, attended, layer["mix"], f"{block}.mix")
+        x = _add_and_norm(op, shape, x, mixed, layer["attention_norm"])
+        inner = op("Gelu", dense(op, x, layer["up"], f"{block}.up"))
+        output = dense(op, inner, layer["down"], f"{block}.down")
+        x = _add_and_norm(op, shape, x, output, layer["output_norm"])
 
-    states = op("Gather", x, rows)
-    if encoder.pooling == "mean":
-        shares = op("Div", mask, op("ReduceSum", mask, [2]))
-        pooled = op("Squeeze", op("MatMul", shares, states), [1])
-    elif encoder.pooling == "max":
-        pooled = op("ReduceMax", states, [1], keepdims=0)
-    else:
-        pooled = op("Gather", states, 0, axis=1)
-    for name, own in sorted(weights[shape.blocks[-1]].get(bert.DENSE, {}).items()):
-        pooled = op("Gemm", pooled, own["kernel"], own["bias"])
-        pooled = op("Tanh", pooled) if name.endswith("tanh") else pooled
+    pooled = _pool(op, batch, x, encoder.pooling)
+    projections = weights[shape.blocks[-1]].get(bert.DENSE, {})
+    for name, projection in sorted(projections.items()):
+        pooled = op("Gemm", pooled, projection["kernel"], projection["bias"])
+        if name.endswith("tanh"):
+            pooled = op("Tanh", pooled)
     return op("LpNormalization", pooled)
+
+
+def _describe_batch(op: Graph, shape: bert.Architecture, max_tokens: int) -> _Batch:
+    """Add the nodes that find a batch's real tokens from its mask."""
+    tokens = op("Shape", IDS, start=1)
+    flat_mask = op("Reshape", MASK, [-1])
+    real_places = op("Reshape", op("NonZero", flat_mask), [-1])
+    flat_rows = op("Sub", op("CumSum", flat_mask, 0), 1)
+    rows = op("Reshape", flat_rows, op("Shape", IDS))
+    mask = op("Unsqueeze", op("Cast", MASK, to=FLOAT), [1])
+    padding_bias = op("Unsqueeze", op("Mul", op("Sub", mask, 1.0), 1e30), [1])
+    buckets = None
+    if shape.relative:
+        all_buckets = distance_buckets(max_tokens).astype(np.int32)
+        buckets = op("Slice", all_buckets, [0, 0], op("Concat", tokens, tokens, axis=0))
+    return _Batch(tokens, real_places, rows, mask, padding_bias, buckets)
+
+
+def _embed_tokens(
+    op: Graph, shape: bert.Architecture, batch: _Batch, weights: Weights, max_tokens: int
+) -> Value:
+    """Add the embeddings, and return the first hidden states, real tokens by width."""
+    ids = op("Gather", op("Reshape", IDS, [-1]), batch.real_places)
+    words = op("Gather", weights["words"]["embedding"], ids)
+    position_table = np.add(weights["positions"]["embedding"][:max_tokens], weights["token_type"])
+    positions = op("Gather", position_table, op("Mod", batch.real_places, batch.tokens))
+    return _add_and_norm(op, shape, words, positions, weights["norm"])
+
+
+def _add_and_norm(
+    op: Graph, shape: bert.Architecture, x: Value, addend: Value, norm: Weights
+) -> Value:
+    summed = op("Add", x, addend)
+    return op("LayerNormalization", summed, norm["scale"], norm["bias"], epsilon=shape.epsilon)
+
+
+def _attend(
+    op: Graph, shape: bert.Architecture, batch: _Batch, qkv: Value, layer: Weights
+) -> Value:
+    """Add attention, which pads the texts again, and return its output for the real tokens."""
+    by_head = op("Reshape", qkv, [0, 3, shape.heads, -1])
+
+    def padded_projection(index: int, axes: list[int]) -> Value:
+        projection = op("Gather", by_head, index, axis=1)
+        return op("Transpose", op("Gather", projection, batch.rows), perm=axes)
+
+    queries = padded_projection(0, [0, 2, 1, 3])  # texts, heads, tokens, head width
+    keys = padded_projection(1, [0, 2, 3, 1])  # texts, heads, head width, tokens
+    values = padded_projection(2, [0, 2, 1, 3])  # as the queries
+    scores = op("Mul", op("MatMul", queries, keys), (shape.width / shape.heads) ** -0.5)
+    if shape.relative:
+        distance_bias = op("Gather", layer["distance_bias"], batch.distance_buckets, axis=1)
+        scores = op("Add", scores, distance_bias)
+    shares = op("Softmax", op("Add", scores, batch.padding_bias))
+    attended = op("Transpose", op("MatMul", shares, values), perm=[0, 2, 1, 3])
+    flat = op("Reshape", attended, [-1, shape.width])
+    return op("Gather", flat, batch.real_places)
+
+
+def _pool(op: Graph, batch: _Batch, x: Value, pooling: Pooling) -> Value:
+    """Add the pooling of the real tokens' states, and return a vector for each text."""
+    states = op("Gather", x, batch.rows)
+    if pooling == "mean":
+        shares = op("Div", batch.mask, op("ReduceSum", batch.mask, [2]))
+        return op("Squeeze", op("MatMul", shares, states), [1])
+    if pooling == "max":
+        return op("ReduceMax", states, [1], keepdims=0)
+    return op("Gather", states, 0, axis=1)

@@ -11,7 +11,7 @@ import pytest
 import toy
 
 import jnovelty
-from jnovelty.encoders import batching, bert, cnn, convnet, text
+from jnovelty.encoders import attention, batching, bert, cnn, convnet, text
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.encoders.text import embed
 from jnovelty.runtime import devices
@@ -117,7 +117,8 @@ def off_the_cpu(monkeypatch):
         text.apply_block.clear_cache()
 
     forget()
-    monkeypatch.setattr(bert, "on_cpu", lambda: False)
+    for module in bert, attention:
+        monkeypatch.setattr(module, "on_cpu", lambda: False)
     yield
     forget()
 
