@@ -1,4 +1,4 @@
-"""Putting an export into a folder, in place of only such files as jnovelty wrote there."""
+"""Put an export into a folder, in place of only such files as jnovelty wrote there."""
 
 import json
 import os
@@ -14,11 +14,12 @@ from jnovelty.core.errors import ModelError, listing
 from jnovelty.export import layout
 from jnovelty.runtime import checksums, files
 
+# The file whose lock a writer holds.
 _LOCK = ".jnovelty-export.lock"
 # The checksums of the files that are being replaced. After a kill, they show whose those are.
 _OUTGOING = ".jnovelty-export.outgoing"
-# The checksums move first, so that a reader can tell a mix of two exports.
-_MOVED = (checksums.NAME, *layout.FILES)
+# An export's files. The checksums move first, so that a reader can tell a mix of two exports.
+_EXPORT_FILES = (checksums.NAME, *layout.FILES)
 _DRAFT_NAME = re.compile(re.escape(files.SCRATCH) + "[a-z0-9_]{8}")  # as `files.scratch` makes it
 
 
@@ -40,16 +41,26 @@ def replacing(folder: Path) -> Iterator[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK), files.naming(folder):
         _replaceable_files(folder)  # to refuse before the slow part
-        for path in folder.iterdir():
-            if _is_draft(path):
-                shutil.rmtree(path)
+        _remove_drafts(folder)
         with files.scratch(folder) as draft:
             yield draft
-            outgoing = dict.fromkeys(layout.FILES, "") | _replaceable_files(folder)
-            (draft / _OUTGOING).write_text(json.dumps(outgoing), "ascii")
-            for name in (_OUTGOING, *_MOVED):
-                (draft / name).replace(folder / name)
-            (folder / _OUTGOING).unlink()
+            _move_into_place(draft, folder)
+
+
+def _remove_drafts(folder: Path) -> None:
+    """Delete the drafts that earlier writers left behind."""
+    for path in folder.iterdir():
+        if _is_draft(path):
+            shutil.rmtree(path)
+
+
+def _move_into_place(draft: Path, folder: Path) -> None:
+    """Move a draft's files into the folder, with a record meanwhile of those that they replace."""
+    outgoing = dict.fromkeys(layout.FILES, "") | _replaceable_files(folder)
+    (draft / _OUTGOING).write_text(json.dumps(outgoing), "ascii")
+    for name in (_OUTGOING, *_EXPORT_FILES):
+        (draft / name).replace(folder / name)
+    (folder / _OUTGOING).unlink()
 
 
 def _replaceable_files(folder: Path) -> dict[str, str]:
@@ -59,9 +70,9 @@ def _replaceable_files(folder: Path) -> dict[str, str]:
     """
     current = layout.recorded_checksums(folder / checksums.NAME)
     outgoing = layout.recorded_checksums(folder / _OUTGOING)
-    found = {}
+    digests = {}
     foreign = []
-    for name in _MOVED:
+    for name in _EXPORT_FILES:
         path = folder / name
         if not os.path.lexists(path):
             continue
@@ -72,8 +83,8 @@ def _replaceable_files(folder: Path) -> dict[str, str]:
         elif name == checksums.NAME:
             is_ours = bool(current)
         else:
-            found[name] = checksums.digest(path)
-            is_ours = found[name] in (current.get(name), outgoing.get(name))
+            digests[name] = checksums.digest(path)
+            is_ours = digests[name] in (current.get(name), outgoing.get(name))
         if not is_ours:
             foreign.append(name)
     if foreign:
@@ -81,7 +92,7 @@ def _replaceable_files(folder: Path) -> dict[str, str]:
             f"the export in {folder} has files that jnovelty cannot recognise as its own: "
             f"{listing(foreign)}. Move or delete those, or choose a new or empty folder"
         )
-    return found
+    return digests
 
 
 def _is_leftover(path: Path) -> bool:
@@ -97,9 +108,9 @@ def _is_draft(path: Path) -> bool:
     """Tell whether this is a folder in which an export was being written."""
     if not path.name.startswith(files.SCRATCH) or path.is_symlink() or not path.is_dir():
         return False
-    inside = set(path.glob("*"))
-    if not inside:
+    contents = set(path.glob("*"))
+    if not contents:
         return True
-    ours = {path / name for name in (_OUTGOING, *_MOVED)}
-    ours.update(path.glob(f".{checksums.NAME}.*.tmp"))
-    return bool(_DRAFT_NAME.fullmatch(path.name)) and inside <= ours
+    draft_files = {path / name for name in (_OUTGOING, *_EXPORT_FILES)}
+    draft_files.update(path.glob(f".{checksums.NAME}.*.tmp"))
+    return bool(_DRAFT_NAME.fullmatch(path.name)) and contents <= draft_files

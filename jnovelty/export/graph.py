@@ -1,4 +1,4 @@
-"""Writing an ONNX graph, a node at a time."""
+"""Write an ONNX graph, a node at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,11 +18,15 @@ from jnovelty.runtime import files
 Value: TypeAlias = str  # the name of a tensor
 Outputs: TypeAlias = Mapping[str, tuple[Value, int, Sequence[int | str]]]  # value, type and shape
 
-FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
-IDS, MASK = "input_ids", "attention_mask"
+FLOAT = onnx.TensorProto.FLOAT
+INT64 = onnx.TensorProto.INT64
+# The names of the graph's two inputs.
+IDS = "input_ids"
+MASK = "attention_mask"
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+# The version of the operators of each domain. ONNX's own domain has no name.
 _OPSETS = {"": 21, RUNTIME: 1}
-_IR_VERSION = 10
+_IR_VERSION = 10  # of the file format
 _MOST_INLINE_BYTES = 1_024  # small constants, such as shapes, must stay in the graph's own file
 _ALIGNMENT = 64  # bytes. Each tensor in the weights file starts at a multiple of this
 
@@ -38,12 +42,14 @@ class Graph:
         self._constants: dict[Value, Shaped[np.ndarray, "..."]] = {}
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        """Add a node, and return its output. An input that is no `Value` becomes a constant."""
+        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
         output = f"{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
         return output
 
     def _constant(self, value: Any) -> Value:
+        """Add a constant, and return its name."""
         array = np.asarray(value)
         if array.dtype == np.float64:
             array = array.astype(np.float32)
@@ -59,6 +65,11 @@ class Graph:
         """
         with (folder / layout.WEIGHTS).open("wb") as weights:
             tensors = [_tensor(name, array, weights) for name, array in self._constants.items()]
+        model = self._model(tensors, outputs)
+        (folder / layout.GRAPH).write_bytes(model.SerializeToString())
+
+    def _model(self, tensors: list[onnx.TensorProto], outputs: Outputs) -> onnx.ModelProto:
+        """Return the ONNX model of the nodes so far, with these constants and outputs."""
         nodes = list(self._nodes)
         declared_outputs = []
         for name, (value, element_type, shape) in outputs.items():
@@ -68,14 +79,13 @@ class Graph:
             helper.make_tensor_value_info(name, INT64, ["texts", "tokens"]) for name in (IDS, MASK)
         ]
         domains = sorted({node.domain for node in nodes})
-        model = helper.make_model(
+        return helper.make_model(
             helper.make_graph(nodes, "jnovelty", declared_inputs, declared_outputs, tensors),
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
             producer_name="jnovelty",
             producer_version=jnovelty.__version__,
         )
-        (folder / layout.GRAPH).write_bytes(model.SerializeToString())
 
     @contextmanager
     def running(self, outputs: Outputs) -> Iterator[Session]:
@@ -90,7 +100,8 @@ def _tensor(name: Value, array: Shaped[np.ndarray, "..."], weights: BinaryIO) ->
     """Return a tensor that holds a small array, or points to a large one in `weights`."""
     if array.nbytes <= _MOST_INLINE_BYTES:
         return numpy_helper.from_array(array, name)
-    weights.write(bytes(-weights.tell() % _ALIGNMENT))
+    padding = -weights.tell() % _ALIGNMENT
+    weights.write(bytes(padding))
     tensor = onnx.TensorProto(
         name=name,
         dims=array.shape,

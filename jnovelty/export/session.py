@@ -1,17 +1,24 @@
-"""Running a graph on token ids, with ONNX Runtime."""
+"""Run a graph on token ids, with ONNX Runtime."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 
 from jnovelty.core.errors import needed
 from jnovelty.runtime import progress
 from jnovelty.runtime.cores import cores
 
-_BATCH_TOKENS = 512  # with their padding. So many stay in a core's cache
+TokenIds: TypeAlias = Sequence[Int[np.ndarray, " tokens"]]  # an array for each text
+# The indices of a batch's texts, and each output that was asked for.
+BatchOutputs: TypeAlias = tuple[Int[np.ndarray, " batch"], list[Shaped[np.ndarray, "..."]]]
+
+# The most tokens in a batch of several texts, with their padding. So many stay in a core's cache.
+_BATCH_TOKENS = 512
 
 
 class Session:
@@ -26,43 +33,60 @@ class Session:
         # that, this call still keeps our sessions out of it.
         runtime.disable_telemetry_events()
         options = runtime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.intra_op_num_threads = 1
+        options.inter_op_num_threads = 1
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def batches(
-        self, tokens: Sequence[np.ndarray], names: Sequence[str]
-    ) -> Iterator[tuple[Int[np.ndarray, " some"], list[np.ndarray]]]:
-        """The rows of each batch, and its outputs of these names."""
-        lengths = np.array(list(map(len, tokens)))
-
-        def run(rows: Int[np.ndarray, " some"]) -> tuple[np.ndarray, list[np.ndarray]]:
-            mask = np.arange(lengths[rows[0]]) < lengths[rows, None]
-            ids = np.zeros(mask.shape, np.int64)
-            ids[mask] = np.concatenate([tokens[row] for row in rows])
-            given = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
-            return rows, self._session.run(names, given)
-
-        order, batches = np.argsort(-lengths, kind="stable"), []
-        while len(order):
-            rows, order = np.split(order, [max(_BATCH_TOKENS // lengths[order[0]], 1)])
-            batches.append(rows)
+    def batches(self, tokens: TokenIds, names: Sequence[str]) -> Iterator[BatchOutputs]:
+        """Yield the rows of each batch, with its outputs of these names."""
+        lengths = np.array([len(ids) for ids in tokens])
+        batches = _batches_by_length(lengths)
+        run_batch = partial(self._run_batch, tokens, lengths, names)
         if len(batches) < 2:
-            yield from map(run, batches)
+            yield from map(run_batch, batches)
             return
         pool = ThreadPoolExecutor(cores())
         try:
             with progress.bar("encoding", len(lengths), "text") as bar:
-                for rows, found in pool.map(run, batches):
+                for rows, outputs in pool.map(run_batch, batches):
                     bar.update(len(rows))
-                    yield rows, found
+                    yield rows, outputs
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def run(self, tokens: Sequence[np.ndarray], *names: str) -> list[np.ndarray]:
-        """These outputs, with a row for each text."""
-        # The graph takes no empty batch, so a stand-in gives the shapes.
-        given = tokens if len(tokens) else [np.zeros(2, np.int32)]
-        rows, found = zip(*self.batches(given, names), strict=True)
-        order = np.argsort(np.concatenate(rows))[: len(tokens)]
-        return [np.concatenate(own)[order] for own in zip(*found, strict=True)]
+    def run(self, tokens: TokenIds, *names: str) -> list[Shaped[np.ndarray, "texts ..."]]:
+        """Return the outputs of these names, each with a row for each text."""
+        text_count = len(tokens)
+        if text_count == 0:
+            # The graph takes no empty batch, so a stand-in gives the shapes.
+            tokens = [np.zeros(2, np.int32)]
+        rows_by_batch, outputs_by_batch = zip(*self.batches(tokens, names), strict=True)
+        text_order = np.argsort(np.concatenate(rows_by_batch))[:text_count]
+        batches_by_output = zip(*outputs_by_batch, strict=True)
+        return [np.concatenate(batches)[text_order] for batches in batches_by_output]
+
+    def _run_batch(
+        self,
+        tokens: TokenIds,
+        lengths: Int[np.ndarray, " texts"],
+        names: Sequence[str],
+        rows: Int[np.ndarray, " batch"],
+    ) -> BatchOutputs:
+        """Run the texts of these rows, padded to the length of the first, which is the longest."""
+        mask = np.arange(lengths[rows[0]]) < lengths[rows, None]
+        ids = np.zeros(mask.shape, np.int64)
+        ids[mask] = np.concatenate([tokens[row] for row in rows])
+        inputs = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+        return rows, self._session.run(names, inputs)
+
+
+def _batches_by_length(lengths: Int[np.ndarray, " texts"]) -> list[Int[np.ndarray, " batch"]]:
+    """Group the rows into batches of texts of similar length, the longest first."""
+    remaining = np.argsort(-lengths, kind="stable")
+    batches = []
+    while len(remaining):
+        size = max(_BATCH_TOKENS // lengths[remaining[0]], 1)
+        batches.append(remaining[:size])
+        remaining = remaining[size:]
+    return batches
