@@ -11,7 +11,6 @@ from jnovelty.encoders import batching, families
 from jnovelty.encoders.text import embed, hidden_states
 from jnovelty.export import encoder as exported
 from jnovelty.export.graph import FLOAT, Graph
-from jnovelty.export.session import Session
 from jnovelty.runtime.devices import Compute
 from jnovelty.text.reader import tokenize
 from jnovelty.training import head, step
@@ -61,9 +60,10 @@ def test_tokens_hidden_states_and_embeddings(name):
         np.testing.assert_allclose(states, hidden[row][real], atol=1e-4, rtol=0)
     np.testing.assert_allclose(embed(encoder, ids), pooled, atol=1e-5, rtol=0)
     if "bert-base" not in name:  # the others are of every family, and quicker to write
-        x = exported.embedding(op := Graph(), encoder, exported.dense)
-        session = Session(op.model({"x": (x, FLOAT, ["texts", "width"])}).SerializeToString())
-        np.testing.assert_allclose(session.run(ids, "x")[0], pooled, atol=1e-5, rtol=0)
+        graph = Graph()
+        x = exported.embedding(graph, encoder, exported.dense)
+        with graph.running({"x": (x, FLOAT, ["texts", "width"])}) as session:
+            np.testing.assert_allclose(session.run(ids, "x")[0], pooled, atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("recompute", "fused"), [(False, None), (True, "xla")])
