@@ -4,26 +4,18 @@ from numbers import Integral
 
 import numpy as np
 
-from jnovelty.clustering import base, graph, pcn
+from jnovelty.clustering import graph, kmeans, pcn
 from jnovelty.clustering.base import Clusters, Known, Points
 from jnovelty.core.errors import InputError, counted
 
-MAX_CLUSTERS = 1_000
+MAX_CLUSTERS = 1_000  # the most groups that a user may ask for
 
 
-def _kmeans(pool: Points, known: Known, count: int | None, rng: np.random.Generator) -> Clusters:
-    from sklearn.cluster import KMeans  # takes a second to import
-
-    starts = 10 if len(pool.vectors) <= base.SAMPLE else 1
-    means = KMeans(count, n_init=starts, random_state=int(rng.integers(2**31)))
-    return base.renumbered(means.fit_predict(pool.vectors))
-
-
-METHODS = {"graph": graph.cluster, "pcn": pcn.cluster, "kmeans": _kmeans}
+METHODS = {"graph": graph.cluster, "pcn": pcn.cluster, "kmeans": kmeans.cluster}
 
 
 def check(method: str, count: int | None, classes: int) -> None:
-    """What can be refused before any text is encoded."""
+    """Raise `InputError` for settings that can be refused before any text is encoded."""
     if method not in METHODS:
         raise InputError(f"unknown discovery method {method!r}. Choose from: {', '.join(METHODS)}")
     if count is None and method == "kmeans":
@@ -42,7 +34,10 @@ def check(method: str, count: int | None, classes: int) -> None:
 def cluster(
     method: str, pool: Points, known: Known, count: int | None, rng: np.random.Generator
 ) -> Clusters:
-    """Of distinct rows. With a `count`, there are that many groups at most and no stragglers."""
+    """Group a pool of distinct rows by the named method.
+
+    With a `count`, there are that many groups at most, and every row is in one.
+    """
     if len(pool.vectors) <= (count or 1):
         return np.arange(len(pool.vectors))
     return METHODS[method](pool, known, count, rng)

@@ -1,5 +1,6 @@
 """What the clustering methods work on, and the space in which texts are compared."""
 
+import math
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,16 +16,20 @@ Vectors: TypeAlias = Float[np.ndarray, "rows width"]
 
 # Trees are built on this many rows at most, so that time and memory are linear in the rest.
 SAMPLE = 8_000
-SMALLEST = 3  # texts in a group
-_SHRINKAGE = 0.7
-_ROWS_AT_ONCE = 4_096
+SMALLEST = 3  # the fewest texts in a group
+_SHRINKAGE = 0.7  # of the covariance within the known classes
+_ROWS_AT_ONCE = 4_096  # rows that are compared with the centres in one product
+_AXES_FROM = 200  # the most rows from which principal axes are computed
 
 
 class Points(NamedTuple):
+    """Rows to group, each as a vector and as a set of terms."""
+
     vectors: Vectors
     terms: sparse.csr_array  # 1 where a row has a term; vectors have no such columns
 
     def take(self, which: Any) -> "Points":
+        """Return the rows that a mask, a slice or an array of numbers selects."""
         return Points(self.vectors[which], self.terms[which])
 
 
@@ -36,61 +41,104 @@ class Known(NamedTuple):
 
 
 def bags_of(has: sparse.csr_array) -> sparse.csr_array:
+    """Compute the rows' TF-IDF vectors from the terms that each has."""
     return terms.tfidf(has, *terms.commonest(has, has.shape[1])).astype(np.float32)
 
 
-def unit(x: Vectors) -> Vectors:
-    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-20)
+def unit(vectors: Vectors) -> Vectors:
+    """Scale each row to length 1. A row of zeros stays as it is."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
 
 
-def sums(x: Float[Any, "rows width"], clusters: Clusters) -> Float[Any, "groups width"]:
-    """Of a dense or a sparse matrix."""
+def principal_axes(centred: Vectors) -> Float[np.ndarray, "axes width"]:
+    """Compute the principal axes of centred vectors, from evenly spaced rows."""
+    stride = math.ceil(len(centred) / _AXES_FROM)
+    return np.linalg.svd(centred[::stride], full_matrices=False)[2]
+
+
+def group_sizes(clusters: Clusters) -> Int[np.ndarray, " groups"]:
+    """Count the rows of each group."""
+    return np.bincount(clusters[clusters >= 0])
+
+
+def group_means(
+    values: Float[np.ndarray, " rows"], clusters: Clusters
+) -> Float[np.ndarray, " groups"]:
+    """Average the values of each group's rows. An empty group gets 0."""
+    grouped = clusters >= 0
+    return np.bincount(clusters[grouped], values[grouped]) / np.maximum(group_sizes(clusters), 1)
+
+
+def sums(matrix: Float[Any, "rows width"], clusters: Clusters) -> Float[Any, "groups width"]:
+    """Add up each group's rows of a dense or a sparse matrix."""
     rows = np.flatnonzero(clusters >= 0)
-    shape = clusters.max(initial=-1) + 1, len(clusters)
-    return sparse.csr_array((np.ones(len(rows), x.dtype), (clusters[rows], rows)), shape=shape) @ x
+    groups = clusters.max(initial=-1) + 1
+    ones = np.ones(len(rows), matrix.dtype)
+    membership = sparse.csr_array((ones, (clusters[rows], rows)), shape=(groups, len(clusters)))
+    return membership @ matrix
 
 
 def renumbered(clusters: Clusters) -> Clusters:
-    """From 0 without gaps."""
-    return np.unique(np.append(clusters, -1), return_inverse=True)[1][:-1] - 1
+    """Number the groups from 0 without gaps, in the same order. Rows in none keep -1."""
+    # With one more -1, rank 0 always stands for no group.
+    _, ranks = np.unique(np.append(clusters, -1), return_inverse=True)
+    return ranks[:-1] - 1
 
 
 def without(clusters: Clusters, dropped: Bool[np.ndarray, " groups"]) -> Clusters:
-    return renumbered(np.where(np.append(dropped, True)[clusters], -1, clusters))
+    """Dissolve the `dropped` groups, and renumber the others."""
+    ungrouped = np.append(dropped, True)[clusters]  # -1 picks the appended entry
+    return renumbered(np.where(ungrouped, -1, clusters))
 
 
 def directions(pool: Vectors, known: Known) -> tuple[Vectors, Vectors]:
-    """Both as unit vectors, in a space that plays down what varies within the known classes."""
-    x, labels = known.points.vectors.astype(np.float64), known.labels
-    means = sums(x, labels) / np.bincount(labels)[:, None]
-    white = whitener(x - means[labels], _SHRINKAGE).astype(np.float32)
-    share = min(len(pool) / len(x), 1) / 2  # a few texts must not be centred on themselves
+    """Return the pool's and the known rows as unit vectors, in the space where they are compared.
+
+    That space plays down what varies within the known classes.
+    """
+    known_vectors = known.points.vectors.astype(np.float64)
+    means = sums(known_vectors, known.labels) / np.bincount(known.labels)[:, None]
+    whitening = whitener(known_vectors - means[known.labels], _SHRINKAGE).astype(np.float32)
+    # A small pool has a small share in the centre: a few texts must not be centred on themselves.
+    share = min(len(pool) / len(known_vectors), 1) / 2
     centre = (1 - share) * means.mean(axis=0) + share * pool.mean(axis=0, dtype=np.float64)
-    pool, x = (unit((v - centre.astype(np.float32)) @ white) for v in (pool, known.points.vectors))
-    return pool, x
+    centre = centre.astype(np.float32)
+    return unit((pool - centre) @ whitening), unit((known.points.vectors - centre) @ whitening)
 
 
 def compared(pool: Points, known: Known) -> tuple[Points, Known]:
-    """Both, with their `directions`."""
-    x, seen = directions(pool.vectors, known)
-    return pool._replace(vectors=x), known._replace(points=known.points._replace(vectors=seen))
+    """Return the pool and the known rows with their `directions` as vectors."""
+    pool_vectors, known_vectors = directions(pool.vectors, known)
+    known_points = Points(known_vectors, known.points.terms)
+    return Points(pool_vectors, pool.terms), Known(known_points, known.labels)
 
 
-def nearest(x: Vectors, centres: Float[np.ndarray, "groups width"]) -> Clusters:
-    """By cosine."""
-    starts, axes = range(0, len(x), _ROWS_AT_ONCE), unit(centres).T
-    return np.concatenate([(x[at : at + _ROWS_AT_ONCE] @ axes).argmax(axis=1) for at in starts])
+def nearest(vectors: Vectors, centres: Float[np.ndarray, "groups width"]) -> Clusters:
+    """Return each row's nearest centre, by cosine."""
+    axes = unit(centres).T
+    chunks = []
+    for start in range(0, len(vectors), _ROWS_AT_ONCE):
+        chunk = vectors[start : start + _ROWS_AT_ONCE]
+        chunks.append((chunk @ axes).argmax(axis=1))
+    return np.concatenate(chunks)
 
 
-def closeness(x: Vectors, clusters: Clusters) -> Float[np.ndarray, " rows"]:
-    """Each unit vector's mean cosine with the others of its group. NaN where there are none."""
-    found, rows = np.full(len(x), np.nan), np.flatnonzero(clusters >= 0)
-    others = np.bincount(clusters[rows])[clusters[rows]] - 1
-    total = np.einsum("ij,ij->i", x[rows], sums(x, clusters)[clusters[rows]] - x[rows])
-    found[rows] = np.where(others > 0, total / np.maximum(others, 1), np.nan)
-    return found
+def extend_to_all(
+    vectors: Vectors, sample: Int[np.ndarray, " sample"], sample_clusters: Clusters
+) -> Clusters:
+    """Keep the groups of a sample, and put each other row in the nearest of them."""
+    clusters = nearest(vectors, sums(vectors[sample], sample_clusters))
+    clusters[sample] = sample_clusters
+    return clusters
 
 
-def group_means(values: Float[np.ndarray, " rows"], clusters: Clusters) -> Float[np.ndarray, " n"]:
-    rows = clusters >= 0
-    return np.bincount(clusters[rows], values[rows]) / np.maximum(np.bincount(clusters[rows]), 1)
+def closeness(vectors: Vectors, clusters: Clusters) -> Float[np.ndarray, " rows"]:
+    """Compute each unit vector's mean cosine with the others of its group, or NaN without any."""
+    rows = np.flatnonzero(clusters >= 0)
+    groups = clusters[rows]
+    others = np.bincount(groups)[groups] - 1
+    sum_of_others = sums(vectors, clusters)[groups] - vectors[rows]
+    totals = np.einsum("ij,ij->i", vectors[rows], sum_of_others)
+    means = np.full(len(vectors), np.nan)
+    means[rows] = np.where(others > 0, totals / np.maximum(others, 1), np.nan)
+    return means

@@ -5,55 +5,70 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from jnovelty.clustering.base import Vectors, nearest, unit
+from jnovelty.clustering.base import Vectors, nearest, principal_axes, unit
 
 _GAP = 1.25  # between the centres of two discs, over the sum of their radii
-_PUSHES = 100
-_AXES_FROM = 200  # texts
-
-
-def _plane(x: Vectors) -> Float[np.ndarray, "rows 2"]:
-    """The first two principal components."""
-    centred = x - x.mean(axis=0)
-    axes = np.linalg.svd(centred[:: -(-len(x) // _AXES_FROM)], full_matrices=False)[2][:2]
-    return np.pad(centred @ axes.T, ((0, 0), (0, 2 - len(axes))))
-
-
-def _centres(
-    means: Float[np.ndarray, "groups width"], radii: Float[np.ndarray, " groups"]
-) -> Float[np.ndarray, "groups 2"]:
-    from sklearn.manifold import TSNE  # takes a second to import
-
-    rng = np.random.default_rng(0)
-    places = unit(_plane(means)) + rng.normal(0, 0.01, (len(means), 2))
-    if len(means) > 8:
-        places = TSNE(perplexity=4, init=places * 1e-4, random_state=0).fit_transform(means)
-    # Crowded together, and then pushed apart until none overlap.
-    places = (places - places.mean(axis=0)) / (places.std(axis=0) + 1e-9)
-    places *= 0.55 * np.linalg.norm(radii)
-    for _ in range(_PUSHES):
-        apart = places[:, None] - places
-        distances = np.linalg.norm(apart, axis=2) + 1e-9
-        overlaps = np.maximum(_GAP * (radii[:, None] + radii) - distances, 0)
-        places += 0.4 * np.sum(apart * (overlaps / distances)[..., None], axis=1)
-    return places
+_RING_START = 1.08  # the least distance of a row in no group from a disc's centre, in radii
+_PUSHES = 100  # rounds of moving overlapping discs apart
+_MOST_WITHOUT_TSNE = 8  # groups that are placed by their principal components alone
 
 
 def positions(
-    x: Vectors, groups: Sequence[Int[np.ndarray, " members"]]
+    vectors: Vectors, groups: Sequence[Int[np.ndarray, " members"]]
 ) -> Float[np.ndarray, "rows 2"]:
-    """Groups list their rows, the most typical first. Other rows ring their nearest group."""
+    """Place each row on the map.
+
+    Each group lists its rows, the most typical first. The other rows ring their nearest group.
+    """
     if not groups:
-        return _plane(x) if len(x) else np.empty((0, 2))
-    rng, means = np.random.default_rng(0), unit(np.array([x[rows].mean(axis=0) for rows in groups]))
+        return _plane(vectors) if len(vectors) else np.empty((0, 2))
+    means = unit(np.array([vectors[rows].mean(axis=0) for rows in groups]))
     radii = np.sqrt([len(rows) + 2 for rows in groups])
-    centres, owner = _centres(means, radii), nearest(x, means)
-    reach, angles = rng.uniform(1.08, _GAP, len(x)), rng.uniform(0, 2 * np.pi, len(x))
+    centres = _disc_centres(means, radii)
+
+    # Every row starts on the ring around its nearest disc, and then the members move inside.
+    rng = np.random.default_rng(0)
+    discs = nearest(vectors, means)
+    reach = rng.uniform(_RING_START, _GAP, len(vectors))
+    angles = rng.uniform(0, 2 * np.pi, len(vectors))
     for group, rows in enumerate(groups):
-        owner[rows] = group
+        discs[rows] = group
         reach[rows] = np.sqrt((np.arange(len(rows)) + 0.5) / (len(rows) + 2))
-        # Spread evenly, in the order of the texts' directions within the group.
-        turns = np.argsort(np.argsort(np.arctan2(*_plane(x[rows]).T)))
-        angles[rows] = 2 * np.pi * turns / len(rows)
-    offsets = np.column_stack([np.cos(angles), np.sin(angles)]) * (reach * radii[owner])[:, None]
-    return centres[owner] + offsets
+        angles[rows] = _even_angles(vectors[rows])
+    offsets = np.column_stack([np.cos(angles), np.sin(angles)]) * (reach * radii[discs])[:, None]
+    return centres[discs] + offsets
+
+
+def _plane(vectors: Vectors) -> Float[np.ndarray, "rows 2"]:
+    """Project the rows on their first two principal components."""
+    centred = vectors - vectors.mean(axis=0)
+    axes = principal_axes(centred)[:2]
+    return np.pad(centred @ axes.T, ((0, 0), (0, 2 - len(axes))))
+
+
+def _even_angles(vectors: Vectors) -> Float[np.ndarray, " rows"]:
+    """Spread a group's rows evenly around a circle, in the order of their directions within it."""
+    first, second = _plane(vectors).T
+    ranks = np.argsort(np.argsort(np.arctan2(first, second)))
+    return 2 * np.pi * ranks / len(vectors)
+
+
+def _disc_centres(
+    means: Float[np.ndarray, "groups width"], radii: Float[np.ndarray, " groups"]
+) -> Float[np.ndarray, "groups 2"]:
+    """Place the discs so that those of similar groups are near each other."""
+    from sklearn.manifold import TSNE  # takes a second to import
+
+    rng = np.random.default_rng(0)
+    centres = unit(_plane(means)) + rng.normal(0, 0.01, (len(means), 2))
+    if len(means) > _MOST_WITHOUT_TSNE:
+        centres = TSNE(perplexity=4, init=centres * 1e-4, random_state=0).fit_transform(means)
+    # Crowded together, and then pushed apart until none overlap.
+    centres = (centres - centres.mean(axis=0)) / (centres.std(axis=0) + 1e-9)
+    centres *= 0.55 * np.linalg.norm(radii)
+    for _ in range(_PUSHES):
+        offsets = centres[:, None] - centres
+        distances = np.linalg.norm(offsets, axis=2) + 1e-9
+        overlaps = np.maximum(_GAP * (radii[:, None] + radii) - distances, 0)
+        centres += 0.4 * np.sum(offsets * (overlaps / distances)[..., None], axis=1)
+    return centres

@@ -9,40 +9,51 @@ from scipy import sparse
 from jnovelty.clustering.base import Vectors, unit
 from jnovelty.detectors import terms
 
-NEIGHBOURS = 7
-_TERM_SHARE = 0.5
-_ROWS_AT_ONCE = 512
+NEIGHBOURS = 7  # of each row
+_TERM_SHARE = 0.5  # the weight of shared terms beside the cosine, in choosing neighbours
+_ROWS_AT_ONCE = 512  # rows that are compared with all others in one product
 
 
 class Neighbours(NamedTuple):
+    """Each row's nearest other rows, in no order, and its cosines with them."""
+
     rows: Int[np.ndarray, "rows k"]
     cosines: Float[np.ndarray, "rows k"]
 
     def links(self, least: float = -np.inf) -> sparse.csr_array:
-        """Symmetric, of the pairs with a cosine of `least` or more. Mutual ones count twice."""
+        """Return the symmetric matrix of the pairs with a cosine of `least` or more.
+
+        Mutual neighbours count twice.
+        """
         count, k = self.rows.shape
         linked = (self.cosines >= least).ravel().astype(np.float32)
-        found = sparse.csr_array(
-            (linked, self.rows.ravel(), np.arange(count + 1) * k), (count,) * 2
-        )
-        return found + found.T
+        row_starts = np.arange(count + 1) * k
+        one_way = sparse.csr_array((linked, self.rows.ravel(), row_starts), shape=(count, count))
+        return one_way + one_way.T
 
 
-def neighbours(x: Vectors, bags: sparse.csr_array | None = None, k: int = NEIGHBOURS) -> Neighbours:
-    """Each unit vector's nearest others. Shared terms help to choose them."""
-    k, found = min(k, len(x) - 1), []
-    for start in range(0, len(x), _ROWS_AT_ONCE):
-        rows = slice(start, start + _ROWS_AT_ONCE)
-        apart = -(cosines := x[rows] @ x.T)
+def neighbours(
+    vectors: Vectors, bags: sparse.csr_array | None = None, k: int = NEIGHBOURS
+) -> Neighbours:
+    """Find each unit vector's `k` nearest others. Shared terms in `bags` help to choose them."""
+    k = min(k, len(vectors) - 1)
+    nearest_rows = []
+    nearest_cosines = []
+    for start in range(0, len(vectors), _ROWS_AT_ONCE):
+        chunk = slice(start, start + _ROWS_AT_ONCE)
+        cosines = vectors[chunk] @ vectors.T
+        distances = -cosines
         if bags is not None and bags.nnz:
-            apart -= terms.products(_TERM_SHARE * bags[rows], bags)
-        np.fill_diagonal(apart[:, start:], np.inf)
-        best = np.argpartition(apart, k, axis=1)[:, :k].copy()
-        found.append((best, np.take_along_axis(cosines, best, axis=1)))
-    return Neighbours(*map(np.concatenate, zip(*found, strict=True)))
+            distances -= terms.products(_TERM_SHARE * bags[chunk], bags)
+        np.fill_diagonal(distances[:, start:], np.inf)  # a row is not its own neighbour
+        nearest = np.argpartition(distances, k, axis=1)[:, :k].copy()
+        nearest_rows.append(nearest)
+        nearest_cosines.append(np.take_along_axis(cosines, nearest, axis=1))
+    return Neighbours(np.concatenate(nearest_rows), np.concatenate(nearest_cosines))
 
 
-def smoothed(x: Vectors, links: sparse.csr_array, times: int) -> Vectors:
+def smoothed(vectors: Vectors, links: sparse.csr_array, times: int) -> Vectors:
+    """Average each unit vector with those that it is linked to, so many `times` over."""
     for _ in range(times):
-        x = unit(2 * x + links @ x)
-    return x
+        vectors = unit(2 * vectors + links @ vectors)
+    return vectors

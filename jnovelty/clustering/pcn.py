@@ -15,29 +15,70 @@ from jnovelty.detectors import descent
 from jnovelty.detectors.base import State, in_blocks
 from jnovelty.training import pairs
 
-FEWEST_CLASSES = 4
-_AXES = 256
-_PAIRS = 256
-# With more training, it learns the known classes, and takes all others for one.
-_STEPS, _RATE = 200, 1e-4
-_SAMPLE = 4_000  # every pair of these goes through the network
+FEWEST_CLASSES = 4  # half of the known classes train the network, and half choose the cut
+_AXES = 256  # along which the untrained network measures distance
+_PAIRS = 256  # in a batch
+# With more training than this, the network learns the known classes, and takes all others for one.
+_STEPS = 200
+_LEARNING_RATE = 1e-4
+_SAMPLE = 4_000  # the most rows in a tree: every pair of them goes through the network
 
 
 class _Pairs(NamedTuple):
+    """A batch of pairs of rows."""
+
     first: Float[Any, "pairs width"]
     second: Float[Any, "pairs width"]
-    same: Float[Any, " pairs"]
+    same: Float[Any, " pairs"]  # 1 where both are of one class
+
+
+def cluster(pool: Points, known: Known, count: int | None, rng: np.random.Generator) -> Clusters:
+    """Group the pool with a network that is trained on half of the known classes.
+
+    Without a `count`, the tree is cut at the height that best recovers the other half.
+    """
+    classes = known.labels.max() + 1
+    held_out = np.isin(known.labels, rng.permutation(classes)[: classes // 2])
+    training = Known(known.points.take(~held_out), base.renumbered(known.labels[~held_out]))
+    vectors, training_vectors = _network_inputs(pool.vectors, training)
+    params = _train_network(training_vectors, training.labels, rng)
+
+    sample = np.sort(rng.permutation(len(vectors))[:_SAMPLE])
+    tree = tree_of(params, vectors[sample])
+    if count:
+        sample_clusters = fcluster(tree, count, "maxclust") - 1
+    else:
+        # About as many texts as the pool has, since a group's farthest pair grows with its size.
+        guide_size = min(max(len(vectors), 5 * classes), _SAMPLE)
+        guide_rows = rng.permutation(np.flatnonzero(held_out))[:guide_size]
+        guide_vectors, _ = _network_inputs(known.points.vectors[guide_rows], training)
+        height = _best_cut(tree_of(params, guide_vectors), known.labels[guide_rows])
+        sample_clusters = fcluster(tree, height, "distance") - 1
+    return base.extend_to_all(vectors, sample, sample_clusters)
+
+
+def _network_inputs(vectors: Vectors, training: Known) -> tuple[Vectors, Vectors]:
+    """Return the `base.directions` of both, with coordinates of about unit size."""
+    vectors, training_vectors = base.directions(vectors, training)
+    scale = vectors.shape[1] ** 0.5
+    return vectors * scale, training_vectors * scale
 
 
 def _loss(params: State, batch: _Pairs) -> Float[Array, ""]:
+    """Compute the mean cross-entropy of the network's verdicts on a batch of pairs."""
     logits = pairs.logits(params, batch.first @ params["first"], batch.second @ params["second"])
     return optax.sigmoid_binary_cross_entropy(logits, batch.same).mean()
 
 
-def _distance(width: int, rng: np.random.Generator) -> State:
-    """A network that gives the L1 distance along orthogonal axes: each has a unit for each sign."""
-    axes = np.linalg.qr(rng.standard_normal((max(width, _AXES), _AXES), np.float32))[0][:width]
-    first = np.hstack([axes, -axes]) * (max(width, _AXES) / width) ** 0.5
+def _distance_network(width: int, rng: np.random.Generator) -> State:
+    """Build a network that gives the L1 distance along random orthogonal axes.
+
+    Each axis has a hidden unit for each sign.
+    """
+    padded_width = max(width, _AXES)
+    orthogonal, _ = np.linalg.qr(rng.standard_normal((padded_width, _AXES), np.float32))
+    axes = orthogonal[:width]
+    first = np.hstack([axes, -axes]) * (padded_width / width) ** 0.5
     return {
         "first": first,
         "second": -first,
@@ -47,67 +88,59 @@ def _distance(width: int, rng: np.random.Generator) -> State:
     }
 
 
-def _trained(x: Vectors, labels: Clusters, rng: np.random.Generator) -> State:
-    pool = descent.Pool(x[np.argsort(labels, kind="stable")], np.bincount(labels), {})
-    classes, width, same = len(pool.sizes), x.shape[1], np.arange(_PAIRS) % 2
+def _train_network(vectors: Vectors, labels: Clusters, rng: np.random.Generator) -> State:
+    """Train the network on batches in which every other pair is of one class."""
+    by_class = descent.Pool(vectors[np.argsort(labels, kind="stable")], np.bincount(labels), {})
+    classes = len(by_class.sizes)
+    same = np.arange(_PAIRS) % 2
 
-    def draw() -> _Pairs:
-        first = rng.integers(classes, size=_PAIRS)
-        second = (first + (1 - same) * rng.integers(1, classes, _PAIRS)) % classes
-        return _Pairs(pool.draw(rng, first), pool.draw(rng, second), same.astype(np.float32))
+    def draw_pairs() -> _Pairs:
+        first_classes = rng.integers(classes, size=_PAIRS)
+        other_classes = (first_classes + rng.integers(1, classes, _PAIRS)) % classes
+        second_classes = np.where(same, first_classes, other_classes)
+        first = by_class.draw(rng, first_classes)
+        second = by_class.draw(rng, second_classes)
+        return _Pairs(first, second, same.astype(np.float32))
 
-    return descent.minimise(_loss, _distance(width, rng), draw, _STEPS, _RATE)
+    untrained = _distance_network(vectors.shape[1], rng)
+    return descent.minimise(_loss, untrained, draw_pairs, _STEPS, _LEARNING_RATE)
 
 
 def _against_all(state: State, first: Float[Array, "rows hidden"]) -> Float[Array, "rows all"]:
+    """Compute the logit of each of these rows with each row of `state["all"]`."""
     return jax.lax.map(lambda row: pairs.logits(state, row[None], state["all"]), first)
 
 
-def tree_of(params: State, x: Vectors) -> Float[np.ndarray, "merges 4"]:
-    """Heights are 1 - p(same), averaged over both orders, in float64 so that few round to 1."""
-    state = params | {"all": x @ params["second"]}
-    logits = in_blocks(_against_all, state, x @ np.asarray(params["first"])).astype(np.float64)
-    apart = np.exp(-np.logaddexp(0, logits))
-    return complete(squareform((apart + apart.T) / 2, checks=False))
+def tree_of(params: State, vectors: Vectors) -> Float[np.ndarray, "merges 4"]:
+    """Join the rows by complete linkage, and return SciPy's linkage matrix.
+
+    Heights are 1 - p(same), averaged over both orders, in float64 so that few round to 1.
+    """
+    state = params | {"all": vectors @ params["second"]}
+    first = vectors @ np.asarray(params["first"])
+    logits = in_blocks(_against_all, state, first).astype(np.float64)
+    distances = np.exp(-np.logaddexp(0, logits))
+    return complete(squareform((distances + distances.T) / 2, checks=False))
 
 
 def cut(tree: Float[np.ndarray, "merges 4"], classes: int) -> float:
-    """Halfway between the merge that leaves as many groups as classes, and the next."""
-    return np.append(0, tree[:, 2])[-classes:][:2].mean()
+    """Return the height halfway between the merge that leaves `classes` groups, and the next."""
+    last_heights = np.append(0, tree[:, 2])[-classes:]
+    return last_heights[:2].mean()
 
 
 def _best_cut(tree: Float[np.ndarray, "merges 4"], labels: Clusters) -> float:
-    """Complete linkage joins some classes before it has joined others' strays, so the best cut
+    """Return the height at which the tree's groups agree best with the labels.
+
+    Complete linkage joins some classes before it has joined others' strays, so the best cut
     leaves more groups than there are classes.
     """
     from sklearn.metrics import adjusted_rand_score  # takes a second to import
 
-    counts = np.unique(np.round(len(set(labels)) * np.geomspace(1, 4, 16)).astype(int))
+    def agreement(height: float) -> float:
+        return adjusted_rand_score(labels, fcluster(tree, height, "distance"))
+
+    classes = len(set(labels))
+    counts = np.unique(np.round(classes * np.geomspace(1, 4, 16)).astype(int))
     heights = [cut(tree, count) for count in np.minimum(counts, len(labels))]
-    return max(
-        heights, key=lambda own: adjusted_rand_score(labels, fcluster(tree, own, "distance"))
-    )
-
-
-def cluster(pool: Points, known: Known, count: int | None, rng: np.random.Generator) -> Clusters:
-    classes = known.labels.max() + 1
-    held_out = np.isin(known.labels, rng.permutation(classes)[: classes // 2])
-    lesson = Known(known.points.take(~held_out), base.renumbered(known.labels[~held_out]))
-
-    def placed(vectors: Vectors) -> list[Vectors]:
-        return [own * own.shape[1] ** 0.5 for own in base.directions(vectors, lesson)]
-
-    x, seen = placed(pool.vectors)
-    params = _trained(seen, lesson.labels, rng)
-    sample = np.sort(rng.permutation(len(x))[:_SAMPLE])
-    tree = tree_of(params, x[sample])
-    if count:
-        found = fcluster(tree, count, "maxclust") - 1
-    else:
-        # About as many texts as the pool has, since a group's farthest pair grows with its size.
-        rows = rng.permutation(np.flatnonzero(held_out))[: min(max(len(x), 5 * classes), _SAMPLE)]
-        guide = tree_of(params, placed(known.points.vectors[rows])[0])
-        found = fcluster(tree, _best_cut(guide, known.labels[rows]), "distance") - 1
-    clusters = base.nearest(x, base.sums(x[sample], found))
-    clusters[sample] = found
-    return clusters
+    return max(heights, key=agreement)

@@ -14,9 +14,9 @@ from jnovelty.core import sampling
 _PINNED = 15  # rows of a class, or more in a large pool
 # A class is in the pool if each of its rows is a neighbour of so many pool texts, on average.
 _CHOSEN_BY = 2.5
-_TERM_SHARE = 0.25
-_ROUNDS = 12
-_CANDIDATES = 1_500
+_TERM_SHARE = 0.25  # the weight of shared terms beside the cosine, in choosing a row's group
+_ROUNDS = 12  # the most of k-means
+_CANDIDATES = 1_500  # rows around which candidate centres are made
 _BLUR = 0.8  # a candidate centre is the mean of this share of an average group
 _SLIGHT = 0.1  # of an average group. A class with fewer texts does not get one of a given number
 
@@ -24,82 +24,120 @@ _SLIGHT = 0.1  # of an average group. A class with fewer texts does not get one 
 class Graph(NamedTuple):
     """A pool's rows, and after them the pinned ones, which never change their group."""
 
-    x: Vectors
+    x: Vectors  # unit vectors
     bags: sparse.csr_array
     near: Neighbours
-    pins: Int[np.ndarray, " pinned"]  # the class of each
+    pins: Int[np.ndarray, " pinned"]  # the class of each pinned row
 
     @property
     def free(self) -> int:
+        """Return the number of the pool's rows, which are free to change their group."""
         return len(self.x) - len(self.pins)
 
 
 def graph_of(pool: Points, known: Known) -> Graph:
-    quota = max(_PINNED, len(pool.vectors) / (4 * (known.labels.max() + 1)))
-    turns = sampling.rank_in_class(known.labels, np.arange(len(known.labels), dtype=float))
-    pinned = known.points.take(turns < quota)
-    x = np.concatenate([pool.vectors, pinned.vectors])
+    """Build the neighbour graph of the pool and the first rows of each known class."""
+    classes = known.labels.max() + 1
+    quota = max(_PINNED, len(pool.vectors) / (4 * classes))
+    ranks = sampling.rank_in_class(known.labels, np.arange(len(known.labels), dtype=float))
+    is_pinned = ranks < quota
+    pinned = known.points.take(is_pinned)
+    vectors = np.concatenate([pool.vectors, pinned.vectors])
     bags = base.bags_of(sparse.vstack([pool.terms, pinned.terms], format="csr"))
-    return Graph(x, bags, neighbours(x, bags), known.labels[turns < quota])
+    return Graph(vectors, bags, neighbours(vectors, bags), known.labels[is_pinned])
 
 
 def seeds(graph: Graph, least: float = -np.inf) -> Int[np.ndarray, " pinned"]:
-    """The pinned rows' groups, from 0. It is -1 for a class that the pool lacks."""
-    rows, cosines = (own[: graph.free] for own in graph.near)
-    chosen = np.bincount(rows[cosines >= least], minlength=len(graph.x))[graph.free :]
-    return base.without(graph.pins, base.group_means(chosen, graph.pins) < _CHOSEN_BY)
+    """Return each pinned row's group, from 0, or -1 for a class that the pool lacks.
+
+    Only neighbours with a cosine of `least` or more count.
+    """
+    rows = graph.near.rows[: graph.free]
+    cosines = graph.near.cosines[: graph.free]
+    times_chosen = np.bincount(rows[cosines >= least], minlength=len(graph.x))[graph.free :]
+    absent = base.group_means(times_chosen, graph.pins) < _CHOSEN_BY
+    return base.without(graph.pins, absent)
 
 
 def settled(
-    x: Vectors, bags: sparse.csr_array, clusters: Clusters, pins: Clusters, rounds: int = _ROUNDS
+    vectors: Vectors,
+    bags: sparse.csr_array,
+    clusters: Clusters,
+    pins: Clusters,
+    rounds: int = _ROUNDS,
 ) -> Clusters:
-    """K-means by the vectors and the terms. The last rows are pinned, and groups keep numbers."""
-    free, squares = len(x) - len(pins), bags.power(2).sum(axis=1)
+    """Refine the groups by k-means on the vectors and the terms.
+
+    The last rows are pinned to the groups `pins`, and the groups keep their numbers.
+    """
+    free = len(vectors) - len(pins)
+    self_products = bags.power(2).sum(axis=1)
     for _ in range(rounds):
-        words, members = sums(bags, clusters), np.flatnonzero(clusters[:free] >= 0)
-        shared = (bags[:free] @ words.T).toarray()
-        shared[members, clusters[members]] -= squares[members]  # a rare word would hold its text
-        lengths = np.sqrt(words.power(2).sum(axis=1)) + 1e-9
-        likeness = x[:free] @ unit(sums(x, clusters)).T + _TERM_SHARE * shared / lengths
-        likeness[:, np.bincount(clusters[clusters >= 0]) == 0] = -np.inf
-        before, clusters = clusters, np.append(likeness.argmax(axis=1), pins)
-        if (before == clusters).all():
+        group_bags = sums(bags, clusters)
+        shared = (bags[:free] @ group_bags.T).toarray()
+        # A text does not count towards its own group, or a rare word would hold it there.
+        members = np.flatnonzero(clusters[:free] >= 0)
+        shared[members, clusters[members]] -= self_products[members]
+        lengths = np.sqrt(group_bags.power(2).sum(axis=1)) + 1e-9
+
+        centres = unit(sums(vectors, clusters))
+        likeness = vectors[:free] @ centres.T + _TERM_SHARE * shared / lengths
+        likeness[:, base.group_sizes(clusters) == 0] = -np.inf
+        previous = clusters
+        clusters = np.append(likeness.argmax(axis=1), pins)
+        if (previous == clusters).all():
             break
     return clusters
 
 
-def _completed(
-    centres: Vectors, candidates: Vectors, x: Vectors, count: int
+def into(graph: Graph, count: int, rng: np.random.Generator) -> Clusters:
+    """Put the pool's rows in `count` groups: one for each class that it has, and then new ones."""
+    smooth = smoothed(graph.x, graph.near.links(), 1)
+    pool = smooth[: graph.free]
+    pinned = smooth[graph.free :]
+    pins = seeds(graph)
+    average_size = graph.free / count
+    candidates = _candidate_centres(pool, count, rng)
+    while True:
+        class_centres = unit(sums(pinned, pins))
+        nearest = base.nearest(pool, _add_centres(class_centres, candidates, pool, count))
+        clusters = settled(smooth, graph.bags, np.append(nearest, pins), pins)[: graph.free]
+
+        # Start again without the classes that drew too few texts, or that `count` has no room for.
+        classes = len(class_centres)
+        sizes = np.bincount(clusters, minlength=classes)[:classes]
+        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+        slight = (sizes < _SLIGHT * average_size) | (ranks >= count)
+        if not slight.any():
+            return base.renumbered(clusters)
+        pins = base.without(pins, slight)
+
+
+def _candidate_centres(pool: Vectors, count: int, rng: np.random.Generator) -> Vectors:
+    """Return the means of random rows' neighbourhoods, and single rows for the small classes."""
+    single_rows = pool[rng.permutation(len(pool))[: max(_CANDIDATES, count)]]
+    cosines = single_rows @ pool.T
+    average_size = len(pool) / count
+    neighbourhood = max(int(_BLUR * average_size), 1)
+    least_cosines = np.partition(cosines, -neighbourhood)[:, [-neighbourhood]]
+    means = unit((cosines >= least_cosines).astype(pool.dtype) @ pool)
+    return np.concatenate([means, single_rows[: max(_CANDIDATES // 3, count)]])
+
+
+def _add_centres(
+    centres: Vectors, candidates: Vectors, pool: Vectors, count: int
 ) -> Float[np.ndarray, "count width"]:
-    """With the candidates that bring the rows nearest to a centre, chosen greedily."""
-    cosines, best = candidates @ x.T, (x @ centres.T).max(axis=1, initial=-1)
+    """Greedily add the candidates that bring the rows nearest to a centre, up to `count`."""
+    cosines = candidates @ pool.T
+    best_cosines = (pool @ centres.T).max(axis=1, initial=-1)
     gains = np.full(len(candidates), np.inf)
     chosen: list[int] = []
     while len(centres) + len(chosen) < count:
         # A gain can only fall, so one that is still the greatest when measured again is the best.
-        at = int(gains.argmax())
-        gains[at] = np.maximum(cosines[at] - best, 0).sum()
-        if gains[at] >= gains.max():
-            chosen.append(at)
-            best, gains[at] = np.maximum(best, cosines[at]), -1
+        candidate = int(gains.argmax())
+        gains[candidate] = np.maximum(cosines[candidate] - best_cosines, 0).sum()
+        if gains[candidate] >= gains.max():
+            chosen.append(candidate)
+            best_cosines = np.maximum(best_cosines, cosines[candidate])
+            gains[candidate] = -1
     return np.concatenate([centres, candidates[chosen]])
-
-
-def into(graph: Graph, count: int, rng: np.random.Generator) -> Clusters:
-    """The pool's rows in `count` groups: one for each class that it has, and then new ones."""
-    z, free, pins = smoothed(graph.x, graph.near.links(), 1), graph.free, seeds(graph)
-    x, size = z[:free], free / count
-    # Single rows are among the candidates too, for the small classes.
-    single = x[rng.permutation(free)[: max(_CANDIDATES, count)]]
-    cosines, blur = single @ x.T, max(int(_BLUR * size), 1)
-    blurred = unit((cosines >= np.partition(cosines, -blur)[:, [-blur]]).astype(x.dtype) @ x)
-    candidates = np.concatenate([blurred, single[: max(_CANDIDATES // 3, count)]])
-    while True:
-        known = unit(sums(z[free:], pins))
-        nearest = base.nearest(x, _completed(known, candidates, x, count))
-        clusters = settled(z, graph.bags, np.append(nearest, pins), pins)[:free]
-        sizes = np.bincount(clusters, minlength=len(known))[: len(known)]
-        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
-        if not (slight := (sizes < _SLIGHT * size) | (ranks >= count)).any():
-            return base.renumbered(clusters)
-        pins = base.without(pins, slight)
