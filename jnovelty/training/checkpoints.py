@@ -15,25 +15,34 @@ from jnovelty.training.step import TrainState
 
 
 class Checkpoints(NamedTuple):
-    """Each is the folder `RUN-STEP`, which appears whole or not at all."""
+    """The checkpoints of a run. Each is a folder `RUN-STEP`, which appears whole or not at all."""
 
     folder: Path
     resume: bool
     run: str = ""  # a digest of the data and settings
 
     def existing(self) -> list[tuple[int, str]]:
-        names = (path.name.partition("-") for path in self.folder.glob("*-*"))
-        return sorted((int(step), run) for run, _, step in names if step.isdigit())
+        """Return the step and the run of each checkpoint, the latest step last."""
+        checkpoints = []
+        for path in self.folder.glob("*-*"):
+            run, _, step = path.name.partition("-")
+            if step.isdigit():
+                checkpoints.append((int(step), run))
+        return sorted(checkpoints)
 
     def of_run(self, run: str) -> "Checkpoints":
-        found = self.existing()
-        if found and not self.resume:
+        """Return the checkpoints for the run with this digest.
+
+        Resuming from another run's checkpoint raises `InputError`.
+        """
+        existing = self.existing()
+        if existing and not self.resume:
             notify(
                 "checkpoint",
                 f"starting afresh. To go on from the checkpoint in {self.folder}, "
                 "stop now and add --resume",
             )
-        elif found and found[-1][1] != run:
+        elif existing and existing[-1][1] != run:
             raise InputError(
                 f"the checkpoint in {self.folder} comes from other data or settings. "
                 "Repeat the first command with --resume, or leave --resume out to start afresh"
@@ -41,10 +50,11 @@ class Checkpoints(NamedTuple):
         return self._replace(run=run)
 
     def restore(self, fresh: TrainState) -> tuple[int, TrainState]:
-        """The steps done and the state after them."""
-        if not self.resume or not (found := self.existing()):
+        """Return the steps done and the state after them, or else 0 and `fresh`."""
+        existing = self.existing() if self.resume else []
+        if not existing:
             return 0, fresh
-        step = found[-1][0]
+        step, _ = existing[-1]
         try:
             saved = files.load_tree(self.folder / f"{self.run}-{step}")
         except ModelError as error:
@@ -55,16 +65,21 @@ class Checkpoints(NamedTuple):
         return step, jax.tree.unflatten(structure, restored)
 
     def save(self, step: int, state: TrainState) -> None:
+        """Write the state after `step` steps, and then delete all other checkpoints."""
         path = self.folder / f"{self.run}-{step}"
         earlier = [self.folder / f"{run}-{number}" for number, run in self.existing()]
         if path in earlier:  # from the run that this one starts over
             self._discard(path)
-        files.save_tree(path, {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))})
+        leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))}
+        files.save_tree(path, leaves)
         for other in set(earlier) - {path}:
             self._discard(other)
 
     def _discard(self, path: Path) -> None:
-        """Renamed first, so that a kill cannot leave half a checkpoint under a whole one's name."""
+        """Delete a checkpoint.
+
+        It is renamed first, so that a kill cannot leave half of one under a whole one's name.
+        """
         trash = self.folder / "trash"
         shutil.rmtree(trash, ignore_errors=True)
         shutil.rmtree(path.rename(trash))

@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -20,7 +22,7 @@ from jnovelty.training.head import narrowed, padded
 from jnovelty.training.losses import Tuned, of_head
 from jnovelty.training.step import Loss, Rates, TrainState
 
-_CHECKPOINT_SECONDS = 300
+_CHECKPOINT_SECONDS = 300  # within an epoch, a checkpoint is due after this long
 
 
 def fit_head(
@@ -29,10 +31,11 @@ def fit_head(
     labels: sampling.Labels,
     config: Config,
 ) -> Weights:
+    """Train the head on embeddings that do not change, and return it."""
     task = Task(embeddings.__getitem__, labels)
     rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
-    trained = run(of_head, padded(head), {}, task, config.head, rates, config.seed, None)["head"]
-    return narrowed(head | trained, len(head["bias"]))
+    params = run(of_head, padded(head), {}, task, config.head, rates, config.seed, None)
+    return narrowed(head | params["head"], len(head["bias"]))
 
 
 def fit_tuned(
@@ -43,7 +46,7 @@ def fit_tuned(
     config: Config,
     checkpoints: Checkpoints | None,
 ) -> tuple[Weights, Weights]:
-    """The trained head, and the trained blocks of `weights`."""
+    """Train the head with the tuned blocks of `weights`, and return the head and those blocks."""
     schedule = config.tuning
     rates = Rates(
         head=schedule.head_learning_rate or 1 / tuned.shape.outputs,
@@ -51,11 +54,11 @@ def fit_tuned(
         decay=schedule.weight_decay,
     )
     blocks = {name: weights[name] for name in tuned.blocks}
-    start = dict(head)
+    first_head = dict(head)
     if tuned.objective == "placeholder":  # they shape the encoder, and are then dropped
         rng = np.random.default_rng(config.seed)
-        start["dummies"] = placeholders.untrained(tuned.shape.outputs, rng)
-    params = run(tuned, start, blocks, task, schedule, rates, config.seed, checkpoints)
+        first_head["dummies"] = placeholders.untrained(tuned.shape.outputs, rng)
+    params = run(tuned, first_head, blocks, task, schedule, rates, config.seed, checkpoints)
     params["head"].pop("dummies", None)
     return head | params["head"], params["encoder"]
 
@@ -70,39 +73,72 @@ def run(
     seed: int,
     checkpoints: Checkpoints | None,
 ) -> Weights:
+    """Train `head` and `blocks` on the task, and return them under "head" and "encoder".
+
+    The learning rates rise to `peak` and then fall. A loss that is not finite raises `InputError`.
+    """
     size = schedule.batch_size
-    per_epoch = len(batches.of_epoch(task, size, seed, 0))
-    epochs = max(schedule.epochs, math.ceil(schedule.min_steps / per_epoch))
-    state: TrainState = step.start(head, blocks)
-    done = 0
-    if checkpoints:  # they are the leader's, so the hosts need no shared disk
-        checkpoints = checkpoints if hosts.is_leader() else None
-        done, state = hosts.from_leader(checkpoints.restore(state) if checkpoints else (0, state))
-    state, done, total = step.replicated(state), int(done), per_epoch * epochs
-    coming = batches.of_run(task, size, seed, epochs, done)
-    batch: Any = next(coming, None)
-    saved_at, saving_took = time.monotonic(), 0.0
+    steps_per_epoch = len(batches.of_epoch(task, size, seed, 0))
+    epochs = max(schedule.epochs, math.ceil(schedule.min_steps / steps_per_epoch))
+    total = steps_per_epoch * epochs
+    done, state = _resume(step.start(head, blocks), checkpoints)
+    state = step.replicated(state)
+    upcoming = batches.of_run(task, size, seed, epochs, done)
+    batch: Any = next(upcoming, None)
+    timer = _CheckpointTimer()
 
     with progress.bar("training", total, "step", done) as bar:
         for number in range(done, total):
             ramp = float(optimiser.warmed_up(number, total))
             rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
-            state, awaited = step.take_step(objective, state, head, batch, rates, (seed, number))
-            batch = next(coming, batch)  # while the devices work
-            loss = float(awaited)
+            state, pending = step.take_step(objective, state, head, batch, rates, (seed, number))
+            batch = next(upcoming, batch)  # prepared while the devices work
+            loss = float(pending)
+            done = number + 1
             if not math.isfinite(loss):
-                raise InputError(
-                    f"the loss is {loss} at step {number + 1}. Lower the learning rate"
-                )
+                raise InputError(f"the loss is {loss} at step {done}. Lower the learning rate")
             bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
             bar.update()
 
-            # After each epoch and every few minutes, but for no more than a tenth of the time.
-            waited = time.monotonic() - saved_at
-            due = (number + 1) % per_epoch == 0 or waited > _CHECKPOINT_SECONDS
-            if checkpoints and due and waited >= 10 * saving_took:
-                checkpoints.save(number + 1, state)
-                saving_took = time.monotonic() - saved_at - waited
-                saved_at = time.monotonic()
-                progress.log.info("checkpoint at step %d of %d, loss %.3f", number + 1, total, loss)
+            ends_epoch = done % steps_per_epoch == 0
+            if checkpoints and hosts.is_leader() and timer.is_due(ends_epoch):
+                with timer.saving():
+                    checkpoints.save(done, state)
+                progress.log.info("checkpoint at step %d of %d, loss %.3f", done, total, loss)
     return jax.tree.map(np.array, state.params)
+
+
+def _resume(state: TrainState, checkpoints: Checkpoints | None) -> tuple[int, TrainState]:
+    """Return the steps done and the state to go on from, which is `state` without a checkpoint.
+
+    The checkpoints are the leader's, so the hosts need no shared disk.
+    """
+    if not checkpoints:
+        return 0, state
+    done = 0
+    if hosts.is_leader():
+        done, state = checkpoints.restore(state)
+    done, state = hosts.from_leader((done, state))
+    return int(done), state
+
+
+class _CheckpointTimer:
+    """When to save: after each epoch and every few minutes, but for at most a tenth of the time."""
+
+    def __init__(self) -> None:
+        self._last_saved = time.monotonic()
+        self._seconds_to_save = 0.0
+
+    def is_due(self, ends_epoch: bool) -> bool:
+        """Return whether to save after the step that has just ended."""
+        waited = time.monotonic() - self._last_saved
+        wanted = ends_epoch or waited > _CHECKPOINT_SECONDS
+        return wanted and waited >= 10 * self._seconds_to_save
+
+    @contextmanager
+    def saving(self) -> Iterator[None]:
+        """Time the block, in which a checkpoint is saved."""
+        started = time.monotonic()
+        yield
+        self._last_saved = time.monotonic()
+        self._seconds_to_save = self._last_saved - started

@@ -1,5 +1,6 @@
 """The linear softmax classifier."""
 
+import math
 from typing import Any
 
 import jax
@@ -16,39 +17,43 @@ FIXED = ("centre", "scale")
 
 
 def scaling_for(embeddings: Float[np.ndarray, "rows width"]) -> Weights:
+    """Compute the centre and the scale that standardise these embeddings."""
     variance = embeddings.var(axis=0, dtype=np.float64).mean() or 1.0
     return _scaling(embeddings.mean(axis=0, dtype=np.float64), variance**-0.5)
 
 
 def _scaling(centre: Float[np.ndarray, " width"], scale: float) -> Weights:
+    """Return the head's fixed part, as it is saved."""
     return {"centre": centre.astype(np.float32), "scale": np.full(1, scale, np.float32)}
 
 
 def for_embeddings(embeddings: Float[np.ndarray, "rows width"], classes: int) -> Weights:
-    """An untrained head for embeddings that will not change."""
+    """Return an untrained head for embeddings that will not change."""
     return _untrained(scaling_for(embeddings), classes)
 
 
 def for_tuning(width: int, classes: int) -> Weights:
-    """An untrained head for unit vectors that are about to move."""
+    """Return an untrained head for unit vectors that are about to move."""
     return _untrained(_scaling(np.zeros(width), width**0.5), classes)
 
 
 def for_codes(width: int, classes: int) -> Weights:
-    """An untrained one-vs-rest head for standardised vectors. Each output starts at its prior."""
-    return _untrained(_scaling(np.zeros(width), 1), classes) | {
-        "bias": np.full(classes, -np.log(classes - 1), np.float32)
-    }
+    """Return an untrained one-vs-rest head for standardised vectors.
+
+    Each output starts at its prior.
+    """
+    prior_logits = np.full(classes, -np.log(classes - 1), np.float32)
+    return _untrained(_scaling(np.zeros(width), 1), classes) | {"bias": prior_logits}
 
 
 def _untrained(scaling: Weights, classes: int) -> Weights:
-    # Zeros, so that nothing depends on the order or names of the classes.
+    """Return a head of zeros, so that nothing depends on the order or names of the classes."""
     kernel = np.zeros((len(scaling["centre"]), classes), np.float32)
     return scaling | {"kernel": kernel, "bias": np.zeros(classes, np.float32)}
 
 
 def widened(head: Weights, classes: int, bias: float = 0) -> Weights:
-    """With untrained columns for new classes."""
+    """Add untrained columns for new classes, up to `classes` in all."""
     extra = (0, classes - len(head["bias"]))
     return head | {
         "kernel": np.pad(head["kernel"], ((0, 0), extra)),
@@ -57,22 +62,28 @@ def widened(head: Weights, classes: int, bias: float = 0) -> Weights:
 
 
 def padded(head: Weights) -> Weights:
-    """To one of a few widths, with classes that never win: pmap keeps the code of every shape."""
+    """Widen the head to one of a few widths, with classes that never win.
+
+    This bounds the compiled code, which pmap keeps for every shape.
+    """
     classes = len(head["bias"])
-    step = max(16, 1 << classes.bit_length() >> 2)
-    return widened(head, classes + -classes % step, bias=-1e9)
+    next_power_of_two = 2 ** classes.bit_length()
+    multiple = max(16, next_power_of_two // 4)
+    return widened(head, math.ceil(classes / multiple) * multiple, bias=-1e9)
 
 
 def narrowed(head: Weights, classes: int) -> Weights:
+    """Keep only the first `classes` columns, which undoes `padded`."""
     return head | {"kernel": head["kernel"][:, :classes], "bias": head["bias"][:classes]}
 
 
 def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows width"]:
+    """Centre and scale the embeddings by the head's fixed part."""
     return (embeddings - head["centre"][None]) * head["scale"][None]
 
 
 def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows classes"]:
-    """For NumPy or JAX arrays."""
+    """Compute each class's logit, for NumPy or JAX arrays."""
     with jax.default_matmul_precision("highest"):
         return standardised(head, embeddings) @ head["kernel"] + head["bias"][None]
 
@@ -80,6 +91,6 @@ def logits(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "r
 def one_vs_rest_losses(
     logits: Float[Array, "rows classes"], labels: Int[Array, " rows"]
 ) -> Float[Array, " rows"]:
-    """DOC's loss."""
+    """Compute DOC's loss for each row: the sum of every class's binary cross-entropy."""
     targets = jnp.arange(logits.shape[1])[None] == labels[:, None]
     return optax.sigmoid_binary_cross_entropy(logits, targets).sum(axis=1)

@@ -18,7 +18,7 @@ from jnovelty.training.step import Batch
 
 @dataclass(frozen=True)
 class Tuned:
-    """The part of an encoder that is trained. Called, it is their loss."""
+    """The blocks of an encoder that are trained, and how. Calling it computes their loss."""
 
     shape: Shape
     blocks: tuple[str, ...]
@@ -31,22 +31,27 @@ class Tuned:
     def __call__(
         self, params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray
     ) -> Float[Array, ""]:
+        """Compute the objective's loss on one pass of packed texts."""
+        weights = params["encoder"]
         classifier = fixed | params["head"]
         if self.objective == "placeholder":
-            return _placeholder_loss(params["encoder"], classifier, batch, key, self)
-        x = _through(params["encoder"], batch.inputs, batch.layout, key, self, slice(None))
-        x = _pooled(params["encoder"], x, batch.layout, len(batch.labels), key, self)
+            return _placeholder_loss(weights, classifier, batch, key, self)
+
+        states = _run_blocks(weights, batch.inputs, batch.layout, key, self, slice(None))
+        embeddings = _pool(weights, states, batch.layout, len(batch.labels), key, self)
         if self.objective == "sigmoid":
-            losses = head.one_vs_rest_losses(head.logits(classifier, x), batch.labels)
+            losses = head.one_vs_rest_losses(head.logits(classifier, embeddings), batch.labels)
             return jnp.sum(losses * batch.shares)
-        loss = of_head(params, fixed, batch._replace(inputs=x), key)
+
+        loss = of_head(params, fixed, batch._replace(inputs=embeddings), key)
         if self.objective == "fewshot":
-            loss += jnp.sum(episodes.losses(x, batch.labels, batch.shares > 0) * batch.shares)
+            episode_losses = episodes.losses(embeddings, batch.labels, batch.shares > 0)
+            loss += jnp.sum(episode_losses * batch.shares)
         return loss
 
 
 def of_head(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) -> Float[Array, ""]:
-    """On embeddings."""
+    """Compute the softmax cross-entropy of the head on a batch of embeddings."""
     logits = head.logits(fixed | params["head"], batch.inputs)
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
     return jnp.sum(losses * batch.shares)
@@ -55,69 +60,91 @@ def of_head(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) ->
 def _placeholder_loss(
     weights: Weights, classifier: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
 ) -> Float[Array, ""]:
-    """Manifold mixup: two thirds of the way up, each text is also mixed with the one before it."""
-    middle, texts, layout = 2 * len(tuned.blocks) // 3, len(batch.labels), batch.layout
-    x = _through(weights, batch.inputs, layout, key, tuned, slice(middle))
-    own = jax.random.fold_in(key, 1)
-    share = jax.random.beta(own, placeholders.CONCENTRATION, placeholders.CONCENTRATION)
-    x = jnp.concatenate([x, share * x + (1 - share) * of_text_before(x, layout, texts)])
-    later = layout._replace(segments=jnp.where(layout.segments < 0, -1, layout.segments + texts))
-    layout = jax.tree.map(lambda *both: jnp.concatenate(both), layout, later)
-    x = _through(weights, x, layout, key, tuned, slice(middle, None))
-    x = _pooled(weights, x, layout, 2 * texts, key, tuned)
+    """Compute PROSER's loss, with manifold mixup.
 
-    logits = head.logits(classifier, x)
-    dummy = placeholders.best_dummy(classifier["dummies"], head.standardised(classifier, x))
-    known = placeholders.known_losses(logits[:texts], dummy[:texts], batch.labels)
-    pairs = batch.labels, jnp.roll(batch.labels, 1)
-    mixed = placeholders.mixture_losses(logits[texts:], dummy[texts:], pairs)
-    return jnp.sum((known + mixed * (jnp.roll(batch.shares, 1) > 0)) * batch.shares)
+    Two thirds of the way up the tuned blocks, each text is also mixed with the one before it.
+    """
+    middle = 2 * len(tuned.blocks) // 3
+    texts = len(batch.labels)
+    states = _run_blocks(weights, batch.inputs, batch.layout, key, tuned, slice(middle))
+    states, layout = _append_mixtures(states, batch.layout, texts, jax.random.fold_in(key, 1))
+    states = _run_blocks(weights, states, layout, key, tuned, slice(middle, None))
+    embeddings = _pool(weights, states, layout, 2 * texts, key, tuned)
+
+    logits = head.logits(classifier, embeddings)
+    standardised = head.standardised(classifier, embeddings)
+    dummy = placeholders.best_dummy(classifier["dummies"], standardised)
+    known_losses = placeholders.known_losses(logits[:texts], dummy[:texts], batch.labels)
+    mixed_labels = (batch.labels, jnp.roll(batch.labels, 1))
+    mixture_losses = placeholders.mixture_losses(logits[texts:], dummy[texts:], mixed_labels)
+    mixture_losses *= jnp.roll(batch.shares, 1) > 0  # a mixture with a filler does not count
+    return jnp.sum((known_losses + mixture_losses) * batch.shares)
+
+
+def _append_mixtures(
+    states: Float[Array, "rows tokens width"], layout: Layout, texts: int, key: PRNGKeyArray
+) -> tuple[Float[Array, "2*rows tokens width"], Layout]:
+    """Append each text's mixture with the text before it, as a further text."""
+    share = jax.random.beta(key, placeholders.CONCENTRATION, placeholders.CONCENTRATION)
+    mixtures = share * states + (1 - share) * of_text_before(states, layout, texts)
+    states = jnp.concatenate([states, mixtures])
+    mixture_segments = jnp.where(layout.segments < 0, -1, layout.segments + texts)
+    mixture_layout = layout._replace(segments=mixture_segments)
+    return states, jax.tree.map(lambda *fields: jnp.concatenate(fields), layout, mixture_layout)
 
 
 def of_text_before(
-    x: Float[Array, "rows tokens width"], layout: Layout, texts: int
+    states: Float[Array, "rows tokens width"], layout: Layout, texts: int
 ) -> Float[Array, "rows tokens width"]:
-    """For each token, the one at its position in that text, which repeats if it is shorter."""
-    member = layout.segments.ravel()[None] == jnp.arange(texts)[:, None]
-    starts, lengths = member.argmax(axis=1), jnp.maximum(member.sum(axis=1), 1)
+    """Return, for each token, the state at its position in the text before.
+
+    That text repeats if it is shorter.
+    """
+    in_text = layout.segments.ravel()[None] == jnp.arange(texts)[:, None]
+    starts = in_text.argmax(axis=1)
+    lengths = jnp.maximum(in_text.sum(axis=1), 1)
     before = (layout.segments - 1) % texts
-    return x.reshape(-1, x.shape[-1])[starts[before] + layout.positions % lengths[before]]
+    token_states = states.reshape(-1, states.shape[-1])
+    return token_states[starts[before] + layout.positions % lengths[before]]
 
 
-def _through(
+def _run_blocks(
     weights: Weights,
-    x: Shaped[Array, "rows tokens ..."],
+    states: Shaped[Array, "rows tokens ..."],
     layout: Layout,
     key: PRNGKeyArray,
     tuned: Tuned,
     blocks: slice,
 ) -> Float[Array, "rows tokens width"]:
-    """Some of the tuned blocks."""
+    """Run packed texts through a slice of the tuned blocks."""
     seeds = jax.random.bits(key, (len(tuned.blocks), 3))
 
     @jax.jit  # so that the layers are traced and differentiated once
-    def block(own: Weights, x: Array, layout: Layout, seeds: Array) -> Array:
-        return tuned.shape.apply(own, x, layout, _dropout(tuned, seeds), tuned.compute)
+    def block(block_weights: Weights, states: Array, layout: Layout, seeds: Array) -> Array:
+        dropout = _dropout(tuned, seeds)
+        return tuned.shape.apply(block_weights, states, layout, dropout, tuned.compute)
 
     apply = jax.checkpoint(block) if tuned.recompute else block
-    for index, name in list(enumerate(tuned.blocks))[blocks]:
-        x = apply(weights[name], x, layout, seeds[index])
-    return x
+    for index in range(len(tuned.blocks))[blocks]:
+        states = apply(weights[tuned.blocks[index]], states, layout, seeds[index])
+    return states
 
 
-def _pooled(
+def _pool(
     weights: Weights,
-    x: Float[Array, "rows tokens width"],
+    states: Float[Array, "rows tokens width"],
     layout: Layout,
     texts: int,
     key: PRNGKeyArray,
     tuned: Tuned,
 ) -> Float[Array, "texts outputs"]:
-    pooled = bert.pool(x, layout, texts, tuned.pooling, weights[tuned.blocks[-1]].get(bert.DENSE))
-    return bert.drop(
-        pooled, _dropout(tuned, jax.random.bits(key, (len(tuned.blocks) + 1, 3))[-1]), 0
-    )
+    """Pool the tokens' states into an embedding for each text, and apply dropout to it."""
+    dense = weights[tuned.blocks[-1]].get(bert.DENSE)
+    embeddings = bert.pool(states, layout, texts, tuned.pooling, dense)
+    seeds = jax.random.bits(key, (len(tuned.blocks) + 1, 3))[-1]
+    return bert.drop(embeddings, _dropout(tuned, seeds), 0)
 
 
 def _dropout(tuned: Tuned, seeds: UInt32[Array, "3"]) -> Dropout | None:
+    """Return the dropout for these seeds, or None if its rate is 0."""
     return Dropout(tuned.dropout, seeds) if tuned.dropout else None

@@ -8,7 +8,8 @@ import optax
 from jaxtyping import Array, Float
 
 # The schedules count thousandths of a run, so that a run of any length needs the same code.
-_WHOLE, _WARM_UP = 1000, 100
+_WHOLE = 1000
+_WARM_UP = 100  # the thousandths in which the learning rate rises
 _RISE = optax.linear_schedule(0.0, 1.0, _WARM_UP)
 _FALL = optax.linear_schedule(1.0, 0.0, _WHOLE - _WARM_UP, transition_begin=_WARM_UP)
 _FALL_AT_ONCE = optax.linear_schedule(1.0, 0.0, _WHOLE)
@@ -16,15 +17,23 @@ _FALL_AT_ONCE = optax.linear_schedule(1.0, 0.0, _WHOLE)
 
 @jax.jit
 def warmed_up(step: int, steps: int) -> Float[Array, ""]:
-    """The learning rate as a share of its peak: it rises for a tenth of the run, and then falls."""
-    return jax.numpy.minimum(_RISE((step + 1) / steps * _WHOLE), _FALL(step / steps * _WHOLE))
+    """Return the learning rate as a share of its peak.
+
+    It rises for a tenth of the run, and then falls.
+    """
+    rise = _RISE((step + 1) / steps * _WHOLE)
+    fall = _FALL(step / steps * _WHOLE)
+    return jax.numpy.minimum(rise, fall)
 
 
 def falling(step: int, steps: int) -> Any:
+    """Return the learning rate as a share of its peak, falling from the first step."""
     return _FALL_AT_ONCE(step / steps * _WHOLE)
 
 
 def _adamw(decay: float) -> optax.GradientTransformation:
+    """Build AdamW with clipped gradients and a learning rate of 1, which `descend` scales."""
+
     def decaying(params: Any) -> Any:
         return jax.tree.map(lambda param: param.ndim > 1, params)  # not biases and norms
 
@@ -36,14 +45,18 @@ _INIT = jax.jit(_adamw(0.0).init)
 
 
 def start(params: Any) -> optax.OptState:
-    """On the host, where new shapes need no compiling."""
+    """Return the optimiser's first state, on the host, where new shapes need no compiling."""
     shapes = _INIT.eval_shape(params)
-    return jax.tree.map(lambda own: np.zeros(own.shape, own.dtype), shapes)
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes)
 
 
 def descend(
     params: Any, gradients: Any, state: optax.OptState, rates: Any, decay: float = 0.0
 ) -> tuple[Any, optax.OptState]:
-    """`rates` is one learning rate, or a dict with one for each part of `params`."""
+    """Take one step, and return the new parameters and the optimiser's new state.
+
+    `rates` is one learning rate, or a dict with one for each part of `params`.
+    """
     updates, state = _adamw(decay).update(gradients, state, params)
-    return optax.apply_updates(params, jax.tree.map(optax.tree.scale, rates, updates)), state
+    updates = jax.tree.map(optax.tree.scale, rates, updates)
+    return optax.apply_updates(params, updates), state

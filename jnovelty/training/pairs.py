@@ -7,11 +7,14 @@ from jaxtyping import Array, Float
 
 from jnovelty.encoders.bert import Weights
 
-_HIDDEN = 128
+_HIDDEN = 128  # units in the hidden layer
 
 
 def untrained(width: int, rng: np.random.Generator) -> Weights:
-    """With opposite halves it starts as a distance, which carries over to unseen classes."""
+    """Return the network's first weights.
+
+    With opposite halves it starts as a distance, which carries over to unseen classes.
+    """
     half = rng.normal(0, width**-0.5, (width, _HIDDEN)).astype(np.float32)
     return {
         "first": half,
@@ -25,6 +28,12 @@ def untrained(width: int, rng: np.random.Generator) -> Weights:
 def logits(
     params: Weights, first: Float[Array, "... hidden"], second: Float[Array, "... hidden"]
 ) -> Float[Array, "..."]:
-    """A dense layer on a concatenated pair is the sum of one on each half, which are given."""
-    shift, out = (jax.lax.broadcast_to_rank(params[name], first.ndim) for name in ("shift", "out"))
-    return jnp.sum(jax.nn.relu(first + second + shift) * out, axis=-1) + params["bias"][0]
+    """Compute the logit that two rows are of one class.
+
+    A dense layer on a concatenated pair is the sum of one on each half. `first` and `second` are
+    the rows' products with the weights of those names.
+    """
+    shift = jax.lax.broadcast_to_rank(params["shift"], first.ndim)
+    output_weights = jax.lax.broadcast_to_rank(params["out"], first.ndim)
+    hidden = jax.nn.relu(first + second + shift)
+    return jnp.sum(hidden * output_weights, axis=-1) + params["bias"][0]

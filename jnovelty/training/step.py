@@ -28,22 +28,28 @@ class Batch(NamedTuple):
     layout: Any = None  # the `Layout` of packed texts
 
 
-# Of the parameters, the head's fixed part, a batch and a key. It is compiled once for equal ones.
+# A function of the parameters, the head's fixed part, a batch and a key.
+# Equal losses share one compiled step.
 Loss: TypeAlias = Callable[[Weights, Weights, Batch, PRNGKeyArray], Float[Array, ""]]
 
 
 class Rates(NamedTuple):
+    """The learning rates of the head and the encoder, and the weight decay of both."""
+
     head: float
     encoder: float
     decay: float
 
 
 class TrainState(NamedTuple):
+    """Everything that a step changes, and that a checkpoint holds."""
+
     params: Weights  # {"head": ..., "encoder": ...}
     optimiser: optax.OptState
 
 
 def start(classifier: Weights, encoder: Weights) -> TrainState:
+    """Return the state before the first step. The head's fixed part is left out of it."""
     devices.claim()
     trained = {name: array for name, array in classifier.items() if name not in head.FIXED}
     params = {"head": trained, "encoder": encoder}
@@ -52,7 +58,10 @@ def start(classifier: Weights, encoder: Weights) -> TrainState:
 
 
 def replicated(state: TrainState) -> TrainState:
-    """On every device, as a step returns it. Else the second step would be compiled again."""
+    """Put the state on every device, as a step returns it.
+
+    Otherwise the second step would be compiled again.
+    """
     mesh = Mesh(jax.local_devices(), ("devices",))
     return jax.device_put(state, NamedSharding(mesh, PartitionSpec()))
 
@@ -60,22 +69,28 @@ def replicated(state: TrainState) -> TrainState:
 def _accumulated(
     params: Weights, fixed: Weights, passes: Batch, key: PRNGKeyArray, loss: Loss
 ) -> tuple[Float[Array, ""], Weights]:
-    """The loss and its gradient, summed over the passes. Memory holds one pass at a time."""
+    """Sum the loss and its gradient over the passes. Memory holds one pass at a time."""
 
-    def one(at: int | Int[Array, ""]) -> tuple[Float[Array, ""], Weights]:
-        batch = jax.tree.map(lambda field: field[at], passes)
-        return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, at))
+    def of_pass(index: int | Int[Array, ""]) -> tuple[Float[Array, ""], Weights]:
+        batch = jax.tree.map(lambda field: field[index], passes)
+        return jax.value_and_grad(loss)(params, fixed, batch, jax.random.fold_in(key, index))
 
-    if len(passes.labels) == 1:
-        return one(0)
+    def add_pass(
+        index: Int[Array, ""], sums: tuple[Float[Array, ""], Weights]
+    ) -> tuple[Float[Array, ""], Weights]:
+        return jax.tree.map(jnp.add, sums, of_pass(index))
+
+    count = len(passes.labels)
+    if count == 1:
+        return of_pass(0)
     zeros = jax.tree.map(jnp.zeros_like, (0.0, params))
-    return jax.lax.fori_loop(
-        0, len(passes.labels), lambda at, sums: jax.tree.map(jnp.add, sums, one(at)), zeros
-    )
+    return jax.lax.fori_loop(0, count, add_pass, zeros)
 
 
 @lru_cache(maxsize=8)
 def compiled(loss: Loss) -> Any:
+    """Build the training step for a loss, mapped over the devices."""
+
     def step(
         state: TrainState, fixed: Weights, batch: Batch, rates: Rates, seed: Int[Array, "2"]
     ) -> tuple[TrainState, Float[Array, ""]]:
@@ -86,10 +101,12 @@ def compiled(loss: Loss) -> Any:
         if jax.device_count() > 1:  # with one, XLA would still copy every gradient
             value, gradients = jax.lax.psum((value, gradients), "devices")
         by_part = {"head": rates.head, "encoder": rates.encoder}
-        after = optimiser.descend(state.params, gradients, state.optimiser, by_part, rates.decay)
-        return TrainState(*after), value
+        params, optimiser_state = optimiser.descend(
+            state.params, gradients, state.optimiser, by_part, rates.decay
+        )
+        return TrainState(params, optimiser_state), value
 
-    in_axes = (None, None, 0, None, None)
+    in_axes = (None, None, 0, None, None)  # only the batch is split over the devices
     return jax.pmap(step, "devices", in_axes=in_axes, out_axes=None, donate_argnums=0)
 
 
@@ -101,8 +118,8 @@ def take_step(
     rates: Rates,
     seed: tuple[int, int],
 ) -> tuple[TrainState, Float[Array, ""]]:
-    """Start one update, and give the loss before it. It consumes `state`.
+    """Start one update, and return the new state and the loss before it.
 
-    `seed` is the run's, and the step's number.
+    It consumes `state`. `seed` is the run's seed and the step's number.
     """
     return compiled(loss)(state, fixed, batch, rates, np.array(seed, np.uint32))

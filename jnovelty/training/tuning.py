@@ -24,40 +24,56 @@ class Frozen:
     """The blocks below the tuned ones. It keeps their outputs until `cache_mb` is used up."""
 
     def __init__(self, encoder: TextEncoder, config: Config) -> None:
-        self._encoder, self._room = encoder, config.tuning.cache_mb << 20
+        self._encoder = encoder
+        self._free_bytes = config.tuning.cache_mb * 2**20
         self._blocks, self.above = split_blocks(encoder.shape, config.tune_layers)
         self._kept: dict[bytes, Float[np.ndarray, "length width"]] = {}
 
     def keep(self, ids: Sequences) -> None:
-        """Run as many of these texts as there is room for, in batches that pack well."""
-        ids = self._encoder.windows(ids)[0]
-        new = {key: text for text in ids if (key := text.tobytes()) not in self._kept}
-        sizes = np.cumsum([len(text) * self._encoder.shape.width * 4 for text in new.values()])
-        if self._blocks and (count := int(np.sum(sizes <= self._room))):
-            states = hidden_states(self._encoder, list(new.values())[:count], self._blocks)
-            self._kept.update(zip(new, states, strict=False))
-            self._room -= int(sizes[count - 1])
+        """Run and keep as many of these texts as there is room for, in batches that pack well."""
+        windows, _ = self._encoder.windows(ids)
+        missing = self._missing(windows)
+        token_bytes = self._encoder.shape.width * 4
+        total_bytes = np.cumsum([len(text) * token_bytes for text in missing.values()])
+        count = int(np.sum(total_bytes <= self._free_bytes))
+        if self._blocks and count:
+            states = hidden_states(self._encoder, list(missing.values())[:count], self._blocks)
+            self._kept.update(zip(missing, states, strict=False))
+            self._free_bytes -= int(total_bytes[count - 1])
 
     def outputs(self, ids: Sequences) -> Sequences:
+        """Return the frozen blocks' outputs for these texts, or the ids if no block is frozen."""
         if not self._blocks:
             return ids
-        new = {key: text for text in ids if (key := text.tobytes()) not in self._kept}
-        states = hidden_states(self._encoder, list(new.values()), self._blocks)
-        fresh = dict(zip(new, states, strict=True))
-        return [fresh[key] if (key := text.tobytes()) in fresh else self._kept[key] for text in ids]
+        missing = self._missing(ids)
+        states = hidden_states(self._encoder, list(missing.values()), self._blocks)
+        computed = dict(zip(missing, states, strict=True))
+        keys = [text.tobytes() for text in ids]
+        return [computed[key] if key in computed else self._kept[key] for key in keys]
 
     def embed(self, tuned: TextEncoder, ids: Sequences) -> Float[np.ndarray, "texts width"]:
-        """The embeddings of an encoder that differs from this one only above these blocks."""
-        return tuned.over_windows(ids, partial(self._of_windows, tuned))
+        """Embed texts with an encoder that differs from this one only above these blocks."""
+        return tuned.over_windows(ids, partial(self._embed_windows, tuned))
 
-    def _of_windows(self, tuned: TextEncoder, ids: Sequences) -> Float[np.ndarray, "texts width"]:
-        kept = np.array([text.tobytes() in self._kept for text in ids], bool)
+    def _missing(self, ids: Sequences) -> dict[bytes, Int[np.ndarray, " length"]]:
+        """Return the distinct texts whose outputs are not kept, by their keys."""
+        missing = {}
+        for text in ids:
+            key = text.tobytes()
+            if key not in self._kept:
+                missing[key] = text
+        return missing
+
+    def _embed_windows(
+        self, tuned: TextEncoder, ids: Sequences
+    ) -> Float[np.ndarray, "texts width"]:
+        """Embed the kept windows from their outputs, and the others from their tokens."""
+        is_kept = np.array([text.tobytes() in self._kept for text in ids], bool)
+        kept = [ids[row] for row in np.flatnonzero(is_kept).tolist()]
+        others = [ids[row] for row in np.flatnonzero(~is_kept).tolist()]
         embeddings = np.empty((len(ids), tuned.shape.outputs), np.float32)
-        known, rest = (
-            [ids[row] for row in np.flatnonzero(rows).tolist()] for rows in (kept, ~kept)
-        )
-        embeddings[kept] = embed(tuned, self.outputs(known), self.above)
-        embeddings[~kept] = embed(tuned, rest)
+        embeddings[is_kept] = embed(tuned, self.outputs(kept), self.above)
+        embeddings[~is_kept] = embed(tuned, others)
         return embeddings
 
 
@@ -70,34 +86,45 @@ def tune(
     config: Config,
     checkpoints: Checkpoints | None,
 ) -> tuple[TextEncoder, Weights]:
-    """The encoder and the head, trained on these texts. Each window is a row of its own."""
+    """Train the encoder's top blocks and the head on these texts, and return encoder and head.
+
+    Each window of a long text is a row of its own.
+    """
+    _warn_of_small_episodes(config.tuning)
+    ids, text_of_window = encoder.windows(ids)
+    labels = labels[text_of_window]
+    frozen.keep(ids)
+
+    weights = encoder.pretrained | encoder.tuned
+    tunes_words = "embeddings" in frozen.above
+    if tunes_words:
+        all_words = weights["embeddings"]["words"]
+        used, ids, weights = only_used_words(ids, weights)
+
+    task = task_of(frozen, ids, labels, config)
+    tuned = part_to_tune(encoder, frozen.above, config.tuning)
+    head, trained = epochs.fit_tuned(tuned, head, weights, task, config, checkpoints)
+    if tunes_words:
+        put_back = partial(_with_rows_replaced, used)
+        words = jax.tree.map(put_back, all_words, trained["embeddings"]["words"])
+        trained["embeddings"] |= {"words": words}
+    return encoder.retuned(encoder.tuned | trained), head
+
+
+def _warn_of_small_episodes(config: TuningConfig) -> None:
     fewest = episodes.WAYS * episodes.SHOTS * jax.device_count()
-    if config.tuning.objective == "fewshot" and config.tuning.batch_size < fewest:
+    if config.objective == "fewshot" and config.batch_size < fewest:
         notify(
             "episodes",
             "the fewshot objective teaches little or nothing from so few texts on a device. "
             f"Raise tuning.batch_size to {fewest} or more",
         )
-    ids, owners = encoder.windows(ids)
-    labels = labels[owners]
-    frozen.keep(ids)
-    weights, whole = encoder.pretrained | encoder.tuned, "embeddings" in frozen.above
-    if whole:
-        used, ids, weights = only_used_words(ids, weights)
-    task = task_of(frozen, ids, labels, config)
-    tuned = part_to_tune(encoder, frozen.above, config.tuning)
-    head, trained = epochs.fit_tuned(tuned, head, weights, task, config, checkpoints)
-    if whole:
-        before = (encoder.pretrained | encoder.tuned)["embeddings"]["words"]
-        words = jax.tree.map(partial(_replaced, used), before, trained["embeddings"]["words"])
-        trained["embeddings"] |= {"words": words}
-    return encoder.retuned(encoder.tuned | trained), head
 
 
 def only_used_words(
     ids: Sequences, weights: Weights
 ) -> tuple[Int[np.ndarray, " used"], Sequences, Weights]:
-    """The words of these texts, and the texts and weights with a table of those alone.
+    """Return the words of these texts, and the texts and weights with a table of those alone.
 
     No other word can get a gradient, and most of the table would be work for the optimiser.
     """
@@ -108,27 +135,36 @@ def only_used_words(
     return used, renumbered, weights | {"embeddings": weights["embeddings"] | {"words": words}}
 
 
-def _replaced(
+def _with_rows_replaced(
     rows: Int[np.ndarray, " used"],
     table: Float[np.ndarray, "vocabulary width"],
     trained: Float[np.ndarray, "more width"],
 ) -> Float[np.ndarray, "vocabulary width"]:
+    """Return a copy of the whole table of words, with the trained rows put back in it."""
     table = table.copy()
     table[rows] = trained[: len(rows)]
     return table
 
 
 def task_of(frozen: Frozen, ids: Sequences, labels: sampling.Labels, config: Config) -> Task:
+    """Return the task of learning these texts' labels from the frozen blocks' outputs."""
     return Task(
-        lambda rows: frozen.outputs([ids[row] for row in rows]),
-        labels,
-        np.array([len(text) for text in ids], np.int32),
-        config.tuning.pass_tokens,
-        episodes.SHOTS if config.tuning.objective == "fewshot" else 1,
+        fetch=lambda rows: frozen.outputs([ids[row] for row in rows]),
+        labels=labels,
+        lengths=np.array([len(text) for text in ids], np.int32),
+        pass_tokens=config.tuning.pass_tokens,
+        shots=episodes.SHOTS if config.tuning.objective == "fewshot" else 1,
     )
 
 
 def part_to_tune(encoder: TextEncoder, blocks: tuple[str, ...], config: TuningConfig) -> Tuned:
-    compute = devices.compute(encoder.precision)
-    settings = config.dropout, config.objective, compute, config.recompute
-    return Tuned(encoder.shape, blocks, encoder.pooling, *settings)
+    """Describe these blocks of the encoder, and how the settings train them."""
+    return Tuned(
+        shape=encoder.shape,
+        blocks=blocks,
+        pooling=encoder.pooling,
+        dropout=config.dropout,
+        objective=config.objective,
+        compute=devices.compute(encoder.precision),
+        recompute=config.recompute,
+    )
