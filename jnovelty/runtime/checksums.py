@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jnovelty.runtime import files
 
-NAME = "checksums.json"
+NAME = "checksums.json"  # the file that seals a folder
 
 
 def digest(path: Path) -> str:
@@ -20,18 +20,18 @@ def seal(folder: Path) -> None:
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     for path in paths:
         files.sync(path)
-    sums = {path.relative_to(folder).as_posix(): digest(path) for path in paths}
+    digests = {path.relative_to(folder).as_posix(): digest(path) for path in paths}
     with files.replacing(folder / NAME) as draft:
-        draft.write_text(json.dumps(sums), "ascii")
+        draft.write_text(json.dumps(digests), "ascii")
 
 
 def damage(folder: Path) -> str | None:
-    """What is wrong with a sealed folder, if anything. Extra files are ignored."""
+    """Return what is wrong with a sealed folder, or None. Extra files are ignored."""
     try:
-        sums = dict(json.loads((folder / NAME).read_bytes()))
+        digests = dict(json.loads((folder / NAME).read_bytes()))
     except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return f"{folder / NAME} is missing or unreadable"
-    for name, recorded in sums.items():
+    for name, recorded in digests.items():
         if not (folder / name).is_file():
             return f"{folder / name} is missing"
         if digest(folder / name) != recorded:
@@ -40,7 +40,7 @@ def damage(folder: Path) -> str | None:
 
 
 def stamp(folder: Path) -> bytes:
-    """It changes whenever a sealed folder's content does."""
+    """Return bytes that change whenever a sealed folder's content does."""
     try:
         return (folder / NAME).read_bytes()
     except OSError:

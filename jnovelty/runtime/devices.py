@@ -18,11 +18,11 @@ from jnovelty.runtime.cores import cores
 T = TypeVar("T")
 R = TypeVar("R")
 
-_KEPT_PROGRAMS = 32
+_KEPT_PROGRAMS = 32  # the most compiled functions that `program` keeps
 
 
 class Compute(NamedTuple):
-    """Parameters, sums and norms are float32 in any case."""
+    """How a device computes an encoder. Parameters, sums and norms are float32 in any case."""
 
     dtype: str = "float32"  # of the matrix products' inputs
     fused: Literal["cudnn", "xla"] | None = None  # the attention kernel for long texts
@@ -33,11 +33,16 @@ FULL = Compute()
 
 @cache
 def _first_process() -> int:
+    """Return the id of the process that first called this. A forked child inherits the answer."""
     return os.getpid()
 
 
 def claim() -> None:
-    """Call it before using JAX. A forked child lacks JAX's threads, and would wait for them."""
+    """Claim JAX for this process. Call it before using JAX.
+
+    It raises `JnoveltyError` in a child that was forked after a claim: the child lacks JAX's
+    threads, and would wait for them.
+    """
     if _first_process() != os.getpid():
         raise JnoveltyError(
             "this process was forked after jnovelty had started JAX, which cannot work in it. "
@@ -47,17 +52,27 @@ def claim() -> None:
 
 
 def on_cpu() -> bool:
+    """Return whether JAX computes on the CPU."""
     return jax.default_backend() == "cpu"
 
 
 def compute(precision: Precision) -> Compute:
+    """Choose the number type and the attention kernel for a precision, on this host's devices."""
     device = jax.local_devices()[0]
-    # NVIDIA's GPUs have bfloat16 and fused attention from Ampere on. AMD's give no number here.
-    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
-    ampere = major.isdecimal() and int(major) >= 8
-    if precision == "float32" or (precision == "auto" and not ampere and device.platform != "tpu"):
+    ampere = _is_ampere_or_later(device)
+    has_bfloat16 = ampere or device.platform == "tpu"
+    if precision == "float32" or (precision == "auto" and not has_bfloat16):
         return FULL
     return Compute("bfloat16", "cudnn" if ampere else None)
+
+
+def _is_ampere_or_later(device: Any) -> bool:
+    """Return whether this is one of NVIDIA's GPUs that have bfloat16 and fused attention.
+
+    AMD's GPUs give no number as their compute capability.
+    """
+    major, _, _ = str(getattr(device, "compute_capability", "")).partition(".")
+    return major.isdecimal() and int(major) >= 8
 
 
 class OnEach(dict[Any, T]):
@@ -73,36 +88,45 @@ class OnEach(dict[Any, T]):
 
 
 def program(function: Callable[..., R], state: Any, *shapes: tuple[int, ...]) -> Callable[..., R]:
-    """`function` under jit, for a state of these shapes. JAX itself would keep the code for every
-    size that a changing model ever had, until the process runs out of mappings.
+    """Return `function` under jit, for a state and inputs of these shapes.
+
+    Only the latest programs are kept. JAX itself would keep the code for every size that a
+    changing model ever had, until the process runs out of mappings.
     """
-    return _program(function, tuple(map(np.shape, jax.tree.leaves(state))), shapes)
+    state_shapes = tuple(map(np.shape, jax.tree.leaves(state)))
+    return _program(function, state_shapes, shapes)
 
 
 @lru_cache(maxsize=_KEPT_PROGRAMS)
 def _program(function: Callable[..., R], *_: object) -> Callable[..., R]:
+    """Return `function` under jit. The other arguments are only the cache's key."""
     return jax.jit(partial(function))  # a new object, with which its code is freed
 
 
 def spread(work: Callable[[Any, T], R], items: Iterable[T]) -> Iterator[R]:
-    """`work(device, item)` for each item, in order, with several under way at once.
+    """Yield `work(device, item)` for each item, in order, with several under way at once.
 
     An accelerator gets two, so that one is prepared while the other runs. A CPU gets one for each
     core: that beats splitting every operation over the cores, and waiting for the slower half.
     """
     claim()
-    devices, remaining = jax.local_devices(), iter(items)
-    first = list(islice(remaining, 2))
-    if len(first) < 2:
-        yield from (work(devices[0], item) for item in first)
+    devices = jax.local_devices()
+    remaining = iter(items)
+    first_items = list(islice(remaining, 2))
+    if len(first_items) < 2:  # not worth starting threads
+        for item in first_items:
+            yield work(devices[0], item)
         return
+
     threads = cores() if on_cpu() else 2 * len(devices)
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[R]]()
+    pool = ThreadPoolExecutor(threads)
+    pending: deque[Future[R]] = deque()
     try:
-        for device, item in zip(cycle(devices), chain(first, remaining)):
+        for device, item in zip(cycle(devices), chain(first_items, remaining)):
             pending.append(pool.submit(work, device, item))
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        for future in pending:
+            yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)

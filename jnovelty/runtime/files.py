@@ -16,14 +16,15 @@ from typing import Any
 
 from jnovelty.core.errors import ModelError
 
-SCRATCH = ".jnovelty-"
-_FILE_OVERHEAD = 16_384
-_TEMPORARY: set[Path] = set()
+SCRATCH = ".jnovelty-"  # how the name of a scratch folder starts
+_FILE_OVERHEAD = 16_384  # bytes of disk that are allowed for each saved array, beyond its data
+_DIGEST_BYTES = 32  # of a SHA-256
+_TEMPORARY: set[Path] = set()  # the drafts and scratch folders in use
 
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """A failed write, as on a full disk, does not say where it was."""
+    """Add `path` to an `OSError` that names no file, as that of a write to a full disk."""
     try:
         yield
     except OSError as error:
@@ -34,9 +35,10 @@ def naming(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A new file to write, which takes the place of `path` only if all goes well."""
+    """Yield a new file to write, which takes the place of `path` only if all goes well."""
     path = path.resolve()
-    with _temporary(path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")) as draft:
+    draft_name = f".{path.name}.{uuid.uuid4().hex[:8]}.tmp"
+    with _temporary(path.with_name(draft_name)) as draft:
         draft.touch()
         if path.exists():
             shutil.copymode(path, draft)
@@ -47,12 +49,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def scratch(parent: Path | None = None) -> AbstractContextManager[Path]:
-    """A private folder, for as long as the block lasts."""
+    """Make a private folder, which lasts as long as the `with` block."""
     return _temporary(Path(tempfile.mkdtemp(prefix=SCRATCH, dir=parent)).resolve())
 
 
 @contextmanager
 def _temporary(path: Path) -> Iterator[Path]:
+    """Yield `path`, and remove it after the block, or when `remove_temporary` is called."""
     _TEMPORARY.add(path)
     try:
         yield path
@@ -62,29 +65,35 @@ def _temporary(path: Path) -> Iterator[Path]:
 
 
 def remove_temporary() -> None:
-    """For a process that is about to end without leaving its blocks."""
+    """Remove every draft and scratch folder, for a process that ends inside their blocks."""
     for path in list(_TEMPORARY):
         _remove(path)
 
 
 def _remove(path: Path) -> None:
+    """Remove a file or a folder, ignoring any failure."""
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file, whole or not at all."""
     with replacing(path) as draft:
         draft.write_text(text, "utf-8")
 
 
 def sync(path: Path) -> None:
+    """Wait until a file's content is on the disk."""
     with path.open("r+b") as file:
         os.fsync(file.fileno())
 
 
 def write_sealed(path: Path, arrays: Mapping[str, Any]) -> None:
-    """An .npz, and then its digest: its own checksums do not cover its list of contents."""
+    """Write an .npz file, followed by its digest.
+
+    The format's own checksums do not cover its list of contents.
+    """
     import numpy as np
 
     with replacing(path) as draft, draft.open("w+b") as file:
@@ -94,35 +103,49 @@ def write_sealed(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_sealed(path: Path) -> dict[str, Any] | None:
-    """None unless the file is there, and just as it was written."""
+    """Read the arrays of `write_sealed`, or return None if the file is missing or has changed."""
     import numpy as np
 
     with suppress(OSError):
         content = path.read_bytes()
-        if hashlib.sha256(memoryview(content)[:-32]).digest() == content[-32:]:
+        archive = memoryview(content)[:-_DIGEST_BYTES]
+        if hashlib.sha256(archive).digest() == content[-_DIGEST_BYTES:]:
             return dict(np.load(io.BytesIO(content), allow_pickle=False))
     return None
 
 
 def save_tree(path: Path, tree: dict[str, Any]) -> None:
-    """Nested dicts of arrays into a new folder, which Orbax renames into place when whole."""
+    """Save nested dicts of arrays in a new folder, which Orbax renames into place when whole."""
     import jax
 
-    # Asked first, since a write that fails inside Orbax's threads prints their tracebacks.
     path.parent.mkdir(parents=True, exist_ok=True)
-    needed = sum(leaf.nbytes + _FILE_OVERHEAD for leaf in jax.tree.leaves(tree))
-    if shutil.disk_usage(path.parent).free < needed:
-        reason = f"No space left on device for {math.ceil(needed / 1e6):,} MB of weights"
-        raise OSError(errno.ENOSPC, reason, str(path.parent))
+    _check_space(path.parent, jax.tree.leaves(tree))
     for name in ("absl", "asyncio"):
         logging.getLogger(name).addFilter(_not_orbax_noise)
     try:
         _checkpointer().save(path.resolve(), jax.device_get(tree))
     except ValueError as error:  # how its storage layer reports a failed write
-        raise OSError(f"cannot write {path}: {str(error).partition(' [')[0]}") from None
+        raise OSError(f"cannot write {path}: {_short_message(error)}") from None
+
+
+def _check_space(folder: Path, arrays: list[Any]) -> None:
+    """Raise `OSError` if the disk has no room for these arrays.
+
+    This is asked first, since a write that fails inside Orbax's threads prints their tracebacks.
+    """
+    needed = sum(array.nbytes + _FILE_OVERHEAD for array in arrays)
+    if shutil.disk_usage(folder).free < needed:
+        reason = f"No space left on device for {math.ceil(needed / 1e6):,} MB of weights"
+        raise OSError(errno.ENOSPC, reason, str(folder))
+
+
+def _short_message(error: Exception) -> str:
+    """Return an Orbax error's message without the details in brackets that follow it."""
+    return str(error).partition(" [")[0]
 
 
 def _checkpointer() -> Any:
+    """Build an Orbax checkpointer that works in this process alone."""
     import jax
     import orbax.checkpoint as ocp
 
@@ -130,22 +153,26 @@ def _checkpointer() -> Any:
 
     devices.claim()
     # Alone, or it would wait for the other hosts of a job to save too.
-    own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
     handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _not_orbax_noise(record: logging.LogRecord) -> bool:
-    """It warns of OCDBT files that it must not write, and logs failures that it also raises."""
+    """Return whether a log record is worth showing.
+
+    Orbax warns of OCDBT files that it must not write, and logs failures that it also raises.
+    """
     message = record.getMessage()
     return "Skipping merge of OCDBT" not in message and "orbax-checkpoint-tmp" not in message
 
 
 def load_tree(path: Path) -> dict[str, Any]:
+    """Load the arrays of `save_tree`. A damaged folder raises `ModelError`."""
     checkpointer = _checkpointer()
     try:
         return checkpointer.restore(path.resolve())
     except Exception as error:  # Orbax raises a bare Exception for an unreadable array
-        raise ModelError(f"{path} is damaged ({str(error).partition(' [')[0]})") from None
+        raise ModelError(f"{path} is damaged ({_short_message(error)})") from None

@@ -3,6 +3,7 @@
 Every process must make these calls in the same order.
 """
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -17,31 +18,36 @@ T = TypeVar("T")
 
 
 def several() -> bool:
+    """Return whether the job has more than one process."""
     return jax.process_count() > 1
 
 
 def is_leader() -> bool:
-    """Whether this is the process that writes."""
+    """Return whether this is the process that writes."""
     return jax.process_index() == 0
 
 
 def from_leader(tree: T) -> T:
+    """Return the leader's `tree` in every process."""
     return multihost_utils.broadcast_one_to_all(tree) if several() else tree
 
 
 def check_same(digest: str) -> None:
-    own = np.frombuffer(digest.encode(), np.uint8)
-    if several() and (multihost_utils.process_allgather(own) != own).any():
+    """Raise `InputError` unless every process has the same digest of its data and settings."""
+    local = np.frombuffer(digest.encode(), np.uint8)
+    if several() and (multihost_utils.process_allgather(local) != local).any():
         raise InputError("the processes differ in data or settings. Give each the same")
 
 
 def shared(
-    work: Callable[[slice], Shaped[np.ndarray, "some width"]], rows: int
+    work: Callable[[slice], Shaped[np.ndarray, "share width"]], rows: int
 ) -> Shaped[np.ndarray, "rows width"]:
-    """`work` on all rows. Each process does its own share, and gets the others'."""
+    """Return the result of `work` on all rows. Each process does a share, and gets the others'."""
     if not several():
         return work(slice(None))
-    count = jax.process_count()
-    own = work(slice(jax.process_index(), None, count))
-    padded = np.pad(own, ((0, -(-rows // count) - len(own)), (0, 0)))
-    return np.stack(multihost_utils.process_allgather(padded), 1).reshape(-1, own.shape[1])[:rows]
+    processes = jax.process_count()
+    share = work(slice(jax.process_index(), None, processes))
+    largest_share = math.ceil(rows / processes)
+    padded = np.pad(share, ((0, largest_share - len(share)), (0, 0)))
+    interleaved = np.stack(multihost_utils.process_allgather(padded), axis=1)
+    return interleaved.reshape(-1, share.shape[1])[:rows]
