@@ -13,7 +13,7 @@ from workload import random_checkpoint, random_texts
 
 import jnovelty
 from jnovelty.core.config import load_config
-from jnovelty.detectors import ridge
+from jnovelty.detectors.kernel import ridge
 from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.tables.writing import write_table
 from jnovelty.training import batches, head, step, tuning

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from jnovelty.api.export import Export
     from jnovelty.api.model import Model, load, train
     from jnovelty.core.metrics import auroc, open_set_metrics
-    from jnovelty.detectors.base import Detector
+    from jnovelty.detectors.custom import Detector
     from jnovelty.inference.judge import Detections
     from jnovelty.inference.p_values import p_values
 
@@ -61,7 +61,7 @@ gpu_memory.allocate_on_demand()  # here, since any of the names below may be the
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
     "Detections": "inference.judge",
-    "Detector": "detectors.base",
+    "Detector": "detectors.custom",
     "Discovery": "actions.discover",
     "Export": "api.export",
     "Group": "actions.discover",

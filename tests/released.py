@@ -23,7 +23,8 @@ from helpers import main, reported, run, write_csv
 
 import jnovelty
 from jnovelty.core.config import load_config, presets
-from jnovelty.detectors import DETECTORS, ridge
+from jnovelty.detectors import DETECTORS
+from jnovelty.detectors.kernel import ridge
 from jnovelty.encoders import convnet
 from jnovelty.store.contents import FORMAT
 from jnovelty.training import joint

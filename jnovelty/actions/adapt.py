@@ -27,7 +27,7 @@ _REWORDED = (
 def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts:
     """If it would not help, `old` itself, and a notice of why."""
     method = old.detectors[old.config.methods[0]].method
-    if not method.detector.rejects or old.rows.has_names:
+    if not method.rejects or old.rows.has_names:
         return _declined(old, f"{method.name} cannot learn from traffic in this model")
     is_erased = old.erased.contains(given.ids)
     if is_erased.any():

@@ -19,8 +19,8 @@ from jnovelty.clustering.neighbours import neighbours
 from jnovelty.core import sampling
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, numbered
+from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Encoded, Mask, Reading
-from jnovelty.detectors.base import Outputs
 from jnovelty.fitting import detect
 from jnovelty.fitting.judging import scored_with_notices
 from jnovelty.fitting.state import Parts

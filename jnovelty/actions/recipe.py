@@ -14,7 +14,7 @@ from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, are_texts
 from jnovelty.core.notices import notify
-from jnovelty.detectors.base import Detector
+from jnovelty.detectors.base import BaseDetector
 from jnovelty.encoders import cnn
 from jnovelty.encoders.base import Encoder, VectorEncoder
 from jnovelty.encoders.clip import Clip
@@ -52,7 +52,7 @@ def configure(
     tune_layers: TuneLayers | None,
     methods: Sequence[str] | None,
     seed: int | None,
-    own: Mapping[str, Detector] | None = None,
+    own: Mapping[str, BaseDetector] | None = None,
     **more: object,
 ) -> Config:
     """The config with the options that were given, checked against the data."""

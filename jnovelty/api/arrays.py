@@ -15,6 +15,8 @@ from jnovelty.detectors.base import Examples, Features, Method, State
 
 
 class FittedDetector(NamedTuple):
+    """A method's name, the number of columns that it was fitted on, and its state."""
+
     method: str
     width: int
     state: State
@@ -37,17 +39,12 @@ def fit_detector(
     config = load_config({"detectors": options or {}}, seed=seed)
     if config.detectors.ngrams:
         raise InputError("n-grams need texts: give them to `train`")
-    resolved, features, read = _given(method, embeddings, logits)
-    copies = fingerprints(read)
-    ids = np.asarray(labels)
-    if ids.shape != copies.shape or not ids.size or ids.dtype.kind not in "iu":
-        raise InputError(f"labels must be one class number for each of the {len(copies):,} rows")
-    classes = np.unique(ids)
-    if classes[0] != 0 or classes[-1] != len(classes) - 1:
-        raise InputError("labels must count from 0 without gaps: see np.unique's return_inverse")
-    examples = Examples(features, ids.astype(np.int32), copies, copies, len(classes))
-    state = detectors.fit(resolved, examples, config.detectors, config.seed)
-    return FittedDetector(method, read.shape[1], state)
+    resolved, features, vectors = _prepare(method, embeddings, logits)
+    class_numbers = _class_numbers(labels, len(vectors))
+    copies = fingerprints(vectors)
+    examples = Examples(features, class_numbers, copies, copies, int(class_numbers.max()) + 1)
+    state = resolved.fit(examples, config.detectors, config.seed)
+    return FittedDetector(method, vectors.shape[1], state)
 
 
 def score_detector(
@@ -56,28 +53,41 @@ def score_detector(
     embeddings: ArrayLike | None = None,
     logits: ArrayLike | None = None,
 ) -> tuple[Float[np.ndarray, " rows"], Int[np.ndarray, " rows"]]:
-    """Each row's novelty, where higher is more novel, and its best known class."""
+    """Return each row's novelty, where higher is more novel, and its best known class."""
     method, fitted_width, state = detector
-    resolved, features, read = _given(method, embeddings, logits)
-    if (width := read.shape[1]) != fitted_width:
+    resolved, features, vectors = _prepare(method, embeddings, logits)
+    width = vectors.shape[1]
+    if width != fitted_width:
         raise InputError(f"the detector was fitted on {fitted_width} columns, not on {width}")
-    return detectors.score(resolved, state, features)
+    prediction = resolved.predict(state, features)
+    return prediction.novelty, prediction.nearest
 
 
-def _given(
-    method: str, embeddings: ArrayLike | None, logits: ArrayLike | None
+def _class_numbers(labels: ArrayLike, rows: int) -> Int[np.ndarray, " rows"]:
+    """Check that the labels number the classes from 0, and return them as an array."""
+    numbers = np.asarray(labels)
+    if numbers.shape != (rows,) or not numbers.size or numbers.dtype.kind not in "iu":
+        raise InputError(f"labels must be one class number for each of the {rows:,} rows")
+    classes = np.unique(numbers)
+    if classes[0] != 0 or classes[-1] != len(classes) - 1:
+        raise InputError("labels must count from 0 without gaps: see np.unique's return_inverse")
+    return numbers.astype(np.int32)
+
+
+def _prepare(
+    name: str, embeddings: ArrayLike | None, logits: ArrayLike | None
 ) -> tuple[Method, Features, Float[np.ndarray, "rows columns"]]:
-    """The last is the array that the method reads."""
-    given = {"embeddings": embeddings, "logits": logits}
-    arrays = {name: as_vectors(own, name) for name, own in given.items() if own is not None}
-    resolved = detectors.resolve(method, {*arrays, "ids"})
-    if len(set(map(len, arrays.values()))) > 1:
+    """Check the arrays, and return the method, its features and the one array that it reads."""
+    arrays = {}
+    if embeddings is not None:
+        arrays["embeddings"] = as_vectors(embeddings, "embeddings")
+    if logits is not None:
+        arrays["logits"] = as_vectors(logits, "logits")
+    method = detectors.resolve(name, {*arrays, "ids"})
+    if len({len(array) for array in arrays.values()}) > 1:
         raise InputError("embeddings and logits must have the same number of rows")
-    read = arrays[resolved.detector.needs[0]]
+    vectors = arrays[method.needs[0]]
     # Hashing every row takes longer than most scores.
-    ids = fingerprints(read) if "ids" in resolved.detector.needs else np.zeros(len(read))
-    return (
-        resolved,
-        Features(arrays.get("embeddings"), arrays.get("logits"), ids.astype(np.uint32)),
-        read,
-    )
+    ids = fingerprints(vectors) if "ids" in method.needs else np.zeros(len(vectors))
+    features = Features(arrays.get("embeddings"), arrays.get("logits"), ids.astype(np.uint32))
+    return method, features, vectors

@@ -114,7 +114,7 @@ class Stored(Model):
         return Model(calibrate.calibrate(self._parts, audit and self._accepted(audit), *settings))
 
     def reads_logits(self) -> bool:
-        return "logits" in self._parts.method().detector.needs
+        return "logits" in self._parts.method().needs
 
     def calibration_accuracy(self) -> float:
         """Return the share of the calibration texts whose nearest class is right."""
@@ -122,7 +122,7 @@ class Stored(Model):
         if fitted.on_audit:
             known = fitted.outcomes[fitted.outcomes <= Outcome.WRONG]
             return float(np.mean(known == Outcome.RIGHT))
-        rows = refit.calibrating(self._parts, fitted.method.detector)
+        rows = refit.calibrating(self._parts, fitted.method)
         return float((fitted.nearest == self._parts.targets)[rows[: len(self._parts.rows)]].mean())
 
     def _accepted(self, rows: Labelled) -> Labelled:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from jnovelty import detectors
 from jnovelty.cli.terminal import say
 from jnovelty.tables.source import FORMATS, Source
 
@@ -24,11 +25,7 @@ Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 DEFAULT_MODEL = "jnovelty-model"
 DATA = click.Path(exists=True, allow_dash=True)
-METHODS = (
-    "kernel, maxprob, compmean, euclid, mahdist, euclid-embedding, mahdist-embedding, energy, "
-    "knn, placeholder, fewshot, doc, doc-half, openmax, cbssvm, adb, odist, l2ac, "
-    "zeroshot or random"
-)
+METHODS = f"{', '.join(detectors.names()[:-1])} or {detectors.names()[-1]}"
 DISCOVERY_METHODS = "graph, pcn or kmeans"
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 

@@ -1,95 +1,89 @@
-"""The table of detectors, and how any of them is fitted and run. Arrays in, arrays out."""
+"""The table of detectors, and the way from a method's name to its `Method`.
+
+Importing this module does not import JAX, so that `--help` can list the names.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-import jax
-import numpy as np
-
-from jnovelty.core.config import DetectorConfig
 from jnovelty.core.errors import InputError
-from jnovelty.detectors import (
-    adb,
-    cbssvm,
-    doc,
-    fewshot,
-    kernel,
-    knn,
-    l2ac,
-    logits,
-    means,
-    openmax,
-    placeholder,
-    zeroshot,
-)
-from jnovelty.detectors.base import Detector, Examples, Features, Method, Scores, State, in_blocks
-from jnovelty.runtime import devices
 
+if TYPE_CHECKING:
+    from jnovelty.core.config import DetectorConfig
+    from jnovelty.detectors.base import Method
+    from jnovelty.detectors.interface import BaseDetector
+
+# Each method's class, as "module:Class" within this package.
 DETECTORS = {
-    "kernel": kernel.KERNEL,
-    "maxprob": logits.MAXPROB,
-    "compmean": logits.COMPMEAN,
-    "euclid": logits.EUCLID,
-    "mahdist": logits.MAHDIST,
-    "euclid-embedding": means.EUCLID,
-    "mahdist-embedding": means.MAHDIST,
-    "energy": logits.ENERGY,
-    "knn": knn.KNN,
-    "placeholder": placeholder.PLACEHOLDER,
-    "fewshot": fewshot.FEWSHOT,
-    "doc": doc.DOC,
-    "doc-half": doc.DOC_HALF,
-    "openmax": openmax.OPENMAX,
-    "cbssvm": cbssvm.CBSSVM,
-    "adb": adb.ADB,
-    "odist": adb.ODIST,
-    "l2ac": l2ac.L2AC,
-    "zeroshot": zeroshot.ZEROSHOT,
-    "random": logits.RANDOM,
+    "kernel": "kernel:Kernel",
+    "maxprob": "logits:MaxProb",
+    "compmean": "logits:CompMean",
+    "euclid": "logits:Euclid",
+    "mahdist": "logits:Mahalanobis",
+    "euclid-embedding": "means:NearestMean",
+    "mahdist-embedding": "means:MahalanobisMean",
+    "energy": "logits:Energy",
+    "knn": "knn:NearestNeighbours",
+    "placeholder": "placeholder:Placeholder",
+    "fewshot": "fewshot:FewShot",
+    "doc": "doc:Doc",
+    "doc-half": "doc:DocHalf",
+    "openmax": "openmax:OpenMax",
+    "cbssvm": "cbssvm:CbsSvm",
+    "adb": "adb:Adb",
+    "odist": "adb:Odist",
+    "l2ac": "l2ac:L2ac",
+    "zeroshot": "zeroshot:ZeroShot",
+    "random": "logits:Random",
 }
-_ALWAYS = ("embeddings", "logits", "ids")
-_WORDED = {"names": "class names, and a model that can read them"}
+_ALWAYS_OFFERED = ("embeddings", "logits", "ids")
+# How an error words a need whose name would not explain it.
+_NEEDS_IN_WORDS = {"names": "class names, and a model that can read them"}
 
 
-def named(method: str) -> Detector:
-    if method not in DETECTORS:
-        raise InputError(f"unknown method {method!r}. Choose from: {', '.join(DETECTORS)}")
-    return DETECTORS[method]
+def names() -> list[str]:
+    """Return the names of the built-in methods."""
+    return list(DETECTORS)
+
+
+def with_published_rule() -> list[str]:
+    """Return the names of the methods whose authors gave a rule for rejecting a text."""
+    return [name for name in DETECTORS if built_in(name).published]
+
+
+def built_in(name: str) -> BaseDetector:
+    """Import and return the detector that the table lists under this name."""
+    if name not in DETECTORS:
+        raise InputError(f"unknown method {name!r}. Choose from: {', '.join(DETECTORS)}")
+    module, class_name = DETECTORS[name].split(":")
+    detector_class = getattr(import_module(f"{__name__}.{module}"), class_name)
+    return detector_class()
 
 
 def offered(by_encoder: Iterable[str], config: DetectorConfig) -> set[str]:
-    """What a model has for its detectors."""
-    wanted = {"tokens": config.kernel_token_share, "ngrams": config.ngrams}
-    return {*_ALWAYS, *(name for name in by_encoder if wanted.get(name, True))}
+    """Return the needs that a model can meet, given what its encoder offers."""
+    offers = {*_ALWAYS_OFFERED, *by_encoder}
+    if not config.kernel_token_share:
+        offers.discard("tokens")
+    if not config.ngrams:
+        offers.discard("ngrams")
+    return offers
 
 
-def resolve(method: str, offers: set[str], own: Detector | None = None) -> Method:
-    """The detector of that name, or a user's `own`, in the richest form whose needs are met."""
-    detector = own or named(method)
-    for form in (*detector.richer, detector):
+def resolve(name: str, offers: set[str], custom: BaseDetector | None = None) -> Method:
+    """Return the named method, in the richest form whose needs are among `offers`.
+
+    A user's detector is passed as `custom`, and takes the place of the table's.
+    """
+    from jnovelty.detectors.base import Method
+
+    detector = built_in(name) if custom is None else custom
+    for form in (*detector.richer_forms(), detector):
         if offers.issuperset(form.needs):
-            return Method(method, form)
-    need = next(need for need in detector.needs if need not in offers)
-    raise InputError(f"the method {method!r} needs {_WORDED.get(need, need)}, and none were given")
-
-
-def fit(method: Method, examples: Examples, config: DetectorConfig, seed: int) -> State:
-    devices.claim()
-    return jax.device_put(method.detector.fit(examples, config, jax.random.key(seed)))
-
-
-def score(method: Method, state: State, features: Features) -> Scores:
-    if not len(features.ids):
-        return np.empty(0, np.float32), np.empty(0, np.int32)
-    detector = method.detector
-    novelty, nearest = (
-        in_blocks(detector.score, state, features, detector.block)
-        if detector.jitted
-        else detector.score(state, features)
-    )
-    if (bad := np.flatnonzero(~np.isfinite(novelty))).size:
-        # NaN compares as false with any threshold, and would pass for known.
-        raise InputError(
-            f"the method {method.name!r} gave no finite score for row {bad[0]}. "
-            "Check the size of the numbers in its vector"
-        )
-    return novelty, nearest
+            return Method(name, form)
+    unmet = next(need for need in detector.needs if need not in offers)
+    wording = _NEEDS_IN_WORDS.get(unmet, unmet)
+    raise InputError(f"the method {name!r} needs {wording}, and none were given")

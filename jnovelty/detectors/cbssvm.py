@@ -13,20 +13,61 @@ from scipy.spatial.distance import cdist
 
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
-from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
+from jnovelty.core.rows import Mask
 from jnovelty.detectors.descent import generator
+from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.interface import ClassOutputs, OutputDetector, State
 from jnovelty.detectors.terms import commonest, tfidf
 from jnovelty.runtime import progress
 
-_SIZES = (1, 2)  # of the word n-grams; each size has centres of its own
+_NGRAM_SIZES = (1, 2)  # in words; each size has centres of its own
 # Rocchio's weights. With the usual 16 and 4, what all classes share makes up most of each centre.
-_POSITIVE, _NEGATIVE = 16, 32
+_POSITIVE_WEIGHT = 16
+_NEGATIVE_WEIGHT = 32
 _MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
 _MOST_ROWS = 4_000  # on each side of an SVM
 _GAMMA = 0.1  # 1 / the number of similarities
 
 
-def _counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
+class CbsSvm(OutputDetector):
+    """A class's output is the log-odds that its SVM gives."""
+
+    needs = ("texts",)
+    jitted = False
+    published = True
+    ranks_classes = False
+
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        examples = examples.take(sampling.distinct(examples.labels, examples.copies))
+        rng = generator(key)
+        for_centres, for_machines = _split_rows(examples.labels, rng)
+        state = _fit_centres(examples.take(for_centres))
+        return state | _fit_machines(state, examples.take(for_machines), rng)
+
+    def outputs(self, state: State, features: Features) -> ClassOutputs:
+        state = jax.device_get(state)
+        log_odds = np.empty((len(features.texts), len(state["offsets"])))
+        for label, points in enumerate(_similarities_by_class(state, features.texts)):
+            standardised = (points - state["means"][label]) / state["deviations"][label]
+            of_class = state["owners"] == label
+            distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
+            kernel = np.exp(-_GAMMA * distances)
+            log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
+        return log_odds
+
+
+def _split_rows(labels: sampling.Labels, rng: np.random.Generator) -> tuple[Mask, Mask]:
+    """Return two thirds of each class for the centres, and the other third for the machines.
+
+    A text is far more like a centre that it is part of than any new text will be, so the two get
+    different rows. Only a tiny class has to serve both with the same.
+    """
+    is_third = sampling.rank_in_class(labels, rng.random(len(labels))) % 3 == 0
+    in_tiny_class = np.bincount(labels)[labels] < 3
+    return ~is_third | in_tiny_class, is_third | in_tiny_class
+
+
+def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
     from sklearn.feature_extraction.text import HashingVectorizer  # takes a second to import
 
     hashing = HashingVectorizer(
@@ -35,72 +76,87 @@ def _counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
     return sparse.csr_array(hashing.transform(texts))
 
 
-def _centres(
+def _fit_centres(examples: Examples) -> State:
+    """Return the vocabulary and the classes' centres, for each size of n-gram."""
+    state: State = {}
+    for size in _NGRAM_SIZES:
+        counts = _ngram_counts(examples.features.texts, size)
+        terms, idf = commonest(counts, _MOST_WEIGHTS // examples.classes)
+        centres = _rocchio_centres(tfidf(counts, terms, idf), examples.labels, examples.classes)
+        state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
+    return state
+
+
+def _rocchio_centres(
     x: sparse.csr_array, labels: sampling.Labels, classes: int
 ) -> Float[np.ndarray, "classes terms"]:
-    rows = np.arange(len(labels))
-    members = sparse.csr_array((np.ones(len(rows)), (labels, rows)), shape=(classes, len(rows)))
-    sums, sizes = (members @ x).toarray(), np.bincount(labels, minlength=classes)[:, None]
-    others = (sums.sum(axis=0) - sums) / np.maximum(len(rows) - sizes, 1)
+    """Return each class's weighted mean, less the weighted mean of the other rows."""
+    rows = len(labels)
+    members = sparse.csr_array((np.ones(rows), (labels, np.arange(rows))), shape=(classes, rows))
+    sums = (members @ x).toarray()
+    sizes = np.bincount(labels, minlength=classes)[:, None]
+    others_means = (sums.sum(axis=0) - sums) / np.maximum(rows - sizes, 1)
+    centres = _POSITIVE_WEIGHT * sums / np.maximum(sizes, 1) - _NEGATIVE_WEIGHT * others_means
     # With negative weights, a text unlike every class would lie between the two sides.
-    return np.maximum(_POSITIVE * sums / np.maximum(sizes, 1) - _NEGATIVE * others, 0)
+    return np.maximum(centres, 0)
 
 
 def similarities(
     x: sparse.csr_array, centre: Float[np.ndarray, " terms"]
 ) -> Float[np.ndarray, "rows 5"]:
-    """Cosine, Gower, Lorentzian, Dice and Jaccard, for rows that `tfidf` has scaled."""
+    """Return the cosine, Gower, Lorentzian, Dice and Jaccard similarities of TF-IDF rows."""
 
-    def summed(values: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " rows"]:
+    def row_sums(values: Float[np.ndarray, " entries"]) -> Float[np.ndarray, " rows"]:
         return sparse.csr_array((values, x.indices, x.indptr), shape=x.shape).sum(axis=1)
 
     length = np.linalg.norm(centre) + 1e-12
-    product, squares, c = x @ centre, summed(x.data**2) + length**2, centre[x.indices]
+    products = x @ centre
+    squares = row_sums(x.data**2) + length**2
+
     # A sum over all terms is that for an empty text, corrected where this text has a term.
-    manhattan = np.abs(centre).sum() + summed(np.abs(x.data * length - c) - np.abs(c))
-    logs = np.log1p(np.abs(centre)).sum() + summed(np.log1p(abs(x.data - c)) - np.log1p(abs(c)))
+    centre_entries = centre[x.indices]
+    manhattan_corrections = np.abs(x.data * length - centre_entries) - np.abs(centre_entries)
+    manhattan = np.abs(centre).sum() + row_sums(manhattan_corrections)
+    log_corrections = np.log1p(np.abs(x.data - centre_entries)) - np.log1p(np.abs(centre_entries))
+    log_distance = np.log1p(np.abs(centre)).sum() + row_sums(log_corrections)
+
+    cosine = products / length
     gower = 1 - manhattan / length / max(len(centre), 1)
-    dice, jaccard = 2 * product / squares, product / (squares - product)
-    return np.column_stack([product / length, gower, 1 - logs, dice, jaccard])
+    lorentzian = 1 - log_distance
+    dice = 2 * products / squares
+    jaccard = products / (squares - products)
+    return np.column_stack([cosine, gower, lorentzian, dice, jaccard])
 
 
-def _points(
+def _similarities_by_class(
     state: State, texts: Shaped[np.ndarray, " rows"]
 ) -> Iterator[Float[np.ndarray, "rows 10"]]:
-    """For each class in turn, the texts' similarities to its centres."""
-    views = [tfidf(_counts(texts, n), state[f"terms{n}"], state[f"idf{n}"]) for n in _SIZES]
-    for centres in zip(*(state[f"centres{n}"] for n in _SIZES), strict=True):
-        yield np.hstack(
-            [similarities(x, c.astype(float)) for x, c in zip(views, centres, strict=True)]
-        )
-
-
-def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    examples, rng = (
-        examples.take(sampling.distinct(examples.labels, examples.copies)),
-        generator(key),
-    )
-    labels, classes = examples.labels, examples.classes
-    # A text is far more like a centre that it is part of than any new text will be, so the centres
-    # and the machines get different rows. Only a tiny class has to serve both with the same.
-    turn, tiny = sampling.rank_in_class(labels, rng.random(len(labels))), np.bincount(labels) < 3
-    centring, judging = (turn % 3 > 0) | tiny[labels], (turn % 3 == 0) | tiny[labels]
-    state: State = {}
-    for size in _SIZES:
-        counts = _counts(examples.features.texts[centring], size)
-        terms, idf = commonest(counts, _MOST_WEIGHTS // classes)
-        centres = _centres(tfidf(counts, terms, idf), labels[centring], classes)
-        state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
-    machines = []
-    with progress.bar("fitting", classes, "class") as bar:
-        for label, points in enumerate(_points(state, examples.features.texts[judging])):
-            machines.append(_machine(points, labels[judging] == label, rng))
-            bar.update()
-    sizes = [len(machine["weights"]) for machine in machines]
-    stacked = {
-        name: np.concatenate([machine[name] for machine in machines]) for name in machines[0]
+    """Yield the texts' similarities to the centres of each class in turn."""
+    bags = {
+        size: tfidf(_ngram_counts(texts, size), state[f"terms{size}"], state[f"idf{size}"])
+        for size in _NGRAM_SIZES
     }
-    return state | stacked | {"owners": np.repeat(np.arange(classes), sizes)}
+    for label in range(len(state["centres1"])):
+        columns = []
+        for size in _NGRAM_SIZES:
+            centre = state[f"centres{size}"][label].astype(float)
+            columns.append(similarities(bags[size], centre))
+        yield np.hstack(columns)
+
+
+def _fit_machines(centres: State, examples: Examples, rng: np.random.Generator) -> State:
+    """Fit each class's SVM, and join their arrays. "owners" gives each support vector's class."""
+    machines = []
+    with progress.bar("fitting", examples.classes, "class") as bar:
+        for label, points in enumerate(_similarities_by_class(centres, examples.features.texts)):
+            machines.append(_machine(points, examples.labels == label, rng))
+            bar.update()
+    state: State = {}
+    for name in machines[0]:
+        state[name] = np.concatenate([machine[name] for machine in machines])
+    support_counts = [len(machine["weights"]) for machine in machines]
+    state["owners"] = np.repeat(np.arange(examples.classes), support_counts)
+    return state
 
 
 def _machine(
@@ -108,15 +164,17 @@ def _machine(
     members: Bool[np.ndarray, " rows"],
     rng: np.random.Generator,
 ) -> State:
-    """An RBF machine for one class, with Platt's scaling folded into its weights."""
+    """Fit an RBF machine for one class, with Platt's scaling folded into its weights."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.svm import SVC
 
-    rows = sampling.rank_in_class(members.astype(int), rng.random(len(members))) < _MOST_ROWS
-    mean, deviation = points.mean(axis=0), points.std(axis=0) + 1e-12
-    points, members = (points[rows] - mean) / deviation, members[rows]
-    svm = SVC(gamma=_GAMMA).fit(points, members)
-    platt = LogisticRegression().fit(svm.decision_function(points)[:, None], members)
+    sample = sampling.rank_in_class(members.astype(int), rng.random(len(members))) < _MOST_ROWS
+    mean = points.mean(axis=0)
+    deviation = points.std(axis=0) + 1e-12
+    standardised = (points[sample] - mean) / deviation
+    svm = SVC(gamma=_GAMMA).fit(standardised, members[sample])
+    margins = svm.decision_function(standardised)
+    platt = LogisticRegression().fit(margins[:, None], members[sample])
     return {
         "means": mean[None],
         "deviations": deviation[None],
@@ -124,19 +182,3 @@ def _machine(
         "weights": platt.coef_[0] * svm.dual_coef_[0],
         "offsets": platt.coef_[0] * svm.intercept_ + platt.intercept_,
     }
-
-
-def _score(state: State, features: Features) -> Scores:
-    state = jax.device_get(state)
-    logits = np.empty((len(features.texts), len(state["offsets"])))
-    for label, raw in enumerate(_points(state, features.texts)):
-        points, own = (
-            (raw - state["means"][label]) / state["deviations"][label],
-            state["owners"] == label,
-        )
-        nearness = np.exp(-_GAMMA * cdist(points, state["supports"][own], "sqeuclidean"))
-        logits[:, label] = nearness @ state["weights"][own] + state["offsets"][label]
-    return -logits.max(axis=1), logits.argmax(axis=1)
-
-
-CBSSVM = Detector(("texts",), _fit, _score, jitted=False, published=True)

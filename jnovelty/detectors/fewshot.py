@@ -15,26 +15,83 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jnovelty.core.config import DetectorConfig
 from jnovelty.detectors import descent
-from jnovelty.detectors.base import (
-    Detector,
-    Examples,
-    Features,
-    Scores,
-    State,
-    dot,
-    squared_distances,
-)
+from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.geometry import dot, squared_distances
+from jnovelty.detectors.interface import ClassOutputs, Novelty, State
 from jnovelty.training.head import standardised
 
-_WAYS, _OPEN_WAYS, _SHOTS, _QUERIES = 20, 5, 5, 5
-_OPEN_WEIGHT = 0.5
-_ATTENTION_WIDTH = 64
-_RATE = 1e-3
+_WAYS = 20  # the most classes with a prototype in an episode
+_OPEN_WAYS = 5  # the most classes without one
+_SHOTS = 5  # examples that make a prototype
+_QUERIES = 5  # examples of each class that an episode classifies
+_OPEN_WEIGHT = 0.5  # of PEELER's loss, beside the cross-entropy
+_ATTENTION_WIDTH = 64  # of the queries, keys and values
+_RATE = 1e-3  # Adam's, at the first step
+_FEWEST_STEPS = 100
+_MOST_STEPS = 5_000
+
+
+class FewShot(descent.PoolDetector):
+    """A class's output is minus the squared distance to its adapted prototype."""
+
+    ranks_classes = False
+
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        pool = descent.pool(examples)
+        rng = descent.generator(key)
+        rows, width = pool.points.shape
+        open_ways = min(_OPEN_WAYS, examples.classes // 3)
+        ways = min(_WAYS, examples.classes - open_ways)
+
+        def draw() -> _Episode:
+            classes = rng.permutation(examples.classes)[: ways + open_ways, None]
+            support = pool.draw(rng, classes[:ways].repeat(_SHOTS, axis=1))
+            queries = pool.draw(rng, classes.repeat(_QUERIES, axis=1))
+            return _Episode(support, queries)
+
+        steps = int(np.clip(rows // 10, _FEWEST_STEPS, _MOST_STEPS))
+        params = descent.minimise(_loss, _untrained(width, rng), draw, steps, _RATE)
+        means = np.add.reduceat(pool.points, pool.starts) / pool.sizes[:, None]
+        return pool.state | params | {"prototypes": _project(params, jnp.asarray(means))}
+
+    def outputs(self, state: State, features: Features) -> ClassOutputs:
+        prototypes = state["prototypes"]
+        adapted = _adapted(state, prototypes, dot(prototypes, state["qkv"]))
+        x = _project(state, standardised(state, features.embeddings))
+        return -squared_distances(x, adapted)
+
+    def novelty(self, state: State, features: Features, outputs: ClassOutputs) -> Novelty:
+        """Return how far the adapted set moves when a row replaces its nearest prototype."""
+        prototypes = state["prototypes"]
+        qkv = dot(prototypes, state["qkv"])
+        adapted = _adapted(state, prototypes, qkv)
+
+        def movement(row: tuple[Array, Array, Array]) -> Float[Array, ""]:
+            point, point_qkv, label = row
+            moved = _adapted(state, prototypes.at[label].set(point), qkv.at[label].set(point_qkv))
+            return jnp.sum((moved - adapted) ** 2) / len(point)
+
+        x = _project(state, standardised(state, features.embeddings))
+        nearest = self.nearest(state, features, outputs)
+        # A row at a time: each needs a classes-by-classes array.
+        return jax.lax.map(movement, (x, dot(x, state["qkv"]), nearest))
 
 
 class _Episode(NamedTuple):
+    """The examples of one step. The queries of the classes with no support come last."""
+
     support: Float[np.ndarray, "ways shots width"]
     queries: Float[np.ndarray, "ways+open_ways queries width"]
+
+
+def _untrained(width: int, rng: np.random.Generator) -> State:
+    """Return parameters with which neither the projection nor the attention changes anything."""
+    return {
+        "projection": np.zeros((width, width), np.float32),
+        "qkv": rng.normal(0, width**-0.5, (width, 3 * _ATTENTION_WIDTH)).astype(np.float32),
+        "mix": np.zeros((_ATTENTION_WIDTH, width), np.float32),
+        "gain": np.ones((), np.float32),
+    }
 
 
 def _project(params: State, x: Float[Array, "rows width"]) -> Float[Array, "rows width"]:
@@ -46,66 +103,24 @@ def _adapted(
     prototypes: Float[Array, "classes width"],
     qkv: Float[Array, "classes 3*attention"],
 ) -> Float[Array, "classes width"]:
-    """FEAT's set transform: one head of self-attention, a residual and a layer norm."""
-    q, k, v = jnp.split(qkv, 3, axis=1)
-    attended = dot(jax.nn.softmax(dot(q, k.T) * _ATTENTION_WIDTH**-0.5), v)
-    x = prototypes + dot(attended, params["mix"])
+    """Apply FEAT's set transform: one head of self-attention, a residual and a layer norm."""
+    queries, keys, values = jnp.split(qkv, 3, axis=1)
+    attention = jax.nn.softmax(dot(queries, keys.T) * _ATTENTION_WIDTH**-0.5)
+    x = prototypes + dot(dot(attention, values), params["mix"])
     # The norm keeps the mean, or the one coordinate of the narrowest vectors would be lost.
     return x * jax.lax.rsqrt(jnp.mean(x**2, axis=1, keepdims=True) + 1e-6) * params["gain"]
 
 
 def _loss(params: State, episode: _Episode) -> Float[Array, ""]:
+    """Return the cross-entropy of the known queries, less the weighted entropy of the others."""
     ways, _, width = episode.support.shape
     prototypes = _project(params, jnp.mean(episode.support, axis=1))
     adapted = _adapted(params, prototypes, dot(prototypes, params["qkv"]))
     queries = _project(params, jnp.reshape(episode.queries, (-1, width)))
     # FEAT's temperature is 64 at a width of 640.
     logits = -squared_distances(queries, adapted) * 10 / width
-    known, others = jnp.split(logits, [ways * _QUERIES])
+    known_logits, open_logits = jnp.split(logits, [ways * _QUERIES])
     labels = jnp.repeat(jnp.arange(ways), _QUERIES)
-    closed = optax.softmax_cross_entropy_with_integer_labels(known, labels).mean()
-    negentropy = jnp.sum(jax.nn.softmax(others) * jax.nn.log_softmax(others))
-    return closed + _OPEN_WEIGHT * negentropy / max(len(others), 1)
-
-
-def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    pool, rng = descent.pool(examples), descent.generator(key)
-    rows, width = pool.points.shape
-    open_ways = min(_OPEN_WAYS, examples.classes // 3)
-    ways = min(_WAYS, examples.classes - open_ways)
-
-    def draw() -> _Episode:
-        classes = rng.permutation(examples.classes)[: ways + open_ways, None]
-        return _Episode(
-            pool.draw(rng, classes[:ways].repeat(_SHOTS, axis=1)),
-            pool.draw(rng, classes.repeat(_QUERIES, axis=1)),
-        )
-
-    params = {
-        "projection": np.zeros((width, width), np.float32),
-        "qkv": rng.normal(0, width**-0.5, (width, 3 * _ATTENTION_WIDTH)).astype(np.float32),
-        "mix": np.zeros((_ATTENTION_WIDTH, width), np.float32),
-        "gain": np.ones((), np.float32),
-    }
-    params = descent.minimise(_loss, params, draw, int(np.clip(rows // 10, 100, 5_000)), _RATE)
-    means = np.add.reduceat(pool.points, pool.starts) / pool.sizes[:, None]
-    return pool.state | params | {"prototypes": _project(params, jnp.asarray(means))}
-
-
-def _score(state: State, features: Features) -> Scores:
-    prototypes = state["prototypes"]
-    qkv = dot(prototypes, state["qkv"])
-    adapted = _adapted(state, prototypes, qkv)
-    x = _project(state, standardised(state, features.embeddings))
-    nearest = jnp.argmin(squared_distances(x, adapted), axis=1)
-
-    def change(row: tuple[Array, Array, Array]) -> Float[Array, ""]:
-        point, own_qkv, at = row
-        again = _adapted(state, prototypes.at[at].set(point), qkv.at[at].set(own_qkv))
-        return jnp.sum((again - adapted) ** 2) / len(point)
-
-    # A row at a time: each needs a classes-by-classes array.
-    return jax.lax.map(change, (x, dot(x, state["qkv"]), nearest)), state["classes"][nearest]
-
-
-FEWSHOT = Detector(("embeddings",), _fit, _score)
+    closed_loss = optax.softmax_cross_entropy_with_integer_labels(known_logits, labels).mean()
+    negentropy = jnp.sum(jax.nn.softmax(open_logits) * jax.nn.log_softmax(open_logits))
+    return closed_loss + _OPEN_WEIGHT * negentropy / max(len(open_logits), 1)

@@ -2,41 +2,54 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from jnovelty.core.config import DetectorConfig
-from jnovelty.detectors.base import (
-    FAR,
-    Detector,
-    Examples,
-    Features,
-    Scores,
-    State,
-    closest,
-    padded,
-)
+from jnovelty.core.predictions import Prediction
+from jnovelty.detectors.blocks import padded
+from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.geometry import FAR, closest
+from jnovelty.detectors.interface import BaseDetector, KeepsPoints, State
 
 
-def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    centre = examples.features.embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
-    count = min(config.neighbours, len(examples.labels))
-    return {
-        "centre": centre,
-        "points": padded(examples.features.embeddings - centre, FAR),
-        "labels": padded(examples.labels, 0),
-        "shares": np.full(count, 1 / count),  # its length is k, which jit must know
-    }
+class NearestNeighbours(BaseDetector, KeepsPoints):
+    """It weighs only the classes of a row's neighbours, so it has no output for every class."""
+
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        embeddings = examples.features.embeddings
+        count = min(config.neighbours, len(examples.labels))
+        state: State = {
+            "centre": embeddings.mean(axis=0, dtype=np.float64).astype(np.float32),
+            "labels": padded(examples.labels, 0),
+            "shares": np.full(count, 1 / count),  # its length is k, which jit must know
+        }
+        state["points"] = self.points(state, embeddings)
+        if examples.rows is not None:
+            state["row_numbers"] = padded(examples.rows.astype(np.int32), -1)
+        return state
+
+    def points(
+        self, state: State, embeddings: Float[np.ndarray, "points width"]
+    ) -> Float[np.ndarray, "padded width"]:
+        return padded(embeddings - np.asarray(state["centre"]), FAR)
+
+    def predict(self, state: State, features: Features) -> Prediction:
+        x = features.embeddings - state["centre"][None]
+        shares = state["shares"]
+        distances, neighbours = closest(x, state["points"], len(shares))
+        mean_distances = jnp.sum(distances * shares[None], axis=1)
+        return Prediction(mean_distances, _vote(state["labels"][neighbours], distances))
 
 
-def _score(state: State, features: Features) -> Scores:
-    x, shares = features.embeddings - state["centre"][None], state["shares"]
-    distances, which = closest(x, state["points"], len(shares))
-    labels = state["labels"][which]
-    # Votes count by nearness, so that no tie is settled by the order of the classes.
+def _vote(
+    labels: Int[Array, "rows neighbours"], distances: Float[Array, "rows neighbours"]
+) -> Int[Array, " rows"]:
+    """Return the label that wins among each row's neighbours.
+
+    Votes count by nearness, so that no tie is settled by the order of the classes.
+    """
     nearness = 1 / jnp.maximum(distances, 1e-30)
-    votes = jnp.sum((labels[:, :, None] == labels[:, None, :]) * nearness[:, None, :], axis=2)
-    winner = jnp.take_along_axis(labels, jnp.argmax(votes, axis=1)[:, None], axis=1)
-    return jnp.sum(distances * shares[None], axis=1), winner[:, 0]
-
-
-KNN = Detector(("embeddings",), _fit, _score)
+    agree = labels[:, :, None] == labels[:, None, :]
+    votes = jnp.sum(agree * nearness[:, None, :], axis=2)  # for each neighbour's label
+    winners = jnp.argmax(votes, axis=1)
+    return jnp.take_along_axis(labels, winners[:, None], axis=1)[:, 0]

@@ -1,45 +1,52 @@
 """Distance to the nearest class mean of the embeddings, plain or Mahalanobis (Lee et al., 2018)."""
 
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jnovelty.core.config import DetectorConfig
-from jnovelty.detectors.base import (
-    Detector,
-    Examples,
-    Features,
-    Scores,
-    State,
-    closest,
-    dot,
-    whitener,
-)
+from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.geometry import distances_to, dot, squared_distances, whitener
+from jnovelty.detectors.interface import ClassOutputs, Novelty, OutputDetector, State
 
 
-def _fit_euclid(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    sums = np.zeros((examples.classes, examples.features.embeddings.shape[1]))
-    np.add.at(sums, examples.labels, examples.features.embeddings)
-    means = sums / np.bincount(examples.labels)[:, None]
-    centre = means.mean(axis=0)
-    return {"centre": centre, "means": means - centre}
+class NearestMean(OutputDetector):
+    """A class's output is minus the squared distance to its mean."""
+
+    ranks_classes = False
+
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        embeddings = examples.features.embeddings
+        sums = np.zeros((examples.classes, embeddings.shape[1]))
+        np.add.at(sums, examples.labels, embeddings)
+        means = sums / np.bincount(examples.labels)[:, None]
+        centre = means.mean(axis=0)
+        return {"centre": centre, "means": means - centre}
+
+    def outputs(self, state: State, features: Features) -> ClassOutputs:
+        return -squared_distances(self._coordinates(state, features), state["means"])
+
+    def novelty(self, state: State, features: Features, outputs: ClassOutputs) -> Novelty:
+        """Return the distance to the nearest mean."""
+        nearest = self.nearest(state, features, outputs)
+        x = self._coordinates(state, features)
+        return distances_to(x, state["means"], nearest[:, None])[:, 0]
+
+    def _coordinates(self, state: State, features: Features) -> Float[Array, "rows width"]:
+        """Return the embeddings in the coordinates of the state's means."""
+        return features.embeddings - state["centre"][None]
 
 
-def _fit_mahdist(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    state = _fit_euclid(examples, config, key)
-    residuals = examples.features.embeddings - (state["means"] + state["centre"])[examples.labels]
-    # Below float32's resolution the spread within classes is only rounding.
-    residuals[np.abs(residuals) < 1e-7 * np.abs(state["means"]).max()] = 0
-    whiten = whitener(residuals, config.shrinkage)
-    return {"centre": state["centre"], "means": state["means"] @ whiten, "whitener": whiten}
+class MahalanobisMean(NearestMean):
+    """The same, in coordinates that whiten the spread within the classes."""
 
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        state = super().fit(examples, config, key)
+        means = state["means"]
+        residuals = examples.features.embeddings - (means + state["centre"])[examples.labels]
+        # Below float32's resolution the spread within classes is only rounding.
+        residuals[np.abs(residuals) < 1e-7 * np.abs(means).max()] = 0
+        whitening = whitener(residuals, config.shrinkage)
+        return state | {"means": means @ whitening, "whitener": whitening}
 
-def _score(state: State, features: Features) -> Scores:
-    x = features.embeddings - state["centre"][None]
-    if "whitener" in state:
-        x = dot(x, state["whitener"])
-    distances, which = closest(x, state["means"], 1)
-    return distances[:, 0], which[:, 0]
-
-
-EUCLID = Detector(("embeddings",), _fit_euclid, _score)
-MAHDIST = Detector(("embeddings",), _fit_mahdist, _score)
+    def _coordinates(self, state: State, features: Features) -> Float[Array, "rows width"]:
+        return dot(super()._coordinates(state, features), state["whitener"])

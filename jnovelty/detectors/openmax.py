@@ -9,35 +9,98 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from jnovelty.core.config import DetectorConfig
-from jnovelty.detectors.base import Detector, Examples, Features, Scores, State
+from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.interface import ClassOutputs, Novelty, OutputDetector, State
 
-# The paper's 20 are a fiftieth of its classes. Rows in the tail are rejected, so ours is a tenth
-# at most.
-_TAIL, _SHORTEST_TAIL, _TAIL_SHARE = 20, 3, 0.1
-# A text is far from every class but its own, so each further logit that is revised goes whole to
-# the unknown class. The paper's ten then outweigh the best one.
-_REVISED, _PAPERS_REVISED = 2, 10
+_LONGEST_TAIL = 20  # the paper's, which is a fiftieth of one of its classes
+_TAIL_SHARE = 0.1  # the most of a class that its tail takes, since the rows in it are rejected
+_SHORTEST_TAIL = 3
+# The logits that are revised. A text is far from every class but its own, so each further one goes
+# whole to the unknown class. The paper's ten then outweigh the best one.
+_REVISED = 2
+_PAPERS_REVISED = 10
 
 
-def _distances(v: Float[Any, "... classes"], means: Float[Any, "... classes"]) -> Float[Any, "..."]:
-    """Euclidean / 200 + cosine. For NumPy or JAX arrays."""
+class OpenMax(OutputDetector):
+    """The outputs are the logits as they were, since revision can demote a text's own class."""
 
-    def length(x: Float[Any, "... classes"]) -> Float[Any, "... 1"]:
-        return (x**2).sum(axis=-1, keepdims=True) ** 0.5
+    needs = ("logits",)
+    published = True
+    ranks_classes = False
 
+    def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        logits = examples.features.logits.astype(np.float64)
+        is_right = logits.argmax(axis=1) == examples.labels
+        means = []
+        tails = []
+        for label in range(examples.classes):
+            members = examples.labels == label
+            if is_right[members].any():
+                members &= is_right
+            class_logits = logits[members]
+            mean = class_logits.mean(axis=0)
+            means.append(mean)
+            tails.append(_fit_tail(_distances(class_logits, mean)))
+        places, scales = np.transpose(tails)
+        shares = _rank_shares(min(_REVISED, examples.classes))
+        return {"means": np.array(means), "places": places, "scales": scales, "shares": shares}
+
+    def outputs(self, state: State, features: Features) -> ClassOutputs:
+        # Only the classes that have a mean take part, should a network have spare logits.
+        return features.logits[:, : len(state["means"])]
+
+    def novelty(self, state: State, features: Features, outputs: ClassOutputs) -> Novelty:
+        """Move part of the top logits to the unknown class, and return the odds against the best.
+
+        A model that an earlier release saved has no shares, and keeps its scores.
+        """
+        shares = state.get("shares", _rank_shares(min(_PAPERS_REVISED, outputs.shape[1])))
+        top_logits, top_classes = jax.lax.top_k(outputs, len(shares))
+        distances = _distances(features.logits[:, None], state["means"][top_classes])
+        excess = (distances - state["places"][top_classes]) / state["scales"][top_classes]
+        outlier_probabilities = -jnp.expm1(-jnp.exp(excess))
+        moved = top_logits * outlier_probabilities * shares[None]
+        revised = outputs.at[jnp.arange(len(outputs))[:, None], top_classes].add(-moved)
+        odds = _odds_against_best(revised, moved.sum(axis=1))
+        if "shares" not in state:
+            return odds
+        return jnp.minimum(odds, distances[:, 0])
+
+
+def _odds_against_best(
+    logits: Float[Array, "rows classes"], unknown_logit: Float[Array, " rows"]
+) -> Float[Array, " rows"]:
+    """Return the log-odds of the other classes, the unknown one included, against the best."""
+    is_best = jnp.arange(logits.shape[1])[None] == jnp.argmax(logits, axis=1)[:, None]
+    rivals = jnp.logaddexp(jax.nn.logsumexp(logits, axis=1, where=~is_best), unknown_logit)
+    return rivals - jnp.max(logits, axis=1)
+
+
+def _length(x: Float[Any, "... classes"]) -> Float[Any, "... 1"]:
+    return (x**2).sum(axis=-1, keepdims=True) ** 0.5
+
+
+def _distances(
+    logits: Float[Any, "... classes"], means: Float[Any, "... classes"]
+) -> Float[Any, "..."]:
+    """Return the Euclidean distance / 200 + the cosine distance, for NumPy or JAX arrays."""
     # Half the squared gap of the unit vectors is 1 - cosine, without the cancellation.
-    gap = v / (length(v) + 1e-12) - means / (length(means) + 1e-12)
-    return (length(v - means) / 200 + length(gap) ** 2 / 2)[..., 0]
+    gap = logits / (_length(logits) + 1e-12) - means / (_length(means) + 1e-12)
+    return (_length(logits - means) / 200 + _length(gap) ** 2 / 2)[..., 0]
 
 
-def _tail_fit(distances: Float[np.ndarray, " rows"]) -> tuple[float, float]:
-    """libMR shifts the tail by 10,000 before its Weibull fit, which makes that a Gumbel fit."""
-    size = int(np.clip(_TAIL_SHARE * len(distances), _SHORTEST_TAIL, _TAIL))
+def _fit_tail(distances: Float[np.ndarray, " rows"]) -> tuple[float, float]:
+    """Return the place and the scale of a distribution of the largest distances.
+
+    libMR shifts the tail by 10,000 before its Weibull fit, which makes that a Gumbel fit.
+    """
+    size = int(np.clip(_TAIL_SHARE * len(distances), _SHORTEST_TAIL, _LONGEST_TAIL))
     tail = np.sort(distances)[-size:]
-    if (spread := np.ptp(tail)) < 1e-6:
+    spread = np.ptp(tail)
+    if spread < 1e-6:
         return tail[-1] + 1e-3, 1e-4
     from scipy import stats  # takes most of a second to import
 
@@ -45,39 +108,6 @@ def _tail_fit(distances: Float[np.ndarray, " rows"]) -> tuple[float, float]:
     return tail[0] + place * spread, scale * spread
 
 
-def _fit(examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
-    logits, labels = examples.features.logits.astype(np.float64), examples.labels
-    right, means, fits = logits.argmax(axis=1) == labels, [], []
-    for label in range(examples.classes):
-        members = labels == label
-        v = logits[members & right if right[members].any() else members]
-        means.append(v.mean(axis=0))
-        fits.append(_tail_fit(_distances(v, means[-1])))
-    places, scales = np.transpose(fits)
-    shares = _shares(min(_REVISED, examples.classes))
-    return {"means": np.array(means), "places": places, "scales": scales, "shares": shares}
-
-
-def _shares(count: int) -> Float[np.ndarray, " count"]:
-    """The most that the logit of each rank gives up."""
+def _rank_shares(count: int) -> Float[np.ndarray, " count"]:
+    """Return the largest share that the logit of each rank gives up."""
     return np.arange(count, 0, -1, dtype=np.float32) / count
-
-
-def _score(state: State, features: Features) -> Scores:
-    # Only the classes that have a mean take part, should a network have spare logits.
-    v = features.logits[:, : len(state["means"])]
-    # A model that an earlier release saved has no shares, and keeps its scores.
-    shares = state.get("shares", _shares(min(_PAPERS_REVISED, v.shape[1])))
-    top, which = jax.lax.top_k(v, len(shares))
-    distances = _distances(features.logits[:, None], state["means"][which])
-    outlying = -jnp.expm1(-jnp.exp((distances - state["places"][which]) / state["scales"][which]))
-    taken = top * outlying * shares[None]
-    revised = v.at[jnp.arange(len(v))[:, None], which].add(-taken)
-    best = jnp.arange(v.shape[1])[None] == jnp.argmax(revised, axis=1)[:, None]
-    rivals = jnp.logaddexp(jax.nn.logsumexp(revised, axis=1, where=~best), taken.sum(axis=1))
-    odds = rivals - jnp.max(revised, axis=1)
-    # Revision can demote a text's own class, so the logits as they were name it.
-    return jnp.minimum(odds, distances[:, 0]) if "shares" in state else odds, which[:, 0]
-
-
-OPENMAX = Detector(("logits",), _fit, _score, published=True)

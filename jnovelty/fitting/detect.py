@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
-from jnovelty import detectors
+from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Encoded, Mask, Reading
-from jnovelty.detectors.base import Features, Outputs
+from jnovelty.detectors.base import Features
 from jnovelty.fitting.features import features
 from jnovelty.fitting.state import Fitted, Parts
 from jnovelty.inference.judge import Scored, ranked
@@ -21,11 +21,14 @@ def unreadable(given: Reading, by_ngrams: bool) -> Mask:
 
 def score(parts: Parts, fitted: Fitted, given: Encoded, top: int | None = None) -> Scored:
     devices.claim()
-    found = features(parts, fitted.method.detector, given)
+    found = features(parts, fitted.method, given)
     blank = unreadable(given, found.ngrams is not None)
-    own = detectors.score(fitted.method, fitted.state, found)
-    novelty, nearest = overruled(fitted, given.copies, blank, *own)
-    best = None if top is None else ranked(parts.classes, outputs(fitted, found), nearest, top)
+    own = fitted.method.predict(fitted.state, found, with_outputs=top is not None)
+    novelty, nearest = overruled(fitted, given.copies, blank, *own[:2])
+    best = None
+    if top is not None:
+        table = outputs(fitted, found) if own.outputs is None else own.outputs
+        best = ranked(parts.classes, table, nearest, top)
     marks = given.truncated, blank, foreign(parts.encoder, given)
     return Scored(novelty, nearest, *marks, given.inputs, given.copies, best)
 
@@ -34,5 +37,6 @@ def outputs(fitted: Fitted, found: Features) -> Outputs:
     """The detector's own or, if it has none, the head's probabilities."""
     if not len(found.ids):
         return np.empty((0, 1))
-    own = fitted.method.detector.outputs
-    return own(fitted.state, found) if own else softmax(found.logits, axis=1)
+    if fitted.method.ranks_classes:
+        return np.asarray(fitted.method.predict(fitted.state, found, with_outputs=True).outputs)
+    return softmax(found.logits, axis=1)

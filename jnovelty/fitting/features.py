@@ -7,7 +7,7 @@ import numpy as np
 
 from jnovelty.core.inputs import numbered
 from jnovelty.core.rows import Encoded
-from jnovelty.detectors.base import Detector, Examples, Features
+from jnovelty.detectors.base import Examples, Features, Method
 from jnovelty.encoders.text import TextEncoder, embed, token_sets
 from jnovelty.fitting.names import names_of
 from jnovelty.fitting.shifted import shifted_ids
@@ -33,16 +33,16 @@ _OF_THE_EXAMPLES: dict[str, Callable[[Parts, Examples], Any]] = {
 }
 
 
-def features(parts: Parts, detector: Detector, given: Encoded) -> Features:
+def features(parts: Parts, detector: Method, given: Encoded) -> Features:
     needed = (need for need in detector.needs if need in _OF_ANY_ROW)
     more = {need: _OF_ANY_ROW[need](parts.encoder, given) for need in needed}
     # Where a detector has no outputs of its own, the head's stand in.
-    wanted = "logits" in detector.needs or not detector.outputs
+    wanted = "logits" in detector.needs or not detector.ranks_classes
     logits = head.logits(parts.head(), given.embeddings) if wanted else None
     return Features(given.embeddings, logits, given.copies.astype(np.uint32), **more)
 
 
-def examples(parts: Parts, detector: Detector, aside: bool = False) -> Examples:
+def examples(parts: Parts, detector: Method, aside: bool = False) -> Examples:
     """The rows of the classes and, with `aside`, the model's other rows after them."""
     rows = parts.all_rows if aside else parts.rows
     known, labels = features(parts, detector, rows), numbered(rows.labels, parts.classes)

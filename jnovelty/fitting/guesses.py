@@ -13,7 +13,6 @@ from jaxtyping import Float, Int
 
 from jnovelty.core import sampling
 from jnovelty.core.rows import Mask, Role
-from jnovelty.detectors.base import Scores
 from jnovelty.fitting.state import Fitted, Parts
 from jnovelty.fitting.survey import familiar, survey
 from jnovelty.inference import p_values, surplus
@@ -32,7 +31,7 @@ class Guesses(NamedTuple):
     weights: Float[np.ndarray, " rows"]  # 0 for a row that is not taught
 
 
-def guesses(parts: Parts, fitted: Fitted, scores: Scores) -> Guesses:
+def guesses(parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]) -> Guesses:
     """For each traffic row, from its scores by a fit without the traffic."""
     labels, sure = of_added_classes(parts, fitted, scores)
     p = p_values.p_values(scores[0], fitted.calibration)
@@ -47,7 +46,9 @@ def _free(parts: Parts) -> Mask:
     return ~(rows.blank | np.isin(rows.duplicates, rows.duplicates[~traffic]))[traffic]
 
 
-def of_added_classes(parts: Parts, fitted: Fitted, scores: Scores) -> tuple[sampling.Labels, Mask]:
+def of_added_classes(
+    parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]
+) -> tuple[sampling.Labels, Mask]:
     """Each traffic row's class, if feedback added that, or else -1. And whether it is sure."""
     labels, sure = np.full(len(free := _free(parts)), -1), np.zeros(len(free), bool)
     if free.any() and not parts.original.all():

@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
-from jnovelty import detectors
 from jnovelty.core import sampling
 from jnovelty.core.errors import counted, listing
 from jnovelty.core.inputs import among
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys, Mask, Role
-from jnovelty.detectors.base import Detector, Examples, Method, Scores
+from jnovelty.detectors.base import Examples, KernelCache, Method
 from jnovelty.fitting import detect, edits, guesses
 from jnovelty.fitting.features import examples
 from jnovelty.fitting.state import Fitted, Parts
@@ -36,11 +34,11 @@ def refitted(parts: Parts) -> Parts:
 def fit_detector(parts: Parts, method: Method) -> Fitted:
     """A state that `parts` has for the method is carried over, if the detector can do that."""
     devices.claim()
-    given, traffic = examples(parts, method.detector, True), parts.all_rows.of_role(Role.TRAFFIC)
+    given, traffic = examples(parts, method, True), parts.all_rows.of_role(Role.TRAFFIC)
     guess = guesses.Guesses(np.full(len(traffic), -1), np.zeros(len(traffic)))
     fitted, (novelty, nearest) = _fitted(parts, method, given, guess)
     _note_coverage(parts, fitted)
-    if not (method.detector.rejects and traffic.any()):
+    if not (method.rejects and traffic.any()):
         return fitted
     found = guesses.guesses(parts, fitted, (novelty[traffic], nearest[traffic]))
     guess.labels[traffic], guess.weights[traffic] = found
@@ -49,39 +47,37 @@ def fit_detector(parts: Parts, method: Method) -> Fitted:
 
 def _fitted(
     parts: Parts, method: Method, given: Examples, guess: guesses.Guesses
-) -> tuple[Fitted, Scores]:
+) -> tuple[Fitted, tuple[np.ndarray, np.ndarray]]:
     """With the scores of all rows that measure it."""
     guessed = guess.weights
-    (name, detector), config, rows = method, parts.config, parts.all_rows
+    name, detector, config, rows = method.name, method, parts.config, parts.all_rows
     taught, left_out = (own | (guessed > 0) for own in _taught(parts, detector))
     trained = given._replace(
         labels=np.where(guessed > 0, guess.labels, given.labels),
         weights=np.where(guessed > 0, guessed, 1),
         core=None if guessed.any() else _core(parts),
-        memo=parts.memo,
+        cache=parts.memo.setdefault("kernel", KernelCache()),
     ).take(taught)
     novelty, nearest = np.zeros(len(rows)), np.full(len(rows), -1, np.int32)
     chosen = calibrating(parts, detector)
-    if detector.fit_left_out and left_out.any():
+    if detector.leaves_out and left_out.any():
         state, scores = detector.fit_left_out(trained, config.detectors)
-        novelty[left_out], nearest[left_out] = (own[left_out[taught]] for own in scores)
+        novelty[left_out], nearest[left_out] = (own[left_out[taught]] for own in scores[:2])
     else:
-        if detector.update and name in parts.detectors:
+        if detector.can_update and name in parts.detectors:
             state = detector.update(parts.detectors[name].state, trained)
         else:
-            state = detectors.fit(method, trained, config.detectors, config.seed)
-        if detector.adjust and chosen.any():
-            held_out = given.features.take(chosen)
-            state = detector.adjust(state, detectors.score(method, state, held_out)[0])
+            state = method.fit(trained, config.detectors, config.seed)
+        state = method.adjusted(state, given.features.take(chosen))
     wanted = parts.aside.of_role(Role.AUDIT, *[Role.TRAFFIC] * detector.rejects)
-    others, state = np.append(_probed(parts), wanted) & ~left_out, jax.device_put(state)
-    novelty[others], nearest[others] = detectors.score(method, state, given.features.take(others))
-    for fold in () if detector.fit_left_out else np.unique(rows.duplicates[left_out] % _FOLDS):
+    others = np.append(_probed(parts), wanted) & ~left_out
+    novelty[others], nearest[others], _ = method.predict(state, given.features.take(others))
+    for fold in () if detector.leaves_out else np.unique(rows.duplicates[left_out] % _FOLDS):
         out = left_out & (rows.duplicates % _FOLDS == fold)
-        rest = detectors.fit(method, trained.take(~out[taught]), config.detectors, config.seed)
-        novelty[out], nearest[out] = detectors.score(method, rest, given.features.take(out))
+        rest = method.fit(trained.take(~out[taught]), config.detectors, config.seed)
+        novelty[out], nearest[out], _ = method.predict(rest, given.features.take(out))
         if chosen.any():  # less traffic makes all scores lower
-            lower = detectors.score(method, rest, given.features.take(chosen))[0]
+            lower = method.predict(rest, given.features.take(chosen))[0]
             novelty[out] += np.mean(novelty[chosen] - lower)
 
     traffic = np.flatnonzero(guessed)[np.argsort(rows.copies[guessed > 0])]
@@ -110,11 +106,13 @@ def _core(parts: Parts) -> Mask | None:
     return np.arange(len(parts.all_rows)) < size if size < len(parts.rows) else None
 
 
-def _with_audit(parts: Parts, fitted: Fitted, labels: sampling.Labels, scores: Scores) -> Fitted:
+def _with_audit(
+    parts: Parts, fitted: Fitted, labels: sampling.Labels, scores: tuple[np.ndarray, np.ndarray]
+) -> Fitted:
     """Its rows are scored just as the traffic will be."""
-    audited = _audited(parts, fitted.method.detector)
+    audited = _audited(parts, fitted.method)
     rows, labels = parts.all_rows.take(audited), labels[audited]
-    blank = detect.unreadable(rows, "ngrams" in fitted.method.detector.needs)
+    blank = detect.unreadable(rows, "ngrams" in fitted.method.needs)
     novelty, nearest = overruled(fitted, rows.copies, blank, *(own[audited] for own in scores))
     outcomes = np.select(
         [labels == nearest, labels >= 0, among(rows.labels, parts.config.out_of_scope)],
@@ -125,20 +123,20 @@ def _with_audit(parts: Parts, fitted: Fitted, labels: sampling.Labels, scores: S
     return replace(fitted, calibration=known, audit=novelty, outcomes=outcomes.astype(np.int8))
 
 
-def _taught(parts: Parts, detector: Detector) -> tuple[Mask, Mask]:
+def _taught(parts: Parts, detector: Method) -> tuple[Mask, Mask]:
     """The labelled rows that it is fitted on, and those of them that it can score as unseen."""
-    aside, leaves_out = parts.aside, bool(detector.fit_left_out) and not parts.rows.has_names
+    aside, leaves_out = parts.aside, detector.leaves_out and not parts.rows.has_names
     every = np.full(len(parts.rows), leaves_out and _may_leave_out(parts))
     usable = among(aside.labels, parts.classes) | detector.rejects
     more = usable & ~aside.of_role(Role.TRAFFIC) & leaves_out
     # With no way to leave them out, audit rows only calibrate. Out-of-scope rows still teach.
     blind = aside.of_role(Role.TRAIN, Role.FEEDBACK) & (
-        detector.rejects and not detector.fit_left_out
+        detector.rejects and not detector.leaves_out
     )
     return np.append(~parts.rows.held_out | every, more | blind), np.append(every, more)
 
 
-def _audited(parts: Parts, detector: Detector) -> Mask:
+def _audited(parts: Parts, detector: Method) -> Mask:
     """The audit rows that count: not those whose duplicates cannot be left out with them."""
     rows, (taught, left_out) = parts.all_rows, _taught(parts, detector)
     return rows.of_role(Role.AUDIT) & ~np.isin(rows.duplicates, rows.duplicates[taught & ~left_out])
@@ -155,7 +153,7 @@ def _may_leave_out(parts: Parts) -> bool:
     return not (parts.encoder.is_tuned or parts.own_validation or parts.rows.has_names)
 
 
-def calibrating(parts: Parts, detector: Detector) -> Mask:
+def calibrating(parts: Parts, detector: Method) -> Mask:
     """Of all the model's rows. In an audit, a text counts as often as it came."""
     known = _audited(parts, detector) & among(parts.all_rows.labels, parts.classes)
     if known.sum() >= p_values.rows_needed(p_values.DEFAULT_RATE):
@@ -166,13 +164,13 @@ def calibrating(parts: Parts, detector: Detector) -> Mask:
 
 def _note_coverage(parts: Parts, fitted: Fitted) -> None:
     method, on_feedback = fitted.method, fitted.on_feedback
-    if not method.detector.rejects and (unused := _unused(parts)):
+    if not method.rejects and (unused := _unused(parts)):
         notify(
             "ignored", f"{method.name} cannot learn from {' or '.join(unused)}, and ignores that"
         )
     if fitted.on_audit:  # its rate is for the traffic, whichever classes that has
         return
-    chosen = calibrating(parts, method.detector)[: len(parts.rows)]
+    chosen = calibrating(parts, method)[: len(parts.rows)]
     labels = parts.targets[(parts.rows.roles != Role.FEEDBACK) | on_feedback]
     uncovered = labels[~np.isin(labels, parts.targets[chosen])]
     if on_feedback:
@@ -188,7 +186,7 @@ def _note_coverage(parts: Parts, fitted: Fitted) -> None:
             f"too few training texts are left, so {method.name} is calibrated on feedback "
             f"({counted(int(chosen.sum()), 'text')}). {caveat}",
         )
-    if not chosen.any() and method.detector.needs_examples:
+    if not chosen.any() and method.needs_examples:
         notify(
             "uncalibrated",
             f"{method.name} has no calibration texts, so it can flag only by a budget",

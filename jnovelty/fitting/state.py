@@ -17,7 +17,7 @@ from jnovelty.core.erasure import Digests
 from jnovelty.core.inputs import numbered
 from jnovelty.core.later import Later
 from jnovelty.core.rows import Role, Rows
-from jnovelty.detectors.base import Detector, Method, State
+from jnovelty.detectors.base import BaseDetector, Method, State
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
 from jnovelty.inference import remarks
@@ -108,7 +108,7 @@ class Parts:
     def markup(self) -> dict[str, float]:
         return remarks.markup_shares(self.rows.inputs, self.config.clean)
 
-    def method(self, name: str | None = None, own: Detector | None = None) -> Method:
+    def method(self, name: str | None = None, own: BaseDetector | None = None) -> Method:
         """What a name stands for in this model. With none, its default method."""
         offers = detectors.offered(self.encoder.offers, self.config.detectors)
         return detectors.resolve(self.config.methods[0] if name is None else name, offers, own)

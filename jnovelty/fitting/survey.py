@@ -14,9 +14,9 @@ from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.clustering.neighbours import smoothed
 from jnovelty.core import sampling
 from jnovelty.core.inputs import OUT_OF_SCOPE, among, are_texts, numbered
+from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Encoded, Mask, Role
-from jnovelty.detectors.base import Outputs, Scores
-from jnovelty.detectors.belief import Belief
+from jnovelty.detectors.kernel.posterior import Posterior
 from jnovelty.fitting import space
 from jnovelty.fitting.state import Fitted, Parts
 from jnovelty.inference import p_values
@@ -38,7 +38,7 @@ class Survey(NamedTuple):
     noise: Mask
     labelled: Mask
     names: tuple[str, ...]  # of the belief's classes: the model's, then the labels of no class
-    belief: Belief
+    belief: Posterior
 
     def spread(self, outputs: Outputs) -> Outputs:
         """Mixed with the neighbours', so that a label reaches all of its region."""
@@ -48,7 +48,7 @@ class Survey(NamedTuple):
         return found
 
 
-def familiar(parts: Parts, fitted: Fitted, scores: Scores) -> Mask:
+def familiar(parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]) -> Mask:
     """The texts that look well like a class that the model was trained with."""
     p = p_values.p_values(scores[0], fitted.calibration)
     return (p > _FAMILIAR) & parts.original[scores[1]]
@@ -73,7 +73,9 @@ def survey(parts: Parts, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) 
     lesson = space.known_rows(parts, len(pool), rng)
 
     points, both = space.points(parts, pool, rows.take(np.append(taught, lesson)), rng)
-    belief = Belief(both.take(slice(len(taught))), labels[taught], points, parts.config.detectors)
+    belief = Posterior(
+        both.take(slice(len(taught))), labels[taught], points, parts.config.detectors
+    )
     known = Known(both.take(slice(len(taught), None)), base.renumbered(parts.targets[lesson]))
     regions, seeds, joint = graph.regions(*base.compared(points, known))
     links = joint.near.links()[: len(pool), : len(pool)]

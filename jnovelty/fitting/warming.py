@@ -4,7 +4,6 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from jnovelty.detectors.base import BLOCKS
 from jnovelty.encoders import batching, text
 from jnovelty.fitting import detect
 from jnovelty.fitting.state import Parts
@@ -24,6 +23,5 @@ def encoder(parts: Parts, done: Hashable) -> Hashable:
 
 def detectors(parts: Parts, most_texts: int) -> None:
     for fitted in parts.detectors.values():
-        largest = fitted.method.detector.block
-        for count in {min(size, most_texts) for size in (*BLOCKS, largest)}:
+        for count in {min(size, most_texts) for size in fitted.method.block_sizes}:
             detect.score(parts, fitted, parts.rows.take(np.zeros(count, int)), top=1)

@@ -62,7 +62,7 @@ def _moved(
 ) -> list[dict[str, Any]]:
     """Classes with more flagged texts near them, or another share of the accepted texts."""
     rows, count = parts.all_rows, len(parts.classes)
-    usual = numbered(rows.labels[refit.calibrating(parts, fitted.method.detector)], parts.classes)
+    usual = numbered(rows.labels[refit.calibrating(parts, fitted.method)], parts.classes)
     had, near, alarms = (
         np.bincount(x, minlength=count) for x in (usual, scored.nearest, scored.nearest[flagged])
     )

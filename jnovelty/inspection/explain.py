@@ -38,7 +38,7 @@ def _neighbours(
     """Of the nearest class, since only they raise its output. Rows of no class may flag a text."""
     rows = parts.all_rows.take(~parts.all_rows.of_role(Role.TRAFFIC))
     targets = numbered(rows.labels, parts.classes)
-    rejecting = ~among(rows.labels, parts.classes) & fitted.method.detector.rejects
+    rejecting = ~among(rows.labels, parts.classes) & fitted.method.rejects
     shown = []
     for x, nearest, novel in zip(
         given.embeddings, numbered(found.nearest, parts.classes), found.novel, strict=True
@@ -67,7 +67,7 @@ def _words(
     def support(given: Encoded) -> Float[np.ndarray, " rows"]:
         if novel:
             return detect.score(parts, fitted, given).score
-        found = features(parts, fitted.method.detector, given)
+        found = features(parts, fitted.method, given)
         return detect.outputs(fitted, found)[:, parts.classes.index(nearest)]
 
     text = one.inputs[0]

@@ -25,8 +25,7 @@ def listed(parts: Parts) -> list[dict[str, Any]]:
 
 def by_doubt(parts: Parts) -> list[dict[str, Any]]:
     """Each row is judged by `kernel`'s outputs in a fit without it."""
-    detector, targets = parts.method("kernel").detector, parts.targets
-    assert detector.outputs_left_out
+    detector, targets = parts.method("kernel"), parts.targets
     if (parts.rows.roles == Role.NAME).all():
         raise InputError("the model has only its classes' names, so no label can be in doubt")
     if parts.encoder.is_tuned:

@@ -12,8 +12,7 @@ from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, are_texts, labelled
 from jnovelty.core.metrics import open_set_metrics, share
-from jnovelty.detectors.base import Examples, Features, Method, Names
-from jnovelty.detectors.zeroshot import ZEROSHOT
+from jnovelty.detectors.base import Examples, Features, Names
 from jnovelty.fitting import names
 from jnovelty.protocols import workspace
 from jnovelty.protocols.open_set import data as open_set
@@ -87,7 +86,7 @@ def _runs(
     else:
         key = f"embeddings-{workspace.digest(inputs)}"
         x = work.cached(key, lambda: {"all": reader.embed_texts(inputs.tolist())})["all"]
-    method, keys = Method("zeroshot", ZEROSHOT), np.empty(0, np.uint64)
+    method, keys = detectors.resolve("zeroshot", {"embeddings", "names"}), np.empty(0, np.uint64)
     features = Features(x, None, np.zeros(len(x), np.uint32))
     count = config.detectors.zeroshot_candidates or _CANDIDATES
     settings = config.detectors.model_copy(update={"zeroshot_candidates": count})
@@ -97,8 +96,8 @@ def _runs(
         truth = [label if label in known else None for label in labels]
         for score, own in (("cosine", words[:0]), ("candidates", words)):
             examples = none._replace(names=Names(seen, own, none, np.arange(len(seen))))
-            state = detectors.fit(method, examples, settings, seed)
-            novelty, best = detectors.score(method, state, features)
+            state = method.fit(examples, settings, seed)
+            novelty, best, _ = method.predict(state, features)
             nearest = np.array(known, object)[best]
             guesses = [None if novel else y for y, novel in zip(nearest, novelty > 0, strict=True)]
             figures = open_set_metrics(truth, guesses, novelty)

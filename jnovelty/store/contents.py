@@ -169,7 +169,7 @@ def _known_config(manifest: dict[str, Any]) -> Config:
         known = (
             encoder["kind"] in _ENCODERS and encoder["settings"].get("family", "bert") in FAMILIES
         )
-        if known and set(config.methods) <= set(detectors.DETECTORS):
+        if known and set(config.methods) <= set(detectors.names()):
             return config
     raise NewerFormatError(
         f"the model was saved by jnovelty {manifest['written_by']}, and uses features that "

@@ -12,7 +12,7 @@ from scipy import stats
 import jnovelty
 from jnovelty import JnoveltyWarning
 from jnovelty.actions import adapt
-from jnovelty.detectors import ridge
+from jnovelty.detectors.kernel import ridge
 from jnovelty.inference import surplus
 
 

@@ -16,7 +16,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import jnovelty
 from jnovelty.core.config import load_config
-from jnovelty.detectors import sparse_kernel
+from jnovelty.detectors.kernel import ngram
 from jnovelty.encoders.text import embed
 from jnovelty.text import ngrams as module
 from jnovelty.text.ngrams import HASH_BITS, ngrams
@@ -120,7 +120,7 @@ def test_scores_agree_with_scikit_learn(styled):
 def test_the_solver_agrees_with_a_direct_one(rows, classes, rank):
     x = np.random.default_rng(0).normal(0, rank**-0.5, (rows, rank))
     matrix, targets = x @ x.T + 0.1 * np.eye(rows), np.eye(classes)[np.arange(rows) % classes]
-    found = sparse_kernel.solve(matrix.astype(np.float32).__matmul__, targets.astype(np.float32))
+    found = ngram.solve(matrix.astype(np.float32).__matmul__, targets.astype(np.float32))
     np.testing.assert_allclose(found, np.linalg.solve(matrix, targets), atol=0.05)
 
 
@@ -145,7 +145,7 @@ def test_a_score_does_not_depend_on_the_batch(authors):
 
 
 def test_the_weights_are_bounded(styled, monkeypatch):
-    monkeypatch.setattr(sparse_kernel, "MOST_WEIGHTS", 900)
+    monkeypatch.setattr(ngram, "MOST_WEIGHTS", 900)
     model = jnovelty.train(*written(KNOWN, 20), config=styled)
     assert model._parts.detectors["kernel"].state["weights"].shape == (300, 3)
     assert model.evaluate(*written(KNOWN, 10, seed=1))["closed_set_accuracy"] > 0.9

@@ -5,8 +5,13 @@ import pytest
 import toy
 
 import jnovelty
-from jnovelty.detectors import DETECTORS
+from jnovelty import detectors
+from jnovelty.core.config import load_config
+from jnovelty.core.inputs import fingerprints
+from jnovelty.detectors.base import Examples, Features, in_blocks
+from jnovelty.detectors.interface import OutputDetector
 
+DETECTORS = {name: detectors.built_in(name) for name in detectors.names()}
 EVERY = pytest.mark.parametrize("method", DETECTORS)
 ON_ARRAYS = pytest.mark.parametrize(
     "method",
@@ -66,6 +71,21 @@ def test_identical_rows(method):
     state = jnovelty.fit_detector(method, [0, 1] * 5, **features(np.ones((10, 3)), 2))
     scores, _ = jnovelty.score_detector(state, **features(np.eye(3), 2))
     assert np.isfinite(scores).all()
+
+
+@ON_ARRAYS
+def test_the_nearest_class_has_the_best_output(method):
+    vectors, labels = toy.blobs([2, 0, 3, 1], 20)  # a pool numbers these classes otherwise
+    copies = fingerprints(vectors)
+    rows = Features(**features(vectors), ids=copies.astype(np.uint32))
+    resolved = detectors.resolve(method, {"embeddings", "logits", "ids"})
+    state = resolved.fit(Examples(rows, labels, copies, copies, 4), load_config().detectors, 0)
+    prediction = resolved.predict(state, rows, with_outputs=True)
+    assert (prediction.outputs is not None) == resolved.ranks_classes
+    assert resolved.predict(state, rows).outputs is None
+    if isinstance(resolved.detector, OutputDetector):
+        outputs = in_blocks(resolved.detector.predict, state, rows).outputs
+        np.testing.assert_array_equal(outputs.argmax(axis=1), prediction.nearest)
 
 
 @EVERY

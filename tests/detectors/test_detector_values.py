@@ -17,8 +17,8 @@ import jnovelty
 from jnovelty.core.config import load_config
 from jnovelty.core.inputs import fingerprints
 from jnovelty.detectors import kernel
-from jnovelty.detectors import ridge as solver
 from jnovelty.detectors.base import Examples, Features
+from jnovelty.detectors.kernel import ridge as solver
 
 SETTINGS = load_config().detectors
 X, Y = toy.blobs(range(4), 30, spread=0.3)
@@ -81,7 +81,7 @@ def test_scores_from_embeddings(scale):
 
 
 def left_out(x, y):
-    return kernel.KERNEL.fit_left_out(
+    return kernel.Kernel().fit_left_out(
         Examples(Features(x, None, None), y, fingerprints(x), fingerprints(x), 4), SETTINGS
     )
 
@@ -91,7 +91,7 @@ def test_leaving_out_equals_refitting_without_every_copy(exact_rows, monkeypatch
     monkeypatch.setattr(solver, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
     monkeypatch.setattr(solver, "_CHUNK", 32)
     copies = np.r_[np.arange(len(Y)), [3] * 5]
-    _, (novelty, nearest) = left_out(X[copies], Y[copies])
+    _, (novelty, nearest, _) = left_out(X[copies], Y[copies])
     for row in (3, 4, 50, 99, 102):
         outputs = ridge_outputs(copies != copies[row], X[copies[[row]]], X[copies], Y[copies])
         assert novelty[row] == pytest.approx(1 - outputs.max(), abs=1e-4)
@@ -148,7 +148,7 @@ def test_duplicates_leave_the_fit_and_the_landmarks_together(landmarks, monkeypa
     points = solver.Points(x, sparse.csr_array((60, 0)))
     basis, _, batches = solver.solve(solver.Problem(points, sparse.csr_array(targets), ridge, sets))
     found = {row: own for batch in batches for row, own in zip(*batch, strict=True)}
-    gram, is_basis = rbf_kernel(x, gamma=1), cdist(x, basis.dense).min(axis=1) == 0
+    gram, is_basis = rbf_kernel(x, gamma=1), cdist(x, x[basis]).min(axis=1) == 0
     assert is_basis.sum() == landmarks
     for row in range(60):
         stay = sets != sets[row]

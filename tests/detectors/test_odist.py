@@ -149,7 +149,7 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
     np.testing.assert_array_equal(found.novel, outside | extra)
     # With balls that hold everything, only the extra class rejects.
     wide = state | {"radii": 1e6 * np.ones(4, np.float32)}
-    novelty, _ = adb.ODIST.score(wide, Features(embeddings, None, None))
+    novelty = adb.Odist().predict(wide, Features(embeddings, None, None)).novelty
     assert extra.any()
     np.testing.assert_array_equal(novelty > 0, extra)
 

@@ -11,7 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 import jnovelty
-from jnovelty.detectors import DETECTORS, cbssvm, descent, l2ac
+from jnovelty.detectors import cbssvm, descent, l2ac, with_published_rule
 
 X, Y = toy.blobs(range(4), 50, spread=0.25)
 PROBES = toy.blobs(range(6), 10, seed=1, spread=0.25)[0]
@@ -195,7 +195,7 @@ def test_cbssvm_with_one_text_a_class_and_no_words(config):
         jnovelty.train(X, Y, methods=["cbssvm"])
 
 
-@pytest.mark.parametrize("method", [name for name, d in DETECTORS.items() if d.published])
+@pytest.mark.parametrize("method", with_published_rule())
 def test_a_published_rule_rejects_scores_above_zero(model, method):
     texts, labels = toy.texts(toy.TOPICS, 20, seed=1)
     found = model.detect(texts, method, published_rule=True)

@@ -8,7 +8,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
 import jnovelty
-from jnovelty.detectors import ridge as solver
+from jnovelty.detectors.kernel import ridge as solver
 from jnovelty.encoders.text import embed
 from jnovelty.text.reader import tokenize
 

@@ -5,7 +5,7 @@ import toy
 import jnovelty
 from jnovelty.core.inputs import fingerprints
 from jnovelty.core.rows import Reading
-from jnovelty.detectors import ridge
+from jnovelty.detectors.kernel import ridge
 from jnovelty.fitting import duplicates
 
 

@@ -7,7 +7,8 @@ from helpers import spy
 from scipy import linalg, sparse
 
 import jnovelty
-from jnovelty.detectors import extension, ridge
+from jnovelty.detectors.base import KernelCache
+from jnovelty.detectors.kernel import extension, ridge
 from jnovelty.fitting import classifier, refit
 
 
@@ -26,13 +27,13 @@ def test_the_extension_solves_the_same_system(least, tolerance):
     )
 
     def outputs(solution):
-        points, weights, left_out = solution
+        basis, weights, left_out = solution
         found = np.empty((600, 4))
         for rows, own in left_out:
             found[rows] = own
-        return ridge.gram(points, points) @ weights, found
+        return ridge.gram(problem.points, problem.points.take(basis)) @ weights, found
 
-    quick = extension.solve(problem, rng.random(600) < 0.9, {})
+    quick = extension.solve(problem, rng.random(600) < 0.9, KernelCache())
     np.testing.assert_allclose(outputs(quick), outputs(ridge.solve(problem)), atol=tolerance)
 
 

@@ -5,7 +5,7 @@ import pytest
 import toy
 
 import jnovelty
-from jnovelty.detectors import ridge
+from jnovelty.detectors.kernel import ridge
 
 FORMS = {
     "tokens": {},

@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Shaped
 from scipy.optimize import linear_sum_assignment
 
-from jnovelty import detectors
 from jnovelty.actions import discover
 from jnovelty.clustering.base import Clusters, renumbered
 from jnovelty.core import sampling
@@ -59,11 +58,11 @@ def runs(run: Run) -> list[dict[str, Any]]:
         request, every = discover.Request(method, len(classes)), np.ones(len(pool), bool)
         groups = renumbered(discover.grouped(parts, pool, every, np.zeros(len(pool)), request)[0])
         kernel, pool, groups = parts.method("kernel"), pool.take(groups >= 0), groups[groups >= 0]
-        seen = features(parts, kernel.detector, pool)
+        seen = features(parts, kernel, pool)
         examples = Examples(seen, groups, pool.copies, pool.copies, groups.max() + 1)
-        state = detectors.fit(kernel, examples, parts.config.detectors, run.seed)
-        given = features(parts, kernel.detector, run.models.encoded(parts, test))
-        return {"clusters": detectors.score(kernel, state, given)[1]}
+        state = kernel.fit(examples, parts.config.detectors, run.seed)
+        given = features(parts, kernel, run.models.encoded(parts, test))
+        return {"clusters": kernel.predict(state, given).nearest}
 
     return [
         {"method": method}

@@ -12,7 +12,7 @@ from jaxtyping import Bool, Float, Int
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.metrics import auroc
-from jnovelty.detectors.base import Detector
+from jnovelty.detectors.base import BaseDetector
 from jnovelty.inference.rules import within_budget
 from jnovelty.protocols import workspace
 from jnovelty.protocols.novelty_task import scoring
@@ -69,7 +69,11 @@ def make_plan(
 
 
 def run(
-    task: Task, config: Config, plan: Plan, work: workspace.Workspace, own: Mapping[str, Detector]
+    task: Task,
+    config: Config,
+    plan: Plan,
+    work: workspace.Workspace,
+    own: Mapping[str, BaseDetector],
 ) -> dict[str, Any]:
     """The results, in plain values."""
     system = System(task.train, task.detection.inputs, task.accommodation.inputs, config, work)

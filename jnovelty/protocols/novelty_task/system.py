@@ -9,14 +9,13 @@ from typing import NamedTuple, cast
 import numpy as np
 from jaxtyping import Float, Int, Shaped
 
-from jnovelty import detectors
 from jnovelty.actions import accommodate, intake, train
 from jnovelty.actions.recipe import Recipe
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import muted
 from jnovelty.core.rows import Encoded, Mask, Reading
-from jnovelty.detectors.base import Detector, Method, Scores
+from jnovelty.detectors.base import BaseDetector, Method
 from jnovelty.encoders.cached import cached
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.fitting import features, strategies
@@ -75,7 +74,7 @@ class System:
         self._final = Unlabelled("accommodation", final, self.start, work)
 
     def detect(
-        self, method: str, own: Detector | None = None
+        self, method: str, own: BaseDetector | None = None
     ) -> tuple[Float[np.ndarray, " rows"], Shaped[np.ndarray, " rows"]]:
         """Each detection text's novelty and best known class."""
 
@@ -156,10 +155,10 @@ class System:
         return head.logits(trained, self._frozen.embed(encoder, tokens)).argmax(1)
 
 
-def _scores(parts: Parts, method: Method, given: Encoded) -> Scores:
-    examples, config = features.examples(parts, method.detector), parts.config
-    state = detectors.fit(method, examples, config.detectors, config.seed)
-    return detectors.score(method, state, features.features(parts, method.detector, given))
+def _scores(parts: Parts, method: Method, given: Encoded) -> tuple[np.ndarray, np.ndarray]:
+    examples, config = features.examples(parts, method), parts.config
+    state = method.fit(examples, config.detectors, config.seed)
+    return method.predict(state, features.features(parts, method, given))[:2]
 
 
 def _starting_model(rows: Labelled, config: Config, work: Workspace) -> Parts:

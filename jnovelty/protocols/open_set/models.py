@@ -15,7 +15,7 @@ from jnovelty.actions import accommodate, adapt, intake, recipe, train
 from jnovelty.core.config import Config
 from jnovelty.core.notices import muted
 from jnovelty.core.rows import Embeddings, Encoded, Mask, Reading
-from jnovelty.detectors.base import Detector
+from jnovelty.detectors.base import BaseDetector
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.cached import cached
 from jnovelty.encoders.text import TextEncoder
@@ -30,7 +30,7 @@ from jnovelty.training.tuning import Frozen
 
 class Models:
     def __init__(
-        self, data: DataSet, config: Config, work: Workspace, own: Mapping[str, Detector]
+        self, data: DataSet, config: Config, work: Workspace, own: Mapping[str, BaseDetector]
     ) -> None:
         self._data, self._config, self._work, self._key = data, config, work, data.digest
         self._encoder = recipe.encoder_for(data.train, config)
@@ -77,7 +77,7 @@ class Models:
         if not config.tune_layers:
             return train.trained(draft, self._untuned)
         # The layers are large, so they are kept only for a method that embeds texts of its own.
-        needs = {need for method in self.methods.values() for need in method.detector.needs}
+        needs = {need for method in self.methods.values() for need in method.needs}
         whole, start = bool(needs & {"shifted", "names"}), cast(TextEncoder, self._encoder)
         unusual = [False] * (not validated) + [len(rows.labels)] * (only is not None)
         key = f"tuned-{digest(self._key, sorted(known), seed, whole, *unusual)}"
@@ -136,7 +136,7 @@ class Models:
 
     def with_state(self, model: Parts, method: str) -> Parts:
         """Ready to be grown: with the state of a method that carries it over."""
-        if not self.methods[method].detector.update:
+        if not self.methods[method].can_update:
             return model
         with muted():
             return replace(

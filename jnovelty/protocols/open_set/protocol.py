@@ -12,7 +12,7 @@ import numpy as np
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.metrics import open_set_metrics
-from jnovelty.detectors.base import Detector, Method
+from jnovelty.detectors.base import BaseDetector, Method
 from jnovelty.fitting.state import Parts
 from jnovelty.inference import rules
 from jnovelty.inference.rules import Rule
@@ -57,7 +57,7 @@ def run(
     config: Config,
     plan: Plan,
     work: workspace.Workspace,
-    own: Mapping[str, Detector],
+    own: Mapping[str, BaseDetector],
 ) -> dict[str, Any]:
     """The results, in plain values."""
     keys = {
@@ -131,7 +131,7 @@ def _runs(
     known, scores = set(known_classes(data, ratio, seed)), answers["score"]
     truth = [label if label in known else None for label in data.test.labels]
     calibration, wanted = answers["calibration"], [(rate, Rule(rate)) for rate in plan.rates]
-    for name, rule in [*wanted, *[(PUBLISHED, Rule(published=True))] * method.detector.published]:
+    for name, rule in [*wanted, *[(PUBLISHED, Rule(published=True))] * method.published]:
         rule = rules.usable(rule, len(calibration))
         predictions = answers["nearest"].astype(object)
         predictions[rules.flags(rule, scores, calibration, answers["blank"])] = None

@@ -1,0 +1,81 @@
+"""What a detector is given: the features of rows, and the labelled examples to fit on."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, Int, UInt32
+
+from jnovelty.core.rows import Keys
+
+
+class Features(NamedTuple):
+    """What is known about each row. A field that no one supplied is None."""
+
+    embeddings: Float[Any, "rows width"]
+    logits: Float[Any, "rows classes"]
+    ids: UInt32[Any, " rows"]  # a hash of the content, to draw random numbers from
+    ngrams: Any = None  # a sparse matrix, rows by hashed n-grams
+    texts: Any = None  # a vector of strings, given only to a detector that needs them
+    tokens: Any = None  # a sparse matrix, rows by the encoder's vocabulary: 1 where a row has one
+
+    def take(self, which: Any) -> "Features":
+        """Return the rows that a mask, a slice or an array of indices picks."""
+        return jax.tree.map(lambda field: field[which], self)
+
+
+class CoreFactor(NamedTuple):
+    """The inverse of `kernel`'s system on the core rows, in factored form. It never changes."""
+
+    inputs: tuple[np.ndarray, ...]  # all that it depends on
+    root: Float[np.ndarray, "core core"]  # upper triangular; times its transpose, the inverse
+    diagonal: Float[np.ndarray, " core"]  # of the inverse
+
+
+@dataclass(eq=False)
+class KernelCache:
+    """The place where `kernel` keeps its factor for the next fit. It changes no result.
+
+    A fit replaces the factor and never alters it, so `copy.copy` gives an independent cache.
+    """
+
+    factor: CoreFactor | None = None
+
+
+class Examples(NamedTuple):
+    """Labelled rows. Every class from 0 up to `classes` has at least one."""
+
+    features: Features
+    labels: Int[np.ndarray, " rows"]
+    copies: Keys  # equal where the model cannot tell rows apart
+    duplicates: Keys  # equal for those, and for near-copies
+    classes: int
+    shifted: Float[np.ndarray, "others width"] | None = None  # embedded texts of no class
+    names: "Names | None" = None
+    # For a detector that `rejects`: how much a row counts. One of no class has the label -1.
+    weights: Float[np.ndarray, " rows"] | None = None
+    core: Bool[np.ndarray, " rows"] | None = None  # rows that later fits are likely to have too
+    cache: KernelCache | None = None  # where the work done on the core is kept
+    rows: Int[np.ndarray, " rows"] | None = None  # each one's place among the model's rows
+
+    def take(self, which: Any) -> "Examples":
+        """Return the rows that a mask, a slice or an array of indices picks."""
+        return self._replace(
+            features=self.features.take(which),
+            labels=self.labels[which],
+            copies=self.copies[which],
+            duplicates=self.duplicates[which],
+            weights=None if self.weights is None else self.weights[which],
+            core=None if self.core is None else self.core[which],
+            rows=None if self.rows is None else self.rows[which],
+        )
+
+
+class Names(NamedTuple):
+    """What `zeroshot` is fitted on. The first two fields are unit vectors."""
+
+    seen: Float[np.ndarray, "names width"]
+    words: Float[np.ndarray, "words width"]  # from which each input gets its candidate labels
+    feedback: Examples
+    owners: Int[np.ndarray, " names"]  # the class of each name: merged classes have several
