@@ -92,7 +92,7 @@ def test_a_model_without_the_head_is_refused(role, checkpoint):
 
 
 def test_only_training_rows_are_shifted_and_only_once(model, monkeypatch):
-    parts, calls = model._parts, spy(monkeypatch, shifts, "_deleted")
+    parts, calls = model._parts, spy(monkeypatch, shifts, "_deletions")
     rows = ~parts.rows.held_out
     first = shifted_ids(parts.encoder, parts.config.shifts, parts.rows, rows)
     assert {" ".join(words) for words, _ in calls} == set(parts.rows.texts[rows])
@@ -113,7 +113,7 @@ def test_a_damaged_cache_only_costs_time():
 
 
 def test_a_changed_model_folder_is_not_served_from_the_cache(model, monkeypatch):
-    parts, calls = model._parts, spy(monkeypatch, shifts, "_deleted")
+    parts, calls = model._parts, spy(monkeypatch, shifts, "_deletions")
     local = parts.config.shifts.model_copy(update={"filler": "."})
     for version in "112":
         Path("config.json").write_text(version)
