@@ -110,14 +110,14 @@ def openmax() -> dict[str, Any]:
     import recipes
 
     model = jnovelty.train(*TRAIN.of_classes(OLD)[:2], methods=["openmax"])
-    parts, names = model._parts, np.array([*model.classes, None])
+    state, names = model._state, np.array([*model.classes, None])
     training, test = (
-        np.asarray(head.logits(parts.head(), own))
-        for own in (parts.rows.embeddings, model.embed(TEST.inputs))
+        np.asarray(head.logits(state.head.weights, own))
+        for own in (state.examples.embeddings, model.embed(TEST.inputs))
     )
     found = {
         "ours": model.detect(TEST.inputs, published_rule=True).prediction,
-        "recipe": names[recipes.openmax(training, parts.targets, test)],
+        "recipe": names[recipes.openmax(training, state.example_targets, test)],
     }
     truth = np.where(np.isin(TEST.labels, OLD), TEST.labels, None)
     figures = {name: jnovelty.open_set_metrics(truth, own) for name, own in found.items()}

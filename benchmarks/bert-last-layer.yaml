@@ -1,5 +1,5 @@
 # The encoder of ADB and of TEXTOIR's DOC.
-encoder: google-bert/bert-base-uncased
+encoder: google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594
 tune_layers: 1
 methods: [adb, doc]
 

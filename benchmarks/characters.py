@@ -70,15 +70,15 @@ def run(name: str, seed: int) -> Figures:
     given = np.where(seen, labels, "")[~test]
     model = jnovelty.train(images[~test], given, config="joint", seed=seed)
     test &= np.isin(labels, classes)
-    parts, y, seen = model._parts, labels[test], seen[test]
+    state, y, seen = model._state, labels[test], seen[test]
     x, guide = (
-        parts.encoder.accept(own, name)
+        state.encoder.accept(own, name)
         for own in (images[test], letters[np.isin(letter_labels, guides)])
     )
-    weights, trained = parts.encoder.weights, ~parts.rows.held_out
-    targets = parts.targets[trained]
+    weights, trained = state.encoder.weights, ~state.examples.held_out
+    targets = state.example_targets[trained]
 
-    own = head.logits(weights["classes"], parts.rows.embeddings[trained])[
+    own = head.logits(weights["classes"], state.examples.embeddings[trained])[
         range(len(targets)), targets
     ]
     logits, truth = head.logits(weights["classes"], x), np.where(seen, y, None)

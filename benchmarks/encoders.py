@@ -41,7 +41,7 @@ def compared(*names: str) -> None:
         expected = SentenceTransformer(
             name, device="cpu", model_kwargs={"dtype": "float32"}
         ).encode(mixed, prompt=config["prefix"], normalize_embeddings=True)
-        size = sum(own.nbytes for own in jax.tree.leaves(model._parts.encoder.pretrained))
+        size = sum(own.nbytes for own in jax.tree.leaves(model._state.encoder.pretrained))
         print(
             f"{name}: {size / 1e6:.0f} MB, time {seconds / (first := first or seconds):.1f},",
             f"macro-F1 {100 * figures['macro_f1']:.1f}, AUROC {100 * figures['auroc']:.1f},",

@@ -13,10 +13,10 @@ import numpy as np
 from common import table
 
 import jnovelty
-from jnovelty.api import stored
 from jnovelty.server import hosting
 from jnovelty.server.review import app
 from jnovelty.server.review.desk import Desk
+from jnovelty.store.handle import ModelFolder
 
 ANSWERS = 500
 
@@ -28,7 +28,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         jnovelty.train(*rows.take(known)[:2]).save(path := Path(scratch, "model"))
         start = time.perf_counter()
-        desk = Desk(stored.opened(path), pool.inputs, "pool", 0.02)
+        desk = Desk(ModelFolder(path).open(), pool.inputs, "pool", 0.02)
         with app.serving(desk, hosting.listen()) as page:
             address, token = page.split("/?token=")
             headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}

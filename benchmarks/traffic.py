@@ -13,7 +13,6 @@ from common import known_classes, table
 import jnovelty
 from jnovelty import Model
 from jnovelty.core.inputs import Labelled, among
-from jnovelty.encoders.cached import cached
 
 HINT3 = ("sofmattress", "curekart")
 INTENTS = ("banking77", "clinc150", "stackoverflow")
@@ -26,9 +25,9 @@ def trained(name: str, share: float = 0.5) -> tuple[Model, Labelled]:
     rows, test = (table(path.format(split)) for split in ("train", "test"))
     if name in INTENTS:
         rows = rows.of_classes(known_classes(rows.labels, seed=1, share=share))
-    parts = jnovelty.train(rows.inputs, rows.labels)._parts
-    encoder = cached(parts.encoder, parts.rows.copies, parts.rows.embeddings)
-    return Model(replace(parts, encoder=encoder)), test
+    state = jnovelty.train(rows.inputs, rows.labels)._state
+    encoder = state.encoder.knowing(state.rows.copies, state.rows.embeddings)
+    return Model(replace(state, encoder=encoder)), test
 
 
 def draws(rows: Labelled, size: int, count: int) -> Iterator[tuple[Labelled, Labelled]]:

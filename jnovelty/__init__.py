@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from jnovelty.api.arrays import fit_detector, score_detector
     from jnovelty.api.estimator import NoveltyClassifier
     from jnovelty.api.export import Export
-    from jnovelty.api.model import Model, load, train
+    from jnovelty.api.model import Model, load
+    from jnovelty.api.train import train
     from jnovelty.core.metrics import auroc, open_set_metrics
     from jnovelty.detectors.custom import Detector
-    from jnovelty.inference.judge import Detections
+    from jnovelty.inference.detections import Detections
     from jnovelty.inference.p_values import p_values
 
 # ONNX Runtime starts its telemetry as it is imported, unless this is set. It is set here, and not
@@ -60,7 +61,7 @@ gpu_memory.allocate_on_demand()  # here, since any of the names below may be the
 
 # Imported on first use, so that `--help` does not wait for JAX.
 _HOMES = {
-    "Detections": "inference.judge",
+    "Detections": "inference.detections",
     "Detector": "detectors.custom",
     "Discovery": "actions.discover",
     "Export": "api.export",
@@ -74,7 +75,7 @@ _HOMES = {
     "open_set_metrics": "core.metrics",
     "p_values": "inference.p_values",
     "score_detector": "api.arrays",
-    "train": "api.model",
+    "train": "api.train",
 }
 
 

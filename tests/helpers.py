@@ -88,9 +88,14 @@ def contents(folder):
 
 
 def parameters(model):
-    parts = model._parts
-    leaves = jax.tree.leaves([parts.head(), getattr(parts.encoder, "tuned", {})])
+    state = model._state
+    leaves = jax.tree.leaves([state.head.weights, getattr(state.encoder, "tuned", {})])
     return np.concatenate([np.ravel(leaf) for leaf in leaves])
+
+
+def other_rows(model):
+    """The audit, the traffic and the out-of-scope rows."""
+    return model._state.rows.take(~model._state.is_example)
 
 
 def from_hub(name):

@@ -17,7 +17,7 @@ from helpers import reported, run
 from released import FIXTURES, answers
 
 import jnovelty
-from jnovelty.store.contents import FORMAT
+from jnovelty.store.layout import FORMAT
 
 PROBES = toy.texts(toy.TOPICS, 3, seed=1)[0]
 FIRST_AUDIT = toy.texts([*toy.OLD, "bird"], 8, seed=2)

@@ -26,7 +26,7 @@ from jnovelty.core.config import load_config, presets
 from jnovelty.detectors import DETECTORS
 from jnovelty.detectors.kernel import ridge
 from jnovelty.encoders import convnet
-from jnovelty.store.contents import FORMAT
+from jnovelty.store.layout import FORMAT
 from jnovelty.training import joint
 
 FIXTURES = Path(__file__).resolve().with_name("fixtures")

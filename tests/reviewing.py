@@ -14,10 +14,10 @@ import pytest
 import toy
 from playwright.sync_api import sync_playwright
 
-from jnovelty.api import stored
 from jnovelty.server import hosting
 from jnovelty.server.review import app
 from jnovelty.server.review.desk import Desk
+from jnovelty.store.handle import ModelFolder
 
 TRUTH = dict(zip(*toy.texts(toy.NEW, 20, seed=1), strict=True))
 TRUTH |= zip(*toy.texts(toy.OLD, 20, seed=2), strict=True)
@@ -48,7 +48,7 @@ def name(page, text):
 @contextmanager
 def served(folder="jnovelty-model", texts=POOL, max_drop=0.02):
     """The desk, and its page's address."""
-    desk = Desk(stored.opened(Path(folder)), np.array(texts, object), "<i>pool.csv", max_drop)
+    desk = Desk(ModelFolder(Path(folder)).open(), np.array(texts, object), "<i>pool.csv", max_drop)
     with app.serving(desk, hosting.listen()) as address:
         yield desk, address
 

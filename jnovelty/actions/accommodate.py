@@ -3,68 +3,122 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
 
-from jnovelty.actions import edit, erasing, forgetting, intake
+from jnovelty.actions import erasing, intake
 from jnovelty.core import sampling
 from jnovelty.core.config import TuneLayers
 from jnovelty.core.errors import InputError, counted, listing
+from jnovelty.core.history import new_entry
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
+from jnovelty.core.kept import kept_of
 from jnovelty.core.notices import notify
-from jnovelty.core.rows import Keys, Mask, Role, Rows, roles_of
-from jnovelty.fitting import classifier, edits, refit, strategies
-from jnovelty.fitting.state import Parts, event
+from jnovelty.core.rows import Keys, Mask, Role, Rows, as_rows, roles_of
+from jnovelty.fitting import arrange, edits, old_accuracy, strategies
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
+
+
+class WithFeedback(NamedTuple):
+    """A model that has the feedback's rows, and has yet to learn them."""
+
+    model: ModelState
+    trainable: Mask  # the examples that the feedback names, less those that are held out
+    corrected: Keys  # the id of each row whose label it changed
 
 
 def accommodate(
-    old: Parts,
+    old: ModelState,
     feedback: Labelled,
-    strategy: str,
+    strategy: str = "instant",
+    *,
     tune_layers: TuneLayers | None = None,
     max_drop: float | None = None,
     out_of_scope: Sequence[str] = (),
     restore_erased: bool = False,
-) -> Parts:
+    cache: RefitCache | None = None,
+) -> ModelState:
     """Return the model that also knows the feedback. Its last history entry is the report.
 
-    Texts that were erased are left out, unless it is to `restore_erased` ones.
+    Rows that were erased are left out, unless it is to `restore_erased` ones.
     """
     if max_drop is not None and not (isinstance(max_drop, Real) and 0 <= max_drop < 1):
         raise InputError(f"the largest drop is a share, as 0.02 for two points, not {max_drop!r}")
-    parts = strategies.configured(old, strategy, tune_layers)
+    model = strategies.configure(old, strategy, tune_layers)
     feedback = learnable(_without_plain_traffic(feedback))
     if restore_erased:
-        restored = erasing.ids_with_cut_copies(feedback.inputs)
-        parts = replace(parts, erased=parts.erased.without(restored))
-    feedback = erasing.without_erased(feedback, parts.erased)
-    parts = edit.with_out_of_scope(parts, out_of_scope, feedback.labels)
-    parts, fed, corrected = with_feedback(parts, feedback)
-    if lost := set(old.classes) - set(parts.classes):  # they are out of scope now
-        parts = classifier.with_new_head(replace(parts, detectors={}))
-    added = [name for name in parts.classes if name not in old.classes]
+        model = replace(model, erased=erasing.restored(model.erased, feedback))
+    feedback = erasing.without_erased(feedback, model.erased)
+    model = intake.mark_out_of_scope(model, out_of_scope, feedback.labels)
+    model, trainable, corrected = with_feedback(model, feedback, cache)
+
+    ended = set(old.classes) - set(model.classes)  # they are out of scope now
+    if ended:
+        model = arrange.with_new_head(replace(model, detectors={}))
+    added = [name for name in model.classes if name not in old.classes]
     intake.note_catch_alls(added)
-    if fed.any() or strategy in ("instant", "retrain"):
-        chosen = strategies.rows_for(parts, strategy, fed, len(old.classes) - len(lost))
-        parts = strategies.learned(parts, strategy, chosen)
-    elif not (len(corrected) or lost) and len(parts.all_rows) == len(old.all_rows):
+    if trainable.any() or strategy in ("instant", "retrain"):
+        chosen = strategies.rows_for(model, strategy, trainable, len(old.classes) - len(ended))
+        model = strategies.learn(model, strategy, chosen)
+    elif not (len(corrected) or ended) and len(model.rows) == len(old.rows):
         raise InputError("the feedback holds no text that may be trained on. Give new texts")
-    parts = refit.refitted(parts)
-    intake.note_rivals(parts, added)
-    accuracy = forgetting.old_accuracy(old, parts)
-    if max_drop is not None:
-        forgetting.check_drop(accuracy, strategy, max_drop)
-    report = event(
+    model = refit(model, cache)
+    intake.note_rivals(model, added)
+
+    method, accuracy = old.config.methods[0], old_accuracy.compare_detectors(old, model)
+    report = new_entry(
         "accommodate",
         strategy=strategy,
         rows=len(feedback.labels),
         added=added,
         corrected=len(corrected),
-        old_class_accuracy=accuracy,
+        old_class_accuracy={method: accuracy, "head": old_accuracy.UNMEASURED},
     )
-    parts = replace(parts, history=tuple(forgetting.lightened(old.history)))
-    return edit.with_change(parts, report, withdrawn=corrected)
+    heads = old_accuracy.compare_heads(old, model, report["id"])
+    if max_drop is not None:
+        old_accuracy.check_drop(accuracy, method, max_drop)
+        if strategy != "instant":  # the other strategies train the head, so it answers for them
+            old_accuracy.check_drop(heads.figures(), "head", max_drop)
+    return old_accuracy.with_head_comparison(model.with_change(report, corrected), heads)
+
+
+def with_feedback(
+    old: ModelState, feedback: Labelled, cache: RefitCache | None = None
+) -> WithFeedback:
+    """Add `learnable` rows to the model, and correct those of its own that have the same text."""
+    source, labels = feedback.source, {*old.classes, *feedback.labels}
+    check_size(source, len(old.rows) + len(feedback.labels), len(labels))
+    if len(labels) > len(old.classes):
+        note_lookalikes(labels)
+    encoded = old.encoder.encode(feedback.inputs)
+    given = as_rows(encoded, feedback.labels, Role.FEEDBACK, kept_of(feedback))
+    given = replace(given, roles=_roles_in(old, feedback))
+    intake.note_unread(source, old.encoder, given, old.config)
+
+    superseded = _superseded(old, given, source)
+    before = old.rows.take(~superseded)
+    given = edits.with_values_of(given, old.rows.take(superseded))
+    after = edits.with_feedback(before, given, listed=feedback.roles is not None)
+    emptied = sorted(set(old.classes) - set(after.labels[~after.of_role(Role.AUDIT)]))
+    if emptied:
+        raise InputError(
+            f"{source} relabels every training text of {listing(emptied)}. "
+            "Rename or forget that class, or leave it a text"
+        )
+    model = arrange.with_rows(old, after, cache)
+
+    named = np.isin(model.examples.ids, given.ids[~given.of_role(Role.AUDIT)])
+    old_classes = len(set(old.classes) & set(model.classes))
+    examples = model.examples
+    intake.note_single_examples(model.example_targets, examples.copies, model.classes, old_classes)
+    _note_disputed(model, feedback, given)
+    _note_held_out(old, model, named, source)
+    corrected = before.ids[after.labels[: len(before)] != before.labels]
+    return WithFeedback(model, named & ~examples.held_out, corrected)
 
 
 def _without_plain_traffic(feedback: Labelled) -> Labelled:
@@ -73,60 +127,20 @@ def _without_plain_traffic(feedback: Labelled) -> Labelled:
     return feedback.take(~(unlabelled & (roles_of(feedback) == Role.TRAFFIC)))
 
 
-def _roles_in(old: Parts, feedback: Labelled) -> UInt8[np.ndarray, " rows"]:
+def _roles_in(old: ModelState, feedback: Labelled) -> UInt8[np.ndarray, " rows"]:
     """Return the role of each row, should the model lack it. Traffic with a label is feedback."""
     roles = roles_of(feedback)
     kept_roles = [Role.AUDIT] if old.rows.has_names else [Role.AUDIT, Role.TRAIN]
     return np.where(np.isin(roles, kept_roles), roles, Role.FEEDBACK).astype(np.uint8)
 
 
-def with_feedback(old: Parts, feedback: Labelled) -> tuple[Parts, Mask, Keys]:
-    """The model with these `learnable` rows, not yet learned.
-
-    Also which rows of its classes may be learned, and the id of each corrected row.
-    """
-    source, names = feedback.source, {*old.classes, *feedback.labels}
-    check_size(source, len(old.all_rows) + len(feedback.labels), len(names))
-    if len(names) > len(old.classes):
-        note_lookalikes(names)
-    given = replace(edit.as_lessons(old, feedback, Role.FEEDBACK), roles=_roles_in(old, feedback))
-    lessons = given.take(~given.of_role(Role.AUDIT))
-    intake.note_unread(source, old.encoder, given, old.config)
-    before = old.all_rows.take(~_superseded(old, given, source))
-    every = edits.with_feedback(before, given, listed=feedback.roles is not None)
-    if emptied := sorted(set(old.classes) - set(every.labels[~every.of_role(Role.AUDIT)])):
-        raise InputError(
-            f"{source} relabels every training text of {listing(emptied)}. "
-            "Rename or forget that class, or leave it a text"
-        )
-    parts = edit.with_rows(old, every)
-    rows, kept = parts.rows, len(set(old.classes) & set(parts.classes))
-    intake.note_single_examples(parts.targets, rows.copies, parts.classes, kept)
-    disputed = rows.copies[sampling.disputed(parts.targets, rows.copies)]
-    if (numbers := np.sort(feedback.numbers[np.isin(given.copies, disputed)])).size:
-        notify(
-            "disputed",
-            f"{source}: the encoder cannot tell {counted(len(numbers), 'text')} from one with "
-            f"another label (row {listing(numbers.tolist())}). Each label is kept. Only the very "
-            "same text corrects a row",
-        )
-    fed, sets = np.isin(rows.ids, lessons.ids), parts.rows.duplicates
-    held_before = np.isin(sets, sets[np.isin(rows.ids, old.rows.ids[old.rows.held_out])])
-    if guarded := int((fed & held_before & parts.rows.held_out).sum()):
-        notify(
-            "held-out",
-            f"{source}: {counted(guarded, 'text')} already held out, or nearly the same as one "
-            "that is. They take these labels but stay held out, to keep the false-alarm rate true",
-        )
-    corrected = before.ids[every.labels[: len(before)] != before.labels]
-    return parts, fed & ~rows.held_out, corrected
-
-
-def _superseded(old: Parts, given: Rows, source: str) -> Mask:
-    """Traffic that gets a label, and audit rows that start a class, become feedback."""
-    rows, new = old.all_rows, ~among(given.labels, [*old.classes, *old.config.out_of_scope])
+def _superseded(old: ModelState, given: Rows, source: str) -> Mask:
+    """Find the rows that become feedback: traffic with a label, and audit rows of a new class."""
+    rows = old.rows
+    starts_class = ~among(given.labels, [*old.classes, *old.config.out_of_scope])
     staying = given.ids[given.of_role(Role.AUDIT)]  # they have a line of their own in the file
-    leaving = rows.of_role(Role.AUDIT) & np.isin(rows.ids, np.setdiff1d(given.ids[new], staying))
+    teaching = np.setdiff1d(given.ids[starts_class], staying)
+    leaving = rows.of_role(Role.AUDIT) & np.isin(rows.ids, teaching)
     if leaving.any():
         notify(
             "audit-spent",
@@ -134,3 +148,31 @@ def _superseded(old: Parts, given: Rows, source: str) -> Mask:
             "and leave the audit. Its promises cover that class only after another audit",
         )
     return leaving | (rows.of_role(Role.TRAFFIC) & np.isin(rows.ids, given.ids))
+
+
+def _note_disputed(model: ModelState, feedback: Labelled, given: Rows) -> None:
+    """Tell of given texts that the encoder cannot tell from one with another label."""
+    copies = model.examples.copies
+    disputed = copies[sampling.disputed(model.example_targets, copies)]
+    numbers = np.sort(feedback.numbers[np.isin(given.copies, disputed)])
+    if numbers.size:
+        notify(
+            "disputed",
+            f"{feedback.source}: the encoder cannot tell {counted(len(numbers), 'text')} from one "
+            f"with another label (row {listing(numbers.tolist())}). Each label is kept. Only the "
+            "very same text corrects a row",
+        )
+
+
+def _note_held_out(old: ModelState, model: ModelState, named: Mask, source: str) -> None:
+    """Tell of the named examples that stay held out, as they or their duplicates were before."""
+    examples = model.examples
+    was_held_out = np.isin(examples.ids, old.examples.ids[old.examples.held_out])
+    with_duplicates = np.isin(examples.duplicates, examples.duplicates[was_held_out])
+    count = int((named & with_duplicates & examples.held_out).sum())
+    if count:
+        notify(
+            "held-out",
+            f"{source}: {counted(count, 'text')} already held out, or nearly the same as one "
+            "that is. They take these labels but stay held out, to keep the false-alarm rate true",
+        )

@@ -1,19 +1,21 @@
 """Learning from unlabelled traffic, where that helps."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from jnovelty.actions import edit
 from jnovelty.core.errors import counted
+from jnovelty.core.history import new_entry
+from jnovelty.core.kept import Kept
 from jnovelty.core.metrics import auroc
 from jnovelty.core.notices import muted, notify
-from jnovelty.core.rows import Encoded, Keys, Role, as_rows
-from jnovelty.fitting import detect, guesses, refit
-from jnovelty.fitting.state import Parts, event
-from jnovelty.inference.standard import Outcome
+from jnovelty.core.predictions import Prediction
+from jnovelty.core.rows import Encoded, Keys, Role, Rows, as_rows
+from jnovelty.fitting import arrange, pseudo_labels
+from jnovelty.fitting.backend import scorer_of
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
 from jnovelty.inference.surplus import REWORDED, STEADY
-from jnovelty.inspection import drift
+from jnovelty.inspection.drift import drift
 
 MOST_TRAFFIC = 5_000
 _FEWEST_AUDITED = 10  # known texts, and novel ones, to compare two models by
@@ -24,21 +26,34 @@ _REWORDED = (
 )
 
 
-def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts:
-    """If it would not help, `old` itself, and a notice of why."""
-    method = old.detectors[old.config.methods[0]].method
+def adapt(
+    old: ModelState,
+    given: Encoded,
+    source: str,
+    *,
+    kept: Kept | None = None,
+    force: bool = False,
+    cache: RefitCache | None = None,
+) -> ModelState:
+    """Store traffic in the model, and learn from it.
+
+    If that would not help, it returns `old` itself, with a notice of why.
+    """
+    method = old.default_detector.method
     if not method.rejects or old.rows.has_names:
         return _declined(old, f"{method.name} cannot learn from traffic in this model")
-    is_erased = old.erased.contains(given.ids)
+    traffic = as_rows(given, np.full(len(given), "", object), Role.TRAFFIC, kept)
+    is_erased = old.erased.cover(traffic.ids, traffic.kept)
     if is_erased.any():
         left_out = counted(int(is_erased.sum()), "row")
         notify("left-out", f"{source}: left out {left_out} whose text was erased from the model")
         if is_erased.all():
             return _declined(old, "no text of the traffic is left")
-        given = given.take(~is_erased)
-    rows = len(given)
+        traffic = traffic.take(~is_erased)
+    given_rows = len(traffic)
+
     with muted("capped"):
-        guessed, verdict = _looked_at(old, given, source)
+        guessed, verdict = _survey(old, traffic, source, cache)
     if verdict == STEADY and not len(guessed):
         return _declined(old, "the traffic is steady, so it has nothing to teach")
     before = _audited_auroc(old)
@@ -50,67 +65,83 @@ def adapt(old: Parts, given: Encoded, source: str, force: bool = False) -> Parts
             "only the texts with guessed labels are kept. The others look like known classes in "
             "other words, and would be learned as novel",
         )
-        given = given.take(np.isin(given.ids, guessed))
-    parts = refit.refitted(_with_traffic(old, given))
-    after, fitted = _audited_auroc(parts), parts.detectors[method.name]
-    if not force and before is not None and after is not None:
-        change = f"the audit's AUROC would go from {before:.3f} to {after:.3f}"
-        # Guessed labels are for accuracy, and may cost a little of the AUROC.
-        if after < before + _GAIN * (1 if verdict == REWORDED else -min(len(guessed), 1)):
-            return _declined(old, f"{change}, which shows no gain. To adapt anyway, add --force")
-    entry = event(
+        traffic = traffic.take(np.isin(traffic.ids, guessed))
+
+    model = refit(_with_traffic(old, traffic, cache), cache)
+    after = _audited_auroc(model)
+    least_gain = _least_gain(verdict, len(guessed))
+    if before is not None and after is not None and after < before + least_gain and not force:
+        return _declined(
+            old,
+            f"the audit's AUROC would go from {before:.3f} to {after:.3f}, which shows no gain. "
+            "To adapt anyway, add --force",
+        )
+    entry = new_entry(
         "adapt",
-        rows=rows,
+        rows=given_rows,
         verdict=verdict,
-        kept=int(parts.aside.of_role(Role.TRAFFIC).sum()),
-        taught=len(fitted.guessed),
+        kept=int(model.rows.of_role(Role.TRAFFIC).sum()),
+        taught=len(model.default_detector.calibration.overrides.traffic),
         audit_auroc=None if before is None else {"before": before, "after": after},
     )
-    return replace(parts, history=(*old.history, entry))
+    return model.with_change(entry)
 
 
-def _looked_at(old: Parts, given: Encoded, source: str) -> tuple[Keys, str]:
-    """The ids of the texts that would get guessed labels, and the verdict on the traffic."""
-    verdict = drift.drift(old, given, source)["verdict"]
+def _least_gain(verdict: str, guessed: int) -> float:
+    """Return the change in the audit's AUROC that adapting must reach."""
+    if verdict == REWORDED:
+        return _GAIN
+    return -_GAIN if guessed else 0  # guessed labels are for accuracy, and may cost a little
+
+
+def _survey(
+    old: ModelState, given: Rows, source: str, cache: RefitCache | None
+) -> tuple[Keys, str]:
+    """Return the ids of the texts that would get guessed labels, and the verdict on the traffic."""
+    verdict = drift(old, given, source)["verdict"]
     if old.original.all():
         return given.ids[:0], verdict
-    parts, fitted = _with_traffic(old, given), old.detectors[old.config.methods[0]]
-    traffic = parts.aside.take(parts.aside.of_role(Role.TRAFFIC))
-    scored = detect.score(old, fitted, traffic)
-    guessed = guesses.of_added_classes(parts, fitted, (scored.score, scored.nearest))[0] >= 0
+    model = _with_traffic(old, given, cache)
+    traffic = model.rows.take(model.rows.of_role(Role.TRAFFIC))
+    scored = scorer_of(old).score_reading(traffic)
+    prediction = Prediction(scored.score, scored.nearest)
+    calibration = old.default_detector.calibration
+    guessed = pseudo_labels.of_added_classes(model, calibration, prediction)[0] >= 0
     if verdict == REWORDED and guessed.any():
         # Texts of classes that have only a few labels look reworded too, so judge the others.
-        rest = traffic.take(~guessed & old.original[scored.nearest])
+        others = traffic.take(~guessed & old.original[scored.nearest])
         with muted():
-            verdict = drift.drift(old, rest, source)["verdict"] if len(rest) else STEADY
+            verdict = drift(old, others, source)["verdict"] if len(others) else STEADY
     return traffic.ids[guessed], verdict
 
 
-def _declined(parts: Parts, reason: str) -> Parts:
+def _declined(model: ModelState, reason: str) -> ModelState:
     notify("unchanged", f"the model is unchanged: {reason}")
-    return parts
+    return model
 
 
-def _audited_auroc(parts: Parts) -> float | None:
-    fitted = parts.detectors[parts.config.methods[0]]
-    novel = fitted.outcomes >= Outcome.OUT_OF_SCOPE
-    return (
-        auroc(novel, fitted.audit) if min(novel.sum(), (~novel).sum()) >= _FEWEST_AUDITED else None
-    )
+def _audited_auroc(model: ModelState) -> float | None:
+    """Measure the default detector on the audit, if that has enough texts of both kinds."""
+    audit = model.default_detector.calibration.audit
+    if min(audit.is_novel.sum(), (~audit.is_novel).sum()) < _FEWEST_AUDITED:
+        return None
+    return auroc(audit.is_novel, audit.scores)
 
 
-def _with_traffic(parts: Parts, given: Encoded) -> Parts:
-    """One of each text, the newest first. The order of the hashes makes any cut a fair sample."""
-    rows, order = parts.all_rows, np.argsort(given.ids, kind="stable")
-    new = as_rows(given, np.full(len(given), "", object), Role.TRAFFIC).take(order)
-    traffic = new.extended(rows.take(rows.of_role(Role.TRAFFIC)))
-    first = np.sort(np.unique(traffic.copies, return_index=True)[1])
-    first = first[~np.isin(traffic.copies[first], parts.labelled_copies) & ~traffic.blank[first]]
-    if len(first) > MOST_TRAFFIC:
-        left = counted(len(first) - MOST_TRAFFIC, "text")
+def _with_traffic(model: ModelState, given: Rows, cache: RefitCache | None) -> ModelState:
+    """Store one of each readable, unlabelled text, the newest first.
+
+    The given texts go in the order of their hashes, which makes any cut a fair sample.
+    """
+    is_stored = model.rows.of_role(Role.TRAFFIC)
+    traffic = given.take(np.argsort(given.ids, kind="stable")).extended(model.rows.take(is_stored))
+    traffic = traffic.take(np.sort(np.unique(traffic.copies, return_index=True)[1]))
+    traffic = traffic.take(~np.isin(traffic.copies, model.labelled_copies) & ~traffic.blank)
+    if len(traffic) > MOST_TRAFFIC:
+        left = counted(len(traffic) - MOST_TRAFFIC, "text")
         notify(
             "capped",
             f"a model holds {MOST_TRAFFIC:,} texts of traffic, the newest. That leaves out {left}",
         )
-    kept = traffic.take(first[:MOST_TRAFFIC])
-    return edit.with_rows(parts, rows.take(~rows.of_role(Role.TRAFFIC)).extended(kept))
+    rows = model.rows.take(~is_stored).extended(traffic.take(slice(MOST_TRAFFIC)))
+    return arrange.with_rows(model, rows, cache)

@@ -19,11 +19,10 @@ from jnovelty.clustering.neighbours import neighbours
 from jnovelty.core import sampling
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, numbered
-from jnovelty.core.predictions import Outputs
+from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.core.rows import Encoded, Mask, Reading
-from jnovelty.fitting import detect
-from jnovelty.fitting.judging import scored_with_notices
-from jnovelty.fitting.state import Parts
+from jnovelty.fitting.backend import score_with_notices, scorer_of
+from jnovelty.fitting.state import ModelState
 from jnovelty.fitting.survey import familiar, is_labelled, survey
 
 UNEXPLAINED, DOUBTFUL, RANDOM = "unexplained", "doubtful", "random"
@@ -72,15 +71,16 @@ class Advice(NamedTuple):
 class Adviser:
     """What to ask of one pool, given any answers. Not for several threads at once."""
 
-    def __init__(self, parts: Parts, pool: Encoded) -> None:
-        fitted = parts.detectors[parts.config.methods[0]]
-        scored = scored_with_notices(parts, pool)
-        known = familiar(parts, fitted, (scored.score, scored.nearest))
-        self._parts, self._pool = parts, pool
+    def __init__(self, model: ModelState, pool: Encoded) -> None:
+        scored = score_with_notices(model, pool)
+        known = familiar(
+            model, model.default_detector.calibration, Prediction(scored.score, scored.nearest)
+        )
+        self._model, self._pool = model, pool
         self._rows, self._places, weights = _sample(pool, ~scored.blank, known)
         if not len(self._rows):
             return
-        self._survey = found = survey(parts, pool.take(self._rows), known[self._rows], weights)
+        self._survey = found = survey(model, pool.take(self._rows), known[self._rows], weights)
         self._sizes = np.bincount(self._places[self._places >= 0])
         near, count = neighbours(found.x, k=_REACH), len(self._rows)
         settles = np.exp((np.minimum(near.cosines, 1) - 1) / _FADING).ravel()
@@ -188,26 +188,25 @@ def check(count: int) -> None:
         raise InputError(f"ask for 1 to {base.SAMPLE:,} texts, not {count!r}")
 
 
-def ask(parts: Parts, pool: Encoded, count: int) -> Questions:
-    advice = (adviser := Adviser(parts, pool)).advice({}, count=count)
+def ask(model: ModelState, pool: Encoded, count: int) -> Questions:
+    advice = (adviser := Adviser(model, pool)).advice({}, count=count)
     columns = adviser.suggestions(advice), advice.reasons
     suggestion, reason = (np.array(own, object) for own in columns)
     return Questions(advice.rows, suggestion, reason, advice.left)
 
 
-def audit_order(parts: Parts, pool: Reading) -> Int[np.ndarray, " rows"]:
+def audit_order(model: ModelState, pool: Reading) -> Int[np.ndarray, " rows"]:
     """The rows with no label yet, at random. A text that came often is drawn as often."""
-    free = ~is_labelled(parts, pool.ids, pool.copies)
+    free = ~is_labelled(model, pool.ids, pool.copies)
     if are_texts(pool.inputs):
         free &= np.array([bool(text.strip()) for text in pool.texts], bool)
-    order = np.random.default_rng(parts.config.seed).permutation(len(pool))
+    order = np.random.default_rng(model.config.seed).permutation(len(pool))
     return order[free[order]]
 
 
-def at_random(parts: Parts, inputs: Inputs, count: int) -> Questions:
+def at_random(model: ModelState, inputs: Inputs, count: int) -> Questions:
     """Only the chosen texts are encoded."""
-    rows = audit_order(parts, pool := parts.encoder.read(inputs))[:count]
-    given = (chosen := pool.take(rows)).with_embeddings(parts.encoder.embed(chosen))
-    nearest = detect.score(parts, parts.detectors[parts.config.methods[0]], given).nearest
-    suggestion = np.array(parts.classes, object)[nearest]
+    rows = audit_order(model, pool := model.encoder.read(inputs))[:count]
+    nearest = scorer_of(model).score_reading(pool.take(rows)).nearest
+    suggestion = np.array(model.classes, object)[nearest]
     return Questions(rows, suggestion, np.full(len(rows), RANDOM, object), None)

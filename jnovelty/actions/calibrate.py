@@ -1,68 +1,88 @@
 """Setting the threshold by an audit, which is a labelled random sample of the traffic."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jnovelty.actions import edit, erasing
+from jnovelty.actions import erasing, intake
 from jnovelty.core.errors import InputError, counted, listing
-from jnovelty.core.history import present_names
+from jnovelty.core.history import new_entry, present_names
 from jnovelty.core.inputs import Labelled, among, check_size, learnable, note_lookalikes
-from jnovelty.core.notices import muted, notify
+from jnovelty.core.kept import kept_of
+from jnovelty.core.notices import notify
 from jnovelty.core.rows import Role, Rows, as_rows
-from jnovelty.encoders.base import encode
-from jnovelty.fitting import audits, classifier, refit
-from jnovelty.fitting.judging import judge_of, scored_with_notices
-from jnovelty.fitting.state import Fitted, Parts, event
-from jnovelty.inference import bounds, p_values, rules
-from jnovelty.inference.deciding import flags
+from jnovelty.fitting import arrange, audits, edits
+from jnovelty.fitting.backend import scorer_of
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference import rules
+from jnovelty.inference.p_values import DEFAULT_RATE, rows_needed
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.settling import settled
-from jnovelty.inference.standard import Outcome
-from jnovelty.inspection import describe
+from jnovelty.inspection import promises
 from jnovelty.runtime.progress import log
 
-_NATURAL_REPEATS = 0.5
-_FINER = (0.05, 0.03, 0.02, 0.01, 0.005, 0.002, 0.001)  # half-widths of the rate's interval
+_NATURAL_REPEATS = 0.5  # a random sample has no greater share of texts that the model was taught
 
 
 def calibrate(
-    old: Parts, audit: Labelled | None, rule: Rule, out_of_scope: Sequence[str], anew: bool
-) -> Parts:
-    """`anew` sets the earlier audit aside. The last history entry is the report."""
+    old: ModelState,
+    audit: Labelled | None,
+    rule: Rule | None = None,
+    *,
+    out_of_scope: Sequence[str] = (),
+    replace_audit: bool = False,
+    cache: RefitCache | None = None,
+) -> ModelState:
+    """Add an audit to the model, store a rule, or both. The last history entry is the report.
+
+    With `replace_audit`, the earlier audits no longer set the threshold.
+    """
+    rule = rule or Rule()
     rules.check(rule)
-    if audit is None and (anew or (rule == Rule() and not out_of_scope)):
-        raise InputError(
-            "give an audit" + ", a false-alarm rate or a target precision" * (not anew)
-        )
-    coming = () if audit is None else audit.labels
-    parts, report = edit.with_out_of_scope(old, out_of_scope, coming), {}
-    rows = parts.all_rows
+    if audit is None and replace_audit:
+        raise InputError("give an audit")
+    if audit is None and rule == Rule() and not out_of_scope:
+        raise InputError("give an audit, a false-alarm rate or a target precision")
+    model = intake.mark_out_of_scope(old, out_of_scope, () if audit is None else audit.labels)
+    rows = model.rows
+    report: dict[str, Any] = {"rows": 0, "before": None}
     if audit is not None:
-        audit = erasing.without_erased(learnable(_drawn(audit)), parts.erased)
-        given = _as_audit(parts, _with_present_names(parts, audit))
-        rows = _with_audit(parts, given, anew)
-        report = {"rows": len(given), "before": _before(old, given)}
+        audit = erasing.without_erased(learnable(_drawn(audit)), model.erased)
+        given = _as_audit(model, _with_present_names(model, audit))
+        rows = _with_audit(model, given, replace_audit)
+        report |= {"rows": len(given), "before": promises.rate_before(old, given)}
     if audit is not None or out_of_scope:
-        parts = edit.with_rows(parts, rows)
-        if parts.classes != old.classes or anew:
-            parts = classifier.with_new_head(replace(parts, detectors={}))
-        parts = refit.refitted(parts)
-    fitted = parts.detectors[parts.config.methods[0]]
-    if audit is not None and not fitted.on_audit:
-        needed = p_values.rows_needed(p_values.DEFAULT_RATE)
+        has_other_examples = replace_audit or not set(old.classes).isdisjoint(out_of_scope)
+        model = arrange.with_rows(model, rows, cache)
+        if has_other_examples or model.example_count != old.example_count:
+            model = arrange.with_new_head(replace(model, detectors={}))
+        model = refit(model, cache)
+    calibration = model.default_detector.calibration
+    if audit is not None and not calibration.on_audit:
         notify(
             "few-audited",
-            f"the audit needs {needed} unseen texts of known classes to set the threshold. It is "
-            "kept, but until it has them the rate holds only for texts like the training table's",
+            f"the audit needs {rows_needed(DEFAULT_RATE)} unseen texts of known classes to set the "
+            "threshold. It is kept, but until it has them the rate holds only for texts like the "
+            "training table's",
         )
-    parts = replace(parts, rule=old.rule if rule == Rule() else rule)
-    report = {"rows": 0, "before": None} | report | _after(fitted, settled(rule, judge_of(parts)))
-    entry = event("calibrate", rule=describe.spelled(parts.rule), **report)
-    return replace(parts, history=(*old.history, entry))
+    if rule != Rule():
+        model = replace(model, rule=rule)
+    promised = promises.after(calibration, _resolved(model, rule, has_audit=audit is not None))
+    return model.with_change(
+        new_entry("calibrate", rule=model.rule.described(), **report, **promised)
+    )
+
+
+def _resolved(model: ModelState, rule: Rule, has_audit: bool) -> Rule:
+    try:
+        return scorer_of(model).resolve(rule)
+    except InputError as error:
+        if not has_audit:
+            raise
+        raise InputError(f"{error}. The audit is not saved: to keep it, ask for less") from None
 
 
 def _drawn(audit: Labelled) -> Labelled:
@@ -78,36 +98,59 @@ def _drawn(audit: Labelled) -> Labelled:
     return audit.without(taught, "whose role is not audit")
 
 
-def _with_present_names(parts: Parts, audit: Labelled) -> Labelled:
+def _with_present_names(model: ModelState, audit: Labelled) -> Labelled:
     """Read a label that is no class now, but was before a rename, as that class."""
-    unknown = set(audit.labels) - {*parts.classes, *parts.config.out_of_scope}
-    names = present_names(unknown, parts.history)
-    renamed = {old: new for old, new in names.items() if new in parts.classes}
+    unknown = set(audit.labels) - {*model.classes, *model.config.out_of_scope}
+    names = present_names(unknown, model.history)
+    renamed = {old: new for old, new in names.items() if new in model.classes}
     for old, new in sorted(renamed.items()):
         notify("renamed", f"{audit.source}: {old!r} is read as {new!r}, to which it was renamed")
-    return audit._replace(labels=np.array([renamed.get(y, y) for y in audit.labels], object))
+    labels = [renamed.get(label, label) for label in audit.labels]
+    return audit._replace(labels=np.array(labels, object))
 
 
-def _with_audit(parts: Parts, given: Rows, anew: bool) -> Rows:
+def _as_audit(model: ModelState, audit: Labelled) -> Rows:
+    """Encode an audit's texts, and tell what is unusual about it."""
+    check_size(audit.source, len(model.rows) + len(audit.labels), 0)
+    note_lookalikes([*model.classes, *audit.labels])
+    given = as_rows(model.encoder.encode(audit.inputs), audit.labels, Role.AUDIT, kept_of(audit))
+    seen = np.isin(given.copies, model.examples.copies).mean()
+    if seen > _NATURAL_REPEATS:
+        notify(
+            "seen",
+            f"{audit.source}: the model was taught {seen:.0%} of these texts. An audit must be a "
+            "random sample of the traffic, or its promises do not hold for the traffic",
+        )
+    unknown = sorted(set(audit.labels) - {*model.classes, *model.config.out_of_scope})
+    if unknown:
+        notify(
+            "novel-labels",
+            f"{audit.source}: {counted(int(among(audit.labels, unknown).sum()), 'text')} labelled "
+            f"{listing(unknown)} count as novel, since the model has no such class",
+        )
+    return given
+
+
+def _with_audit(model: ModelState, given: Rows, replace_audit: bool) -> Rows:
     """Return the model's rows with this audit, in place of any earlier one that it repeats."""
-    is_repeated = audits.repeated_by(parts.all_rows, given)
-    repeated, rows = parts.all_rows.take(is_repeated), parts.all_rows.take(~is_repeated)
-    given = audits.in_place_of(audits.as_next_audit(given, parts.all_rows), repeated)
+    is_repeated = audits.repeated_by(model.rows, given)
+    repeated, rows = model.rows.take(is_repeated), model.rows.take(~is_repeated)
+    given = audits.in_place_of(audits.as_next_audit(given, model.rows), repeated)
     if len(repeated):
         replaced = counted(len(repeated), "row")
         log.info("The file repeats an earlier audit, and takes the place of its %s.", replaced)
-        given = _with_corrections(parts, given, repeated)
-    if anew:
-        rows = _retired(parts, rows)
+        given = edits.with_values_of(_with_corrections(model, given, repeated), repeated)
+    if replace_audit:
+        rows = _retired(model, rows)
     return rows.extended(given)
 
 
-def _with_corrections(parts: Parts, given: Rows, repeated: Rows) -> Rows:
+def _with_corrections(model: ModelState, given: Rows, repeated: Rows) -> Rows:
     """Keep the labels that feedback has since given to the draws that an older file repeats."""
     corrected = np.zeros(len(repeated), bool)
-    for entry in parts.history:
-        if entry["action"] == "accommodate" and entry["id"] in parts.withdrawn:
-            corrected |= parts.withdrawn[entry["id"]].contains(repeated.ids)
+    for entry in model.history:
+        if entry["action"] == "accommodate" and entry["id"] in model.withdrawn:
+            corrected |= model.withdrawn[entry["id"]].contains(repeated.ids)
     label_of = dict(zip(repeated.ids[corrected].tolist(), repeated.labels[corrected], strict=True))
     pairs = zip(given.ids.tolist(), given.labels, strict=True)
     labels = np.array([label_of.get(row_id, label) for row_id, label in pairs], object)
@@ -121,74 +164,12 @@ def _with_corrections(parts: Parts, given: Rows, repeated: Rows) -> Rows:
     return replace(given, labels=labels)
 
 
-def _as_audit(parts: Parts, audit: Labelled) -> Rows:
-    check_size(audit.source, len(parts.all_rows) + len(audit.labels), 0)
-    note_lookalikes([*parts.classes, *audit.labels])
-    given = as_rows(encode(parts.encoder, audit.inputs), audit.labels, Role.AUDIT)
-    if (seen := np.isin(given.copies, parts.rows.copies).mean()) > _NATURAL_REPEATS:
-        notify(
-            "seen",
-            f"{audit.source}: the model was taught {seen:.0%} of these texts. An audit must be a "
-            "random sample of the traffic, or its promises do not hold for the traffic",
-        )
-    if unknown := sorted(set(audit.labels) - {*parts.classes, *parts.config.out_of_scope}):
-        notify(
-            "novel-labels",
-            f"{audit.source}: {counted(int(among(audit.labels, unknown).sum()), 'text')} labelled "
-            f"{listing(unknown)} count as novel, since the model has no such class",
-        )
-    return given
-
-
-def _retired(parts: Parts, rows: Rows) -> Rows:
-    """The audit's rows go on teaching, as feedback. Those of unknown classes go."""
-    audit, kept = (
-        rows.of_role(Role.AUDIT),
-        among(rows.labels, [*parts.classes, *parts.config.out_of_scope]),
-    )
-    if dropped := int((audit & ~kept).sum()):
-        notify("audit-dropped", f"dropped the earlier audit's {counted(dropped, 'novel text')}")
-    roles = np.where(audit, Role.FEEDBACK, rows.roles).astype(np.uint8)
-    return replace(rows, roles=roles, held_out=rows.held_out & ~audit).take(kept | ~audit)
-
-
-def _before(old: Parts, given: Rows) -> dict[str, Any] | None:
-    """The share of the audit's known texts that the model flagged, by its rule at that time."""
-    fitted, known = old.detectors[old.config.methods[0]], among(given.labels, old.classes)
-    with muted():
-        rule = settled(Rule(), judge_of(old))
-    scored = scored_with_notices(old, given)
-    flagged, rows = int(flags(rule, fitted, scored)[known].sum()), int(known.sum())
-    return (
-        {"false_alarm_rate": flagged / rows, "interval": bounds.interval(flagged, rows)}
-        if rows
-        else None
-    )
-
-
-def _after(fitted: Fitted, rule: Rule) -> dict[str, Any]:
-    rows, right = len(fitted.calibration), fitted.outcomes == Outcome.RIGHT
-    report: dict[str, Any] = {
-        "audit_rows": len(fitted.audit),
-        "audit_novel": int((fitted.outcomes >= Outcome.OUT_OF_SCOPE).sum()),
-        "highest_precision": bounds.highest_precision(fitted.audit, right),
-        "routed": None
-        if rule.cut is None
-        else float(np.mean(fitted.audit <= rule.cut) if right.size else 0),
-        "after": None,
-        "finer": None,
-    }
-    if not rule.rate:
-        return report
-    # A precision may route texts that the rate would flag.
-    held_back = (
-        1.0 if rule.cut is None else (np.sum(fitted.calibration > rule.cut) + 1) / (rows + 1)
-    )
-    rate = min(int(rule.rate * (rows + 1) + 1e-9) / (rows + 1), float(held_back))
-    low, high = bounds.rate_interval(rate, rows)
-    report["after"] = {"false_alarm_rate": rate, "interval": [low, high]}
-    within = next((own for own in _FINER if own < 0.8 * (high - low) / 2), None)
-    if fitted.on_audit and within:  # the interval narrows with the root of the rows
-        growth = ((high - low) / 2 / within) ** 2 - 1
-        report["finer"] = {"within": within, "more_labels": math.ceil(len(fitted.audit) * growth)}
-    return report
+def _retired(model: ModelState, rows: Rows) -> Rows:
+    """Make feedback of the audit's rows, which go on teaching. Those of unknown classes go."""
+    is_audit = rows.of_role(Role.AUDIT)
+    is_novel = is_audit & ~among(rows.labels, [*model.classes, *model.config.out_of_scope])
+    if is_novel.any():
+        dropped = counted(int(is_novel.sum()), "novel text")
+        notify("audit-dropped", f"dropped the earlier audit's {dropped}")
+    roles = np.where(is_audit, Role.FEEDBACK, rows.roles).astype(np.uint8)
+    return replace(rows, roles=roles, held_out=rows.held_out & ~is_audit).take(~is_novel)

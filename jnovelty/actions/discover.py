@@ -13,13 +13,12 @@ from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts, spell
 from jnovelty.core.rows import Encoded
-from jnovelty.fitting import detect, space
-from jnovelty.fitting.judging import judge_of, scored_with_notices
-from jnovelty.fitting.state import Parts
-from jnovelty.inference import p_values, remarks, rules
-from jnovelty.inference.deciding import flags
+from jnovelty.fitting import space
+from jnovelty.fitting.backend import score_with_notices, scorer_of
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference import remarks, rules
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.settling import settled
+from jnovelty.inference.scorer import unreadable
 
 TYPICAL, BORDERLINE = 10, 5
 _FALSE_ALARMS = 0.4  # a group is dropped if a greater share of it is likely to be false alarms
@@ -84,9 +83,12 @@ class Request(NamedTuple):
     rate: float | None = None
 
 
-def check(parts: Parts, request: Request) -> None:
-    clustering.check(request.method, request.clusters, len(parts.classes))
-    if request.clusters is None and np.median(np.bincount(parts.targets)[parts.targets]) < 2:
+def check(model: ModelState, request: Request) -> None:
+    clustering.check(request.method, request.clusters, len(model.classes))
+    if (
+        request.clusters is None
+        and np.median(np.bincount(model.example_targets)[model.example_targets]) < 2
+    ):
         raise InputError(
             "most known classes have no two examples to show how fine a class is. "
             "Give a number of clusters"
@@ -96,22 +98,22 @@ def check(parts: Parts, request: Request) -> None:
     rules.check(Rule(request.rate))
 
 
-def discover(parts: Parts, given: Encoded, request: Request) -> tuple[Discovery, Vectors]:
+def discover(model: ModelState, given: Encoded, request: Request) -> tuple[Discovery, Vectors]:
     """The groups, and the flagged texts in the space in which they were compared."""
-    check(parts, request)
-    fitted = parts.detectors[parts.config.methods[0]]
-    rule = None if request.everything else settled(Rule(request.rate), judge_of(parts))
-    scored = scored_with_notices(parts, given)
-    flagged = flags(rule, fitted, scored) if rule else np.ones(len(given), bool)
+    check(model, request)
+    scorer = scorer_of(model)
+    rule = None if request.everything else scorer.resolve(Rule(request.rate))
+    scored = score_with_notices(model, given)
+    flagged = scorer.flags(scored, rule) if rule else np.ones(len(given), bool)
     if rule:
-        remarks.on_flags(fitted, rule, int(flagged.sum()), len(flagged))
-    doubts = p_values.false_alarm_chances(scored.score, fitted.calibration, scored.nearest, flagged)
-    clusters, x = grouped(parts, given, flagged, doubts, request)
-    return _described(parts, given, flagged, clusters, x, scored.nearest), x
+        remarks.on_flags(scorer.calibration, rule, int(flagged.sum()), len(flagged))
+    doubts = scorer.calibration.false_alarm_chances(scored.score, scored.nearest, flagged)
+    clusters, x = grouped(model, given, flagged, doubts, request)
+    return _described(model, given, flagged, clusters, x, scored.nearest), x
 
 
 def grouped(
-    parts: Parts,
+    model: ModelState,
     given: Encoded,
     flagged: Bool[np.ndarray, " rows"],
     doubts: Float[np.ndarray, " rows"],
@@ -121,15 +123,15 @@ def grouped(
 
     `doubts` are the chances that they are false alarms.
     """
-    clusters, rng = np.full(len(flagged), -1), np.random.default_rng(parts.config.seed)
-    blank = detect.unreadable(given, parts.config.detectors.ngrams)
+    clusters, rng = np.full(len(flagged), -1), np.random.default_rng(model.config.seed)
+    blank = unreadable(given, model.config.detectors.ngrams)
     if not (rows := np.flatnonzero(flagged & ~blank)).size:
         return clusters, np.zeros((flagged.sum(), 2), np.float32)
     # Copies count once, and are sorted by their hash, so the order of the inputs cannot matter.
     _, first, copy_of = np.unique(given.copies[rows], return_index=True, return_inverse=True)
-    lesson = space.known_rows(parts, len(first), rng)
-    pool, seen = space.points(parts, given.take(rows[first]), parts.rows.take(lesson), rng)
-    known = Known(seen, base.renumbered(parts.targets[lesson]))
+    lesson = space.known_rows(model, len(first), rng)
+    pool, seen = space.points(model, given.take(rows[first]), model.examples.take(lesson), rng)
+    known = Known(seen, base.renumbered(model.example_targets[lesson]))
     found = clustering.cluster(request.method, pool, known, request.clusters, rng)
     x = np.zeros((flagged.sum(), pool.vectors.shape[1]), np.float32)
     clusters[rows] = found[copy_of]
@@ -139,14 +141,14 @@ def grouped(
         dropped = small | (base.group_means(doubts, clusters) > _FALSE_ALARMS)
         if are_texts(given.inputs):
             dropped |= keywords.are_noise(
-                given.inputs[rows[first]], found, parts.rows.inputs[lesson]
+                given.inputs[rows[first]], found, model.examples.inputs[lesson]
             )
         clusters = base.without(clusters, dropped)
     return clusters, x
 
 
 def _described(
-    parts: Parts,
+    model: ModelState,
     given: Encoded,
     flagged: Bool[np.ndarray, " rows"],
     clusters: Clusters,
@@ -164,7 +166,7 @@ def _described(
     texts = given.texts if are_texts(given.inputs) else None
     words: list[list[str]] = [[] for _ in members]
     if texts is not None and members:
-        contrast = parts.rows.inputs[:: -(-len(parts.rows) // base.SAMPLE)]
+        contrast = model.examples.inputs[:: -(-len(model.examples) // base.SAMPLE)]
         owners = np.append(clusters[flagged], np.full(len(contrast), -1))
         words = keywords.keywords([*given.inputs[flagged], *contrast], owners)
     shown = [() if texts is None else tuple(dict.fromkeys(texts[rows])) for rows in members]
@@ -178,8 +180,8 @@ def _described(
             typical=typical[at],
             borderline=shown[at][TYPICAL:][-BORDERLINE:],
             tightness=float(tightness[at]),
-            nearest=parts.classes[np.bincount(nearest[members[at]]).argmax()],
+            nearest=model.classes[np.bincount(nearest[members[at]]).argmax()],
         )
-        for at, name in enumerate(keywords.names(words, typical, parts.classes))
+        for at, name in enumerate(keywords.names(words, typical, model.classes))
     )
     return Discovery(tuple(groups), clusters, flagged, given.inputs if texts is None else texts)

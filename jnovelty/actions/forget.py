@@ -1,93 +1,119 @@
-"""Removing whole classes, single texts or the stored traffic from a model."""
+"""Removing classes, single texts, one customer's rows or the stored traffic from a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from jnovelty.actions import edit, erasing
-from jnovelty.actions.erasing import RowsElsewhere
+import numpy as np
+
+from jnovelty.actions import erasing, intake
+from jnovelty.actions.erasing import RowsElsewhere, Where
 from jnovelty.core.errors import InputError, counted, listing
-from jnovelty.core.inputs import Inputs, among
+from jnovelty.core.history import new_entry
+from jnovelty.core.inputs import Inputs, among, plain
+from jnovelty.core.kept import find_column
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Role
-from jnovelty.fitting import classifier, refit, strategies
-from jnovelty.fitting.state import Parts, event
+from jnovelty.fitting import arrange, strategies
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
 from jnovelty.runtime.progress import log
 
 
 def forget(
-    old: Parts,
-    labels: Sequence[str],
-    texts: Inputs | None,
-    purge: bool,
-    traffic: bool,
+    old: ModelState,
+    labels: Sequence[str] = (),
+    *,
+    texts: Inputs | None = None,
+    where: Sequence[tuple[str, str]] = (),
+    traffic: bool = False,
+    purge: bool = False,
     elsewhere: RowsElsewhere = list,
-) -> Parts:
-    """Remove the rows of these labels, those of these texts, and with `traffic` the traffic.
+) -> ModelState:
+    """Remove the rows with these labels, texts or kept values, and with `traffic` the traffic.
 
-    With `purge` the texts are remembered as erased, and saving the result deletes the earlier
-    versions. A purge may also name what only those versions still hold.
+    `where` has pairs of a kept column and a value. With `purge` the texts and values are remembered
+    as erased, and saving the result deletes the earlier versions. A purge may also name what only
+    those versions still hold.
     """
-    if not (labels or traffic) and texts is None:
+    if not (labels or traffic or where) and texts is None:
         raise InputError("name at least one class to forget, or give texts")
     _check_labels(old, labels, purge, elsewhere)
-    rows = old.all_rows
+    rows = old.rows
     is_traffic = rows.of_role(Role.TRAFFIC)
     if traffic and not (is_traffic.any() or purge):
         raise InputError("the model holds no traffic")
-    named = _of_labels(old, labels, purge)
-    dropped = named | (is_traffic & traffic)
-    erased = old.erased
-    if texts is not None:
-        if not len(texts):
-            raise InputError("no text to forget was given")
-        matched = erasing.matching(old, texts, dropped)
+    # The pending figures were made from the old rows, and hold their embeddings.
+    model = old.with_full_history()
+
+    dropped = _of_labels(old, labels, purge)
+    withdrawn = rows.ids[dropped]
+    dropped |= is_traffic & traffic
+    if where:
+        selection = _as_where(old, where)
+        dropped |= erasing.find_values(old, selection, purge)
+        withdrawn = np.append(withdrawn, selection.ids)
         if purge:
-            erasing.check_purgeable(old, texts, elsewhere)
-            erased = erased.adding(erasing.ids_with_cut_copies(texts))
+            model = replace(model, erased=erasing.erase_values(model, selection, elsewhere))
+            dropped |= _other_rows_of_erased_texts(model, dropped)
+    if texts is not None:
+        matched = erasing.find_texts(old, texts, dropped)
+        if purge:
+            model = replace(model, erased=erasing.erase_texts(model, texts, elsewhere))
         else:
             erasing.check_held(old, texts, others_go=bool(dropped.any()))
-        named, dropped = named | matched, dropped | matched
+        dropped |= matched
+        withdrawn = np.append(withdrawn, rows.ids[matched])
 
-    # The memo and the history's pending figures were made from the old rows, and hold them.
-    parts = replace(old, erased=erased, memo={}, history=tuple(old.reports))
     still_marked = [label for label in old.config.out_of_scope if label not in labels]
-    parts = edit.with_rows(edit.marking_out_of_scope(parts, still_marked), rows.take(~dropped))
-    removed = sorted(set(old.classes) - set(parts.classes))
+    model = arrange.with_rows(arrange.with_out_of_scope(model, still_marked), rows.take(~dropped))
+    removed = sorted(set(old.classes) - set(model.classes))
     emptied = [name for name in removed if name not in labels]
     if emptied:
         notify("emptied", f"no text of {listing(emptied)} is left, so the class is forgotten too")
-    # Neither the texts nor their ids, which would show that a text was here.
-    entry = event(
+    # Neither the texts, their ids nor the values, which would show that they were here.
+    entry = new_entry(
         "forget", removed=removed, rows=int(dropped.sum()), purged=purge, labels=list(labels)
     )
-    parts = edit.with_change(parts, entry, withdrawn=rows.ids[named])
-    return _refitted(parts, of_texts=texts is not None, purge=purge)
+    model = model.with_change(entry, withdrawn)
+    return _fit_without_trace(model, of_texts=texts is not None or bool(where), purge=purge)
+
+
+def _as_where(model: ModelState, pairs: Iterable[tuple[str, str]]) -> Where:
+    columns, values = set(), []
+    for column, value in pairs:
+        columns.add(find_column(column, model.config.keep_columns))
+        values.append(plain(value))
+    if len(columns) > 1:
+        raise InputError(f"forget by one column at a time, not by {listing(sorted(columns))}")
+    if not all(values):
+        raise InputError("give the value whose rows are to be forgotten, and not an empty one")
+    return Where(columns.pop(), list(dict.fromkeys(values)))
 
 
 def _check_labels(
-    parts: Parts, labels: Sequence[str], purge: bool, elsewhere: RowsElsewhere
+    model: ModelState, labels: Sequence[str], purge: bool, elsewhere: RowsElsewhere
 ) -> None:
     """Refuse a label that the model does not have or, for a purge, never had."""
-    known = {*parts.classes, *parts.aside.labels, *parts.config.out_of_scope}
+    known = {*model.rows.labels, *model.config.out_of_scope}
     if purge:
-        for entry in parts.history:
+        for entry in model.history:
             known.update(entry.get("removed", ()), entry.get("labels", ()))
         if not known.issuperset(labels):
             known.update(label for rows in elsewhere() for label in rows.labels)
-    edit.check_known(parts, labels, known)
+    intake.check_known(model, labels, known)
 
 
-def _of_labels(parts: Parts, labels: Sequence[str], purge: bool) -> Mask:
+def _of_labels(model: ModelState, labels: Sequence[str], purge: bool) -> Mask:
     """Find the rows that go with these labels.
 
     The audit rows of a class or an out-of-scope label stay, as novel, unless it is purged. Without
     them the audit would be no fair sample of the traffic.
     """
-    rows = parts.all_rows
+    rows = model.rows
     labelled = among(rows.labels, labels)
     if purge:
         return labelled
-    in_use = among(rows.labels, [*parts.classes, *parts.config.out_of_scope])
+    in_use = among(rows.labels, [*model.classes, *model.config.out_of_scope])
     spared = labelled & in_use & rows.of_role(Role.AUDIT)
     if spared.any():
         notify(
@@ -98,17 +124,29 @@ def _of_labels(parts: Parts, labels: Sequence[str], purge: bool) -> Mask:
     return labelled & ~spared
 
 
-def _refitted(parts: Parts, of_texts: bool, purge: bool) -> Parts:
+def _other_rows_of_erased_texts(model: ModelState, dropped: Mask) -> Mask:
+    """Find the rows with no value of their own whose text is now erased, and tell of them."""
+    others = model.erased.texts.contains(model.rows.ids) & ~dropped
+    if others.any():
+        notify(
+            "same-text",
+            f"also erased {counted(int(others.sum()), 'row')} with one of their texts, and no "
+            "value in that column",
+        )
+    return others
+
+
+def _fit_without_trace(model: ModelState, of_texts: bool, purge: bool) -> ModelState:
     """Fit the model again, with nothing carried over that was trained on forgotten texts."""
-    if of_texts and purge and parts.encoder.is_tuned:
+    if of_texts and purge and model.encoder.is_tuned:
         log.info("the tuned layers have learned from these texts, so they are trained afresh")
-        return refit.refitted(strategies.learned(parts, "retrain", ~parts.rows.held_out))
-    if purge and (parts.encoder.is_tuned or parts.config.network == "joint"):
+        return refit(strategies.learn(model, "retrain", ~model.examples.held_out))
+    if purge and (model.encoder.is_tuned or model.encoder.trains_once):
         notify(
             "trace",
             "the encoder was trained on what is now forgotten, and keeps a trace of it. "
             "To remove that too, train a new model without it",
         )
     if of_texts or purge:
-        parts = replace(parts, detectors={})
-    return refit.refitted(classifier.with_new_head(parts))
+        model = replace(model, detectors={})
+    return refit(arrange.with_new_head(model))

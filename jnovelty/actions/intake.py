@@ -2,21 +2,21 @@
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
-from jnovelty.core.errors import counted, listing
-from jnovelty.core.inputs import Labelled, among, numbered
+from jnovelty.core.errors import InputError, counted, listing
+from jnovelty.core.inputs import OUT_OF_SCOPE, Labelled, numbered
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys, Reading, Role, spelled_id
 from jnovelty.encoders.base import Encoder
-from jnovelty.fitting.state import Parts
+from jnovelty.fitting import arrange
+from jnovelty.fitting.state import ModelState
 from jnovelty.inference import remarks
-from jnovelty.text.reader import foreign
 
 _NATURAL_REPEATS = 0.5
 _COMPARED = 200  # rows of a class
@@ -44,7 +44,7 @@ def note_unread(source: str, encoder: Encoder, reading: Reading, config: Config)
             f"{source}: {counted(blank, 'text')} with no word that the encoder knows. To `detect` "
             "such texts are always novel: choose an encoder for their language",
         )
-    remarks.on_foreign(int(foreign(encoder, reading).sum()), len(reading))
+    remarks.on_foreign(int(encoder.foreign(reading).sum()), len(reading))
 
 
 def note_disputed(rows: Labelled, copies: Keys) -> None:
@@ -97,12 +97,33 @@ def note_out_of_scope(labels: Sequence[str], present: Collection[str]) -> None:
         )
 
 
-def note_rivals(parts: Parts, added: Sequence[str]) -> None:
+def mark_out_of_scope(
+    model: ModelState, labels: Sequence[str], coming: Iterable[str]
+) -> ModelState:
+    """Add labels of no class to a model that is about to get rows with the `coming` labels."""
+    present = {*model.rows.labels, *coming}
+    note_out_of_scope(labels, present)
+    ended = [name for name in model.classes if name in labels]
+    if ended:
+        notify("out-of-scope", f"{listing(ended)} is no class any more: its rows are out of scope")
+    built_in = present.difference(model.classes) & {OUT_OF_SCOPE}
+    return arrange.with_out_of_scope(model, [*model.config.out_of_scope, *labels, *built_in])
+
+
+def check_known(model: ModelState, labels: Sequence[str], others: Iterable[str] = ()) -> None:
+    """Refuse a label that is neither a class of the model nor one of the `others`."""
+    unknown = sorted(set(labels) - {*model.classes, *filter(None, others)})
+    if unknown:
+        raise InputError(
+            f"the model has no class {listing(unknown)}. It has {listing(model.classes)}"
+        )
+
+
+def note_rivals(model: ModelState, added: Sequence[str]) -> None:
     """Rows of no class that are as near a new one as most of its own rows are to each other."""
-    aside = parts.aside
-    others = aside.take(~aside.of_role(Role.TRAFFIC) & ~among(aside.labels, parts.classes))
+    others = model.rows.take(~model.rows.of_role(Role.TRAFFIC) & (model.targets < 0))
     for name in added if len(others) else ():
-        own = parts.rows.embeddings[parts.rows.labels == name][:_COMPARED]
+        own = model.examples.embeddings[model.examples.labels == name][:_COMPARED]
         if len(own) < 2:
             continue
         usual = np.quantile(np.sort(cdist(own, own, "cosine"))[:, 1], 0.75)

@@ -1,138 +1,105 @@
-"""What a training is asked to do, checked before it starts, and the encoder that it starts from."""
+"""What a training is asked to do, checked against its data before it starts."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import NamedTuple
-
-import jax
-from flax.traverse_util import flatten_dict
+from typing import Any, NamedTuple
 
 from jnovelty import detectors
-from jnovelty.core.config import USUAL_TOKENS, Config, ConfigSource, TuneLayers, load_config
-from jnovelty.core.erasure import Digests
+from jnovelty.core.config import Config, ConfigSource, flattened, load_config
+from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Labelled, are_texts
+from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import notify
-from jnovelty.detectors.base import BaseDetector
-from jnovelty.encoders import cnn
-from jnovelty.encoders.base import Encoder, VectorEncoder
-from jnovelty.encoders.clip import Clip
-from jnovelty.encoders.clip_checkpoint import load_clip
-from jnovelty.encoders.convnet import ConvNet
-from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.encoders.text import TextEncoder, check_tuning
-from jnovelty.fitting.names import Reader
-
-_OF_IMAGES: dict[str, type[Encoder]] = {"clip": Clip, "joint": ConvNet}
-
-_OF_TEXTS = "max_", "prefix", "pooling", "shifts", "detectors.kernel_token"
-# The starts of the keys that each kind has no use for.
-_IDLE: dict[type[Encoder], tuple[str, ...]] = {
-    TextEncoder: (),
-    Clip: (*_OF_TEXTS, "tuning"),
-    ConvNet: (*_OF_TEXTS, "encoder", "prompt", "precision"),
-    VectorEncoder: (*_OF_TEXTS, "encoder", "prompt", "precision", "tuning", "network"),
-}
+from jnovelty.encoders import kinds
+from jnovelty.encoders.base import Encoder
 
 
 class Recipe(NamedTuple):
+    """The settings and the data of a first training."""
+
     config: Config
     rows: Labelled
     validation: Labelled | None = None
     of_names: bool = False  # the rows are class names, and no examples
     is_sample: bool = False  # they are the bundled sample's
-    erased: Digests = Digests()  # the texts that were erased from the model that it replaces
+    erased: Erasures = Erasures()  # what was erased from the model that it replaces
 
 
 def configure(
-    rows: Labelled,
-    source: ConfigSource | None,
-    encoder: str | os.PathLike[str] | None,
-    tune_layers: TuneLayers | None,
-    methods: Sequence[str] | None,
-    seed: int | None,
-    own: Mapping[str, BaseDetector] | None = None,
-    **more: object,
+    rows: Labelled, source: ConfigSource, custom: dict[str, Any] | None = None, **options: object
 ) -> Config:
-    """The config with the options that were given, checked against the data."""
-    name = None if encoder is None else os.fspath(encoder)
-    config = load_config(
-        "default" if source is None else source,
-        encoder=name,
-        tune_layers=tune_layers,
-        methods=methods,
-        seed=seed,
-        **more,
-    )
-    kind = _OF_IMAGES.get(config.network, TextEncoder if are_texts(rows.inputs) else VectorEncoder)
-    for method in config.methods:
-        offers = detectors.offered(kind.offers, config.detectors)
-        detectors.resolve(method, offers, (own or {}).get(method))
-    held = f"{rows.source} holds {kind.takes}"
-    if kind is not TextEncoder and (config.tune_layers or (name and kind is not Clip)):
-        raise InputError(f"{held}, so there is no encoder to choose or tune")
-    if kind is not TextEncoder and config.detectors.ngrams:
-        raise InputError(f"{held}, and this config needs texts for n-grams")
-    if kind is not TextEncoder and (config.clean or more.get("mend_typos")):
-        raise InputError(f"{held}, so there is no text to clean or mend")
-    if config.detectors.ngrams and more.get("mend_typos"):
-        raise InputError("this config reads n-grams, which learn from typos. Do not mend them")
-    if idle := _idle(config, kind):
-        notify("config", f"{held}, so these settings do nothing: {', '.join(idle)}")
+    """Load a config with the options that were given, and check it against the data.
+
+    An option of None was not given. `custom` has a researcher's own detectors, by name.
+    """
+    config = load_config(source, **options)
+    kind = kinds.kind_for(config, rows.inputs)
+    check(config, kind, rows.source, options, custom)
+    unused = _unused_settings(config, kind)
+    if unused:
+        notify(
+            "config",
+            f"{rows.source} holds {kind.takes}, so these settings do nothing: {', '.join(unused)}",
+        )
     return config
 
 
-def _idle(config: Config, kind: type[Encoder]) -> list[str]:
-    """The settings that were changed, and cannot apply to this kind of model."""
-    own, usual = (flatten_dict(c.model_dump(), sep=".") for c in (config, load_config()))
-    idle = _IDLE[kind] + ("detectors.ngram_",) * (not config.detectors.ngrams)
-    return [key for key in own if key.startswith(idle) and own[key] != usual[key]]
+def check(
+    config: Config,
+    kind: type[Encoder],
+    source: str,
+    options: dict[str, object],
+    custom: dict[str, Any] | None = None,
+) -> None:
+    """Refuse methods and options that this kind of encoder cannot serve."""
+    offers = detectors.offered(kind.offers, config.detectors)
+    for method in config.methods:
+        detectors.resolve(method, offers, (custom or {}).get(method))
+    if kind.takes == "texts":
+        because = f"the network is {config.network}"
+    else:
+        because = f"{source} holds {kind.takes}"
+    cannot_tune = config.tune_layers and (kind.trains_once or "tuning" in kind.unused_settings)
+    if cannot_tune or (options.get("encoder") and "encoder" in kind.unused_settings):
+        raise InputError(f"{because}, so there is no encoder to choose or tune")
+    if config.detectors.ngrams and "ngrams" not in kind.offers:
+        raise InputError(f"{because}, and this config needs texts for n-grams")
+    if (config.clean or options.get("mend_typos")) and "clean" in kind.unused_settings:
+        raise InputError(f"{because}, so there is no text to clean or mend")
+    if config.detectors.ngrams and options.get("mend_typos"):
+        raise InputError("this config reads n-grams, which learn from typos. Do not mend them")
+    kept = {column.casefold() for column in config.keep_columns}
+    if len(kept) < len(config.keep_columns):
+        raise InputError("two kept columns differ only in case. Keep one of them")
 
 
-def as_used(config: Config, encoder: Encoder) -> Config:
-    """With the values that it left to the checkpoint."""
-    usual = {"max_tokens": USUAL_TOKENS, "pooling": "mean", "prefix": ""}
-    left = (key for key in usual if getattr(config, key) is None)
-    return config.model_copy(update={key: getattr(encoder, key, usual[key]) for key in left})
-
-
-def encoder_for(rows: Labelled, config: Config) -> Encoder:
-    return _text_encoder(config) if are_texts(rows.inputs) else VectorEncoder(rows.inputs.shape[1])
-
-
-def reader_for(config: Config) -> Reader:
-    """What embeds the class names."""
-    if (
-        config.network not in ("transformer", "clip")
-        or config.tune_layers
-        or config.detectors.ngrams
-    ):
-        raise InputError(
-            "class names alone need a frozen encoder, as in the default and clip presets"
-        )
-    return (
-        load_clip(config.encoder, config.precision)
-        if config.network == "clip"
-        else _text_encoder(config)
-    )
-
-
-def _text_encoder(config: Config) -> TextEncoder:
-    if config.of_images:
+def plain_encoder(config: Config, inputs: Inputs) -> Encoder:
+    """Make an encoder for texts or vectors that mends no typos, as the benchmarks use one."""
+    if kinds.takes_images(config):
         raise InputError(
             f"the network {config.network} is for images, which this command cannot use"
         )
-    encoder = replace(
-        load_encoder(config.encoder, config.max_tokens, config.pooling, config.prefix),
-        precision=config.precision,
-        whole=config.detectors.ngrams,
-        clean=config.clean,
-        max_windows=config.max_windows,
-    )
-    if config.network == "cnn":
-        [words] = jax.tree.leaves(encoder.pretrained["embeddings"]["words"])
-        (shape, weights), limit = cnn.untrained(words), config.max_tokens or USUAL_TOKENS
-        encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=limit)
-    check_tuning(encoder.shape, config.tune_layers)
-    return encoder
+    return kinds.kind_for(config, inputs).create(without_mending(config), inputs)
+
+
+def encoder_for_names(config: Config, names: Inputs) -> Encoder:
+    """Make the encoder of a model that has only its classes' names."""
+    kind = kinds.named_by(config)
+    is_frozen = not config.tune_layers and config.network != "cnn"
+    if "names" not in kind.offers or not is_frozen or config.detectors.ngrams:
+        raise InputError(
+            "class names alone need a frozen encoder, as in the default and clip presets"
+        )
+    return kind.create(without_mending(config), names)
+
+
+def without_mending(config: Config) -> Config:
+    """Return the config for an encoder that has no training texts to learn its words from."""
+    return config.model_copy(update={"mend_typos": False})
+
+
+def _unused_settings(config: Config, kind: type[Encoder]) -> list[str]:
+    """List the settings that were changed, and cannot apply to this kind of model."""
+    given, usual = flattened(config.model_dump()), flattened(load_config().model_dump())
+    unused = kind.unused_settings
+    if not config.detectors.ngrams:
+        unused = (*unused, "detectors.ngram_")
+    return [key for key in given if key.startswith(unused) and given[key] != usual[key]]

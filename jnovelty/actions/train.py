@@ -1,28 +1,30 @@
-"""A first model, from labelled rows or from the names of its classes."""
+"""Training a first model, from labelled rows or from the names of its classes."""
 
 import hashlib
 import json
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 import jnovelty
-from jnovelty.actions import calibrate, edit, erasing, images, intake
-from jnovelty.actions.recipe import Recipe, as_used, encoder_for, reader_for
+from jnovelty.actions import calibrate, erasing, images, intake
+from jnovelty.actions.recipe import Recipe, encoder_for_names
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
-from jnovelty.core.erasure import Digests
+from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError, listing
+from jnovelty.core.history import new_entry
 from jnovelty.core.inputs import Labelled, among, check_alike, learnable, note_lookalikes, numbered
-from jnovelty.core.later import Later
+from jnovelty.core.kept import Kept, kept_of
 from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows, roles_of
+from jnovelty.encoders import kinds
 from jnovelty.encoders.base import Encoder
 from jnovelty.encoders.bert import Weights
-from jnovelty.encoders.text import TextEncoder
-from jnovelty.fitting import classifier, duplicates, names, refit, vocabulary
-from jnovelty.fitting.state import Parts, event
-from jnovelty.inference.rules import Rule
+from jnovelty.fitting import arrange, duplicates, names, strategies
+from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import hosts
 from jnovelty.tables.classes import check_readable
 from jnovelty.training.checkpoints import Checkpoints
@@ -36,16 +38,17 @@ class Draft(NamedTuple):
     classes: tuple[str, ...]
     reading: Reading
     targets: sampling.Labels
+    kept: Kept
     held_out: Mask
     duplicates: Keys
-    own_validation: bool
+    has_validation: bool
 
     @property
-    def lesson(self) -> classifier.Lesson:
-        return classifier.Lesson(self.reading, self.targets, ~self.held_out)
+    def training_set(self) -> TrainingSet:
+        return TrainingSet(self.targets, self.reading.copies, ~self.held_out)
 
 
-def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> Parts:
+def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> ModelState:
     """Train a first model. With `checkpoints`, fine-tuning saves its progress as it goes.
 
     The audit's lines in a file of `rows` become the new model's audit.
@@ -53,43 +56,40 @@ def train(recipe: Recipe, checkpoints: Checkpoints | None = None) -> Parts:
     if recipe.of_names:
         return _from_names(recipe.rows, recipe.config)
     is_audit = roles_of(recipe.rows) == Role.AUDIT
-    if is_audit.all():  # there is nothing else to learn from
+    if is_audit.all() or not is_audit.any():  # an audit alone is all that there is to learn from
         return _from_examples(recipe, checkpoints)
-    parts = _from_examples(recipe._replace(rows=recipe.rows.take(~is_audit)), checkpoints)
-    if not is_audit.any():
-        return parts
+    model = _from_examples(recipe._replace(rows=recipe.rows.take(~is_audit)), checkpoints)
     audit = recipe.rows.take(is_audit)
-    audit = audit._replace(inputs=parts.encoder.accept(audit.inputs, audit.source))
-    return calibrate.calibrate(parts, audit, Rule(), (), anew=False)
+    audit = audit._replace(inputs=model.encoder.accept(audit.inputs, audit.source))
+    return calibrate.calibrate(model, audit)
 
 
-def _from_examples(recipe: Recipe, checkpoints: Checkpoints | None) -> Parts:
+def _from_examples(recipe: Recipe, checkpoints: Checkpoints | None) -> ModelState:
     config, rows, validation = recipe.config, recipe.rows, recipe.validation
-    encoder: Encoder
-    if config.of_images:
-        encoder, rows, validation = images.prepared(rows, validation, config)
+    if kinds.takes_images(config):
+        encoder, rows, validation = images.encode_images(rows, validation, config)
         rows, validation = _checked(rows, validation, config, recipe.erased)
     else:
         rows, validation = _checked(rows, validation, config, recipe.erased)  # before a download
-        encoder = encoder_for(rows, config)
-    outside, rows = rows.of_classes(config.out_of_scope), _in_scope(rows, config)
-    if isinstance(encoder, TextEncoder) and config.mend_typos and not config.detectors.ngrams:
-        texts = rows.inputs if validation is None else np.append(rows.inputs, validation.inputs)
-        encoder = vocabulary.learn(encoder, texts)
-    draft = drafted(encoder, rows, validation, config)
-    hosts.check_same(digest := _digest(draft, encoder))
-    saver = checkpoints.of_run(digest) if checkpoints and hosts.is_leader() else checkpoints
-    parts = trained(draft, encoder, saver)
-    if len(outside.labels):
-        more = edit.as_lessons(parts, outside, Role.TRAIN)
-        parts = replace(parts, aside=edit.with_rows(parts, parts.rows.extended(more)).aside)
-    intake.note_out_of_scope(config.out_of_scope, set(outside.labels))
-    entry = parts.history[0] | {"sample": recipe.is_sample, "rows": len(parts.all_rows)}
-    return refit.refitted(replace(parts, history=(entry,), erased=recipe.erased))
+        encoder = kinds.kind_for(config, rows.inputs).create(config, rows.inputs)
+    out_of_scope, rows = rows.of_classes(config.out_of_scope), _in_scope(rows, config)
+    encoder = encoder.learn_words(
+        [*rows.inputs, *([] if validation is None else validation.inputs)]
+    )
+    draft = read_and_split(encoder, rows, validation, config)
+    data = [draft.reading.copies, draft.targets, draft.held_out]
+    model = train_on(draft, encoder, checkpoints_for(checkpoints, config, encoder, data))
+    if len(out_of_scope.labels):
+        model = _with_out_of_scope_rows(model, out_of_scope)
+    intake.note_out_of_scope(config.out_of_scope, set(out_of_scope.labels))
+    entry = model.history[0] | {"sample": recipe.is_sample, "rows": len(model.rows)}
+    return refit(replace(model, history=(entry,), erased=recipe.erased))
 
 
-def drafted(encoder: Encoder, rows: Labelled, validation: Labelled | None, config: Config) -> Draft:
-    """Of `learnable` rows."""
+def read_and_split(
+    encoder: Encoder, rows: Labelled, validation: Labelled | None, config: Config
+) -> Draft:
+    """Read `learnable` rows, and hold some out, or else hold out the validation rows."""
     classes, reading = tuple(sorted(set(rows.labels))), encoder.read(rows.inputs)
     targets = numbered(rows.labels, classes)
     intake.note_unread(rows.source, encoder, reading, config)
@@ -98,78 +98,106 @@ def drafted(encoder: Encoder, rows: Labelled, validation: Labelled | None, confi
     if validation is None:
         sets = duplicates.find(reading, targets)
         held_out = sampling.hold_out(targets, sets, config.holdout, config.seed)
-        return Draft(config, classes, reading, targets, held_out, sets, False)
-    more = encoder.read(validation.inputs)
-    seen = np.isin(more.copies, reading.copies)
+        return Draft(config, classes, reading, targets, kept_of(rows), held_out, sets, False)
+
+    validation_reading = encoder.read(validation.inputs)
+    seen = np.isin(validation_reading.copies, reading.copies)
     validation = _not_empty(validation.without(seen, f"also found in {rows.source}"))
-    intake.note_unread(validation.source, encoder, more := more.take(~seen), config)
-    intake.note_disputed(validation, more.copies)
-    both = reading.extended(more)
+    validation_reading = validation_reading.take(~seen)
+    intake.note_unread(validation.source, encoder, validation_reading, config)
+    intake.note_disputed(validation, validation_reading.copies)
+    both = reading.extended(validation_reading)
     targets = np.append(targets, numbered(validation.labels, classes))
     intake.note_leaks(validation.source, duplicates.find(both, targets), len(reading))
-    return Draft(
-        config, classes, both, targets, np.arange(len(both)) >= len(reading), both.copies, True
-    )
+    kept = np.append(kept_of(rows), kept_of(validation))
+    held_out = np.arange(len(both)) >= len(reading)
+    return Draft(config, classes, both, targets, kept, held_out, both.copies, True)
 
 
-def trained(draft: Draft, encoder: Encoder, checkpoints: Checkpoints | None = None) -> Parts:
-    """With no detector yet."""
+def train_on(draft: Draft, encoder: Encoder, checkpoints: Checkpoints | None = None) -> ModelState:
+    """Embed the draft's rows and train a head, with the encoder's layers if the config says so.
+
+    The model has no detector yet.
+    """
     config, reading = draft.config, draft.reading
     if not config.tune_layers:
-        embeddings = hosts.shared(lambda own: encoder.embed(reading.take(own)), len(reading))
-        head = classifier.trained_head(draft.lesson, embeddings, config)
-        return assembled(draft, encoder, head, embeddings)
-    frozen = Frozen(start := cast(TextEncoder, encoder), config)
-    tuned, head = classifier.tuned(start, draft.lesson, config, frozen, checkpoints)
-    return assembled(draft, tuned, head, classifier.embedded_again(tuned, frozen, reading))
-
-
-def assembled(draft: Draft, encoder: Encoder, head: Weights, embeddings: Embeddings) -> Parts:
-    encoded = draft.reading.with_embeddings(embeddings)
-    rows = as_rows(encoded, np.array(draft.classes, object)[draft.targets], Role.TRAIN)
-    rows = replace(rows, held_out=draft.held_out, duplicates=draft.duplicates)
-    history = (event("train", rows=len(rows), sample=False),)
-    return Parts(
-        as_used(draft.config, encoder),
-        draft.classes,
-        encoder,
-        Later(value=head),
-        rows,
-        {},
-        draft.own_validation,
-        history,
-        rows.take(slice(0)),
-    )
-
-
-def _from_names(given: Labelled, config: Config) -> Parts:
-    """A model whose only rows are its classes' phrases."""
-    given, _ = _checked(given, None, config, Digests())
-    given = _in_scope(given, config)
-    check_readable(given.inputs, given.source)
-    config, reader = config.model_copy(update={"methods": ("zeroshot",)}), reader_for(config)
-    vectors = names.embedded(reader, config, list(given.inputs))
-    reading = reader.read(given.inputs if reader.takes == "texts" else vectors)
-    intake.note_unread(given.source, reader, reading, config)
-    intake.note_disputed(given, reading.copies)
-    encoded = replace(reading, texts=given.inputs).with_embeddings(vectors)
-    rows, classes = as_rows(encoded, given.labels, Role.NAME), tuple(sorted(given.labels))
-    lesson = classifier.Lesson(rows, numbered(rows.labels, classes), ~rows.held_out)
-    head = classifier.trained_head(lesson, vectors, config)
-    history = (event("train", rows=len(rows), sample=False, names=True),)
-    return refit.refitted(
-        Parts(
-            as_used(config, reader),
-            classes,
-            reader,
-            Later(value=head),
-            rows,
-            {},
-            False,
-            history,
-            rows.take(slice(0)),
+        embeddings = embed_on_all_hosts(encoder, reading)
+        return assemble(
+            draft, encoder, train_head(draft.training_set, embeddings, config), embeddings
         )
+    frozen = Frozen(encoder.tunable(), config)
+    tuned, head = strategies.tune_encoder(
+        encoder.tunable(), reading, draft.training_set, config, frozen, checkpoints
     )
+    return assemble(draft, tuned, head, strategies.embed_tuned(tuned, frozen, reading))
+
+
+def assemble(
+    draft: Draft, encoder: Encoder, head: Weights, embeddings: Embeddings, role: Role = Role.TRAIN
+) -> ModelState:
+    """Put a draft and what was trained on it together, as a model with no detector yet."""
+    labels = np.array(draft.classes, object)[draft.targets]
+    rows = as_rows(draft.reading.with_embeddings(embeddings), labels, role, draft.kept)
+    return ModelState(
+        config=encoder.config_as_used(draft.config),
+        from_checkpoint=draft.config.left_to_checkpoint,
+        classes=draft.classes,
+        encoder=encoder,
+        rows=replace(rows, held_out=draft.held_out, duplicates=draft.duplicates),
+        example_count=len(rows),
+        head=TrainedHead(head),
+        has_validation=draft.has_validation,
+        history=(new_entry("train", rows=len(rows), sample=False),),
+    )
+
+
+def embed_on_all_hosts(encoder: Encoder, reading: Reading) -> Embeddings:
+    """Embed rows, with each process of a job doing its share."""
+    return hosts.shared(lambda share: encoder.embed(reading.take(share)), len(reading))
+
+
+def checkpoints_for(
+    checkpoints: Checkpoints | None, config: Config, encoder: Encoder, data: list[np.ndarray]
+) -> Checkpoints | None:
+    """Tie the checkpoints to all that sets a training's course, and check that the hosts agree."""
+    settings = [jnovelty.__version__, config.training_settings, encoder.save().settings]
+    described = json.dumps([settings, [array.tolist() for array in data]])
+    digest = hashlib.sha256(described.encode()).hexdigest()[:16]
+    hosts.check_same(digest)
+    return checkpoints.of_run(digest) if checkpoints and hosts.is_leader() else checkpoints
+
+
+def _with_out_of_scope_rows(model: ModelState, given: Labelled) -> ModelState:
+    """Add rows of no class after the examples, which stay split as they were trained."""
+    rows = as_rows(model.encoder.encode(given.inputs), given.labels, Role.TRAIN, kept_of(given))
+    arranged = arrange.with_rows(model, model.rows.extended(rows))
+    return replace(model, rows=model.rows.extended(arranged.rows.take(~arranged.is_example)))
+
+
+def _from_names(given: Labelled, config: Config) -> ModelState:
+    """Make a model whose only rows are its classes' phrases."""
+    given = _in_scope(_checked(given, None, config, Erasures())[0], config)
+    check_readable(given.inputs, given.source)
+    encoder = encoder_for_names(config, given.inputs)
+    config = config.model_copy(update={"methods": ("zeroshot",)})
+    vectors = names.embed_phrases(encoder, config, list(given.inputs))
+    reading = encoder.read(given.inputs if encoder.takes == "texts" else vectors)
+    intake.note_unread(given.source, encoder, reading, config)
+    intake.note_disputed(given, reading.copies)
+    classes = tuple(sorted(given.labels))
+    draft = Draft(
+        config=config,
+        classes=classes,
+        reading=replace(reading, texts=given.inputs),
+        targets=numbered(given.labels, classes),
+        kept=kept_of(given),
+        held_out=np.zeros(len(reading), bool),
+        duplicates=reading.copies,
+        has_validation=False,
+    )
+    head = train_head(draft.training_set, vectors, config)
+    model = assemble(draft, encoder, head, vectors, Role.NAME)
+    return refit(replace(model, history=(model.history[0] | {"names": True},)))
 
 
 def _in_scope(rows: Labelled, config: Config) -> Labelled:
@@ -177,10 +205,12 @@ def _in_scope(rows: Labelled, config: Config) -> Labelled:
 
 
 def _checked(
-    rows: Labelled, validation: Labelled | None, config: Config, erased: Digests
+    rows: Labelled, validation: Labelled | None, config: Config, erased: Erasures
 ) -> tuple[Labelled, Labelled | None]:
+    """Leave out the rows that cannot be learned, and refuse data of fewer than two classes."""
     rows = erasing.without_erased(learnable(rows), erased)
-    if len(classes := set(rows.labels) - set(config.out_of_scope)) < 2:
+    classes = set(rows.labels) - set(config.out_of_scope)
+    if len(classes) < 2:
         rest = " or is out of scope" if config.out_of_scope else ""
         raise InputError(
             f"{rows.source}: every row has the label {listing(classes or set(rows.labels))}{rest}. "
@@ -200,10 +230,3 @@ def _not_empty(rows: Labelled) -> Labelled:
     if not len(rows.labels):
         raise InputError(f"{rows.source}: no row is left. Give other texts of the training classes")
     return rows
-
-
-def _digest(draft: Draft, encoder: Encoder) -> str:
-    """Changes with anything that would change the course of the training."""
-    settings = [jnovelty.__version__, draft.config.training_settings, encoder.save().settings]
-    data = [field.tolist() for field in (draft.reading.copies, draft.targets, draft.held_out)]
-    return hashlib.sha256(json.dumps([settings, data]).encode()).hexdigest()[:16]

@@ -14,12 +14,13 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from jnovelty.api import model
+from jnovelty.api.train import train
 from jnovelty.core.config import ConfigSource, TuneLayers, load_config
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import among, as_inputs, as_strings, plain_value, spell
+from jnovelty.core.inputs import Labels, Texts, among, as_inputs, as_strings, plain_value, spell
 from jnovelty.core.notices import notify
-from jnovelty.inference.judge import Detections
+from jnovelty.encoders import kinds
+from jnovelty.inference.detections import Detections
 
 
 class NoveltyClassifier(ClassifierMixin, BaseEstimator):
@@ -53,7 +54,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string = True
         return tags
 
-    def fit(self, X: model.Texts, y: model.Labels) -> Self:
+    def fit(self, X: Texts, y: Labels) -> Self:
         if y is None:
             raise InputError("NoveltyClassifier requires y to be passed, but the target y is None")
         X, labels = self._checked(X, reset=True), _labels(y)
@@ -68,7 +69,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
                 f"novel_label {self.novel_label!r} is of another type than the labels, and "
                 "scikit-learn's metrics cannot compare the two. Give one of their type",
             )
-        self.model_ = model.train(
+        self.model_ = train(
             X,
             labels,
             config=self.config,
@@ -82,7 +83,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = _column(sorted(classes, key=lambda label: (isinstance(label, str), label)))
         return self
 
-    def predict(self, X: model.Texts) -> Shaped[np.ndarray, " rows"]:
+    def predict(self, X: Texts) -> Shaped[np.ndarray, " rows"]:
         found = self._detected(X)
         index = {spell(label): number for number, label in enumerate(self.classes_)}
         chosen = np.array([index.get(name, -1) for name in found.prediction], int)
@@ -90,7 +91,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
             return self.classes_[chosen]
         return _column([*self.classes_.tolist(), self.novel_label])[chosen]
 
-    def decision_function(self, X: model.Texts) -> Float[np.ndarray, "rows *classes"]:
+    def decision_function(self, X: Texts) -> Float[np.ndarray, "rows *classes"]:
         """An output for each of `classes_`, higher for a likelier one.
 
         With two classes it is the second's lead, as in scikit-learn.
@@ -102,13 +103,11 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         )
         return found[:, 1] - found[:, 0] if found.shape[1] == 2 else found
 
-    def score_samples(self, X: model.Texts) -> Float[np.ndarray, " rows"]:
+    def score_samples(self, X: Texts) -> Float[np.ndarray, " rows"]:
         """Minus the novelty: lower is more novel, as for scikit-learn's outlier detectors."""
         return -self._detected(X).score
 
-    def score(
-        self, X: model.Texts, y: model.Labels, sample_weight: ArrayLike | None = None
-    ) -> float:
+    def score(self, X: Texts, y: Labels, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy, where a label that the model does not know should be predicted as novel."""
         found, labels = self._detected(X), as_strings(_labels(y), "labels")
         check_consistent_length(found.novel, labels, sample_weight)
@@ -118,14 +117,14 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         weights = (labels != "") * np.asarray(1 if sample_weight is None else sample_weight)
         return float(np.average(right, weights=weights))
 
-    def _detected(self, X: model.Texts, top: int | None = None) -> Detections:
+    def _detected(self, X: Texts, top: int | None = None) -> Detections:
         check_is_fitted(self)
         X = self._checked(X, reset=False)
         return self.model_.detect(X, self.method, false_alarm_rate=self.false_alarm_rate, top=top)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         """Matrices of numbers get scikit-learn's own checks and messages."""
-        if load_config(self.config or "default").of_images:
+        if kinds.takes_images(load_config(self.config or "default")):
             return X
         if not hasattr(X, "ndim"):
             is_array = hasattr(X, "__array__") and not hasattr(X, "to_pylist")

@@ -1,99 +1,75 @@
 """The Python interface to an export. It imports no JAX."""
 
-import copy
-import json
-import mmap
 import os
-import shutil
-from collections.abc import Callable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import jnovelty
-from jnovelty.api.applied import Applied, Texts
-from jnovelty.core.erasure import Digests
-from jnovelty.core.errors import InputError, ModelError
-from jnovelty.core.inputs import Inputs
+from jnovelty.core.inputs import Labels, Texts, as_labelled
 from jnovelty.core.rows import Embeddings
-from jnovelty.export import layout
-from jnovelty.export.opened import Opened
-from jnovelty.inference.judge import Judge
-from jnovelty.runtime import checksums, files
+from jnovelty.export.loaded import LoadedExport
+from jnovelty.inference.detections import Detections
+from jnovelty.inference.evaluate import evaluate
+from jnovelty.inference.rules import Rule
 
 
-class Export(Applied):
+class Export:
     """A folder that `export` wrote. It answers as the model does, and needs no JAX.
 
     It is safe to fork and to share between threads. A pickle holds all of it.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        folder = Path(path).expanduser()
-        if not layout.holds_export(folder):
-            raise ModelError(f"there is no export in {folder}. Make one with `jnovelty export`")
-        while True:
-            before = checksums.stamp(folder)
-            try:
-                return self._open(lambda name, to: shutil.copyfile(folder / name, to), folder)
-            except ModelError:
-                if checksums.stamp(folder) == before:  # else it was replaced under us
-                    raise
-
-    def _open(self, write: Callable[[str, Path], object], source: object) -> None:
-        """From a private copy. Its weights are mapped, and a change to them would be fatal."""
-        with files.scratch() as own:
-            for name in (*layout.FILES, checksums.NAME):
-                with suppress(FileNotFoundError):
-                    write(name, own / name)
-            if fault := checksums.damage(own):
-                fault = fault.removeprefix(f"{own}{os.sep}")
-                raise ModelError(f"the export in {source} is damaged: {fault}. Export it again")
-            manifest = json.loads((own / layout.MANIFEST).read_bytes())
-            if manifest["format"] > layout.FORMAT:
-                raise ModelError(
-                    f"the export in {source} was made by jnovelty {manifest['written_by']}, and is "
-                    f"too new for {jnovelty.__version__}. Upgrade jnovelty"
-                )
-            self._opened = Opened(own, manifest)
-            self._files = {path.name: _mapped(path) for path in own.iterdir()}
-
-    def __getstate__(self) -> dict[str, bytes]:
-        return {name: bytes(content) for name, content in self._files.items()}
-
-    def __setstate__(self, contents: Mapping[str, bytes]) -> None:
-        self._open(lambda name, to: to.write_bytes(contents[name]), "the pickle")
+        self._export = LoadedExport.from_folder(Path(path).expanduser())
 
     def __repr__(self) -> str:
-        return f"<jnovelty.Export: {len(self.classes)} classes, method {self._judge(None).method}>"
+        return f"<jnovelty.Export: {len(self.classes)} classes, method {self._export.methods[0]}>"
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return tuple(self._opened.judge.classes)
+        """The names of the classes, in the model's order."""
+        return tuple(self._export.manifest["classes"])
 
     def info(self) -> dict[str, Any]:
-        """Return its manifest, with a count in place of the digests of erased texts."""
-        manifest = copy.deepcopy(self._opened.manifest)
-        return manifest | {"erased": len(Digests.from_json(manifest.get("erased", {})))}
+        """Return the export's manifest: its classes, method, rule and report."""
+        return self._export.info()
 
     def embed(self, texts: Texts) -> Embeddings:
-        """The vector by which it knows each text, after its cleaning."""
-        tokens = self._opened.reader.read(self._accept(texts, "the input")).tokens
-        return self._opened.session.run(list(tokens), "embedding")[0]
+        """Return the vector by which it knows each text, after its cleaning."""
+        return self._export.backend.embed(self._export.accept(texts, "the input"))
 
-    def _accept(self, texts: Texts, source: str) -> Inputs:
-        return self._opened.reader.accept(texts, source)
+    def detect(
+        self,
+        texts: Texts,
+        method: str | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+        budget: int | None = None,
+        published_rule: bool = False,
+        explain: bool = False,
+        target_precision: float | None = None,
+        top: int | None = None,
+    ) -> Detections:
+        """Classify texts and flag those of no known class, as `Model.detect` does.
 
-    def _judge(self, method: str | None) -> Judge:
-        judge = self._opened.judge
-        if method not in (None, judge.method):
-            raise InputError(
-                f"this export has only {judge.method}. For {method!r}, use the model, or "
-                "export it with that --method"
-            )
-        return judge
+        An export has one method, and no examples to `explain` by.
+        """
+        scorer = self._export.scorer(method)
+        if explain:
+            self._export.explainer(method)
+        rule = Rule(false_alarm_rate, budget, published_rule, target_precision)
+        return scorer.detect(scorer.accept(texts, "the input"), rule, top)
 
-
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def evaluate(
+        self,
+        texts: Texts,
+        labels: Labels,
+        method: str | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+        published_rule: bool = False,
+        target_precision: float | None = None,
+    ) -> dict[str, Any]:
+        """Measure it on labelled texts, as `Model.evaluate` does."""
+        rows = as_labelled(self._export.accept(texts, "the test data"), labels, "the test data")
+        rule = Rule(false_alarm_rate, published=published_rule, precision=target_precision)
+        return evaluate(self._export.scorer(method), rows, rule).figures

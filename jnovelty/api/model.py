@@ -1,111 +1,147 @@
-"""The Python interface to the loop: train, detect, discover, accommodate, edit."""
+"""`Model`: the Python interface to the loop of detect, discover, accommodate and edit."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from jnovelty.actions import accommodate, adapt, ask, calibrate, discover, edit, forget
-from jnovelty.actions import train as training
+from jnovelty.actions import accommodate, adapt, ask, calibrate, discover, forget, rename
 from jnovelty.actions.ask import Questions
 from jnovelty.actions.discover import Discovery
-from jnovelty.actions.recipe import Recipe, configure
-from jnovelty.api.applied import Applied, Labels, Texts
-from jnovelty.core.config import ConfigSource, TuneLayers, load_config
+from jnovelty.core.config import TuneLayers
 from jnovelty.core.errors import InputError, needed
 from jnovelty.core.inputs import (
     Inputs,
     Labelled,
-    as_inputs,
+    Labels,
+    Texts,
     as_labelled,
     as_strings,
-    check_size,
+    one_or_several,
     spell,
 )
+from jnovelty.core.kept import Kept, as_kept
 from jnovelty.core.rows import Embeddings, Encoded, as_roles
-from jnovelty.detectors.base import Method
-from jnovelty.encoders.base import encode
 from jnovelty.fitting import refit
-from jnovelty.fitting.judging import judge_of
-from jnovelty.fitting.state import Fitted, Parts
-from jnovelty.inference.judge import Judge
+from jnovelty.fitting.backend import scorer_of
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.state import Fitted, ModelState
+from jnovelty.inference.detections import Detections
+from jnovelty.inference.evaluate import evaluate
 from jnovelty.inference.rules import Rule
 from jnovelty.inspection import compare, describe, drift, listing
+from jnovelty.inspection.explain import explain as add_explanations
 from jnovelty.store import cache, folder
-from jnovelty.tables.classes import as_classes
-from jnovelty.tables.images import as_images
+from jnovelty.store.handle import ModelFolder
+
+# The values of each kept column, by its name: one for each text.
+Columns: TypeAlias = Mapping[str, Iterable[Any]]
 
 
-class Model(Applied):
+class Model:
     """A classifier that knows when a text is of none of its classes.
 
     Get one from `train` or `load`. It never changes: each edit gives a new one.
     """
 
-    def __init__(self, parts: Parts, version: int | None = None, home: Path | None = None) -> None:
-        self._parts, self._version = parts, version  # that of the folder that it was read from
+    def __init__(
+        self,
+        state: ModelState,
+        *,
+        home: ModelFolder | None = None,
+        version: int | None = None,
+        refit_cache: RefitCache | None = None,
+    ) -> None:
+        self._state = state
         self._home = home  # the folder that it, or the model that it was made from, was read from
-        self._fitted = dict(parts.detectors)  # grows by those fitted on demand
+        self._version = version  # there, unless it was changed since
+        # Its two caches. Neither is pickled, and an edit gets a copy of the first to work on.
+        self._refit_cache = refit_cache or RefitCache()
+        self._other_detectors: dict[str, Fitted] = {}
 
-    def _changed(self, parts: Parts) -> "Model":
-        return Model(parts, home=self._home)
+    def __getstate__(self) -> dict[str, Any]:
+        return {"state": self._state, "version": self._version}
 
-    def _rows_in_folder(self) -> list[Labelled]:
-        return folder.all_rows_in(self._home) if self._home else []
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        Model.__init__(self, **pickled)
 
     def __repr__(self) -> str:
-        return (
-            f"<jnovelty.Model: {len(self.classes)} classes, method {self._parts.config.methods[0]}>"
-        )
+        method = self._state.config.methods[0]
+        return f"<jnovelty.Model: {len(self.classes)} classes, method {method}>"
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Sorted at training; accommodated classes follow."""
-        return self._parts.classes
+        """The names of the classes: those from training in order, and then the accommodated."""
+        return self._state.classes
 
     def info(self) -> dict[str, Any]:
-        """Classes, encoder, config and history. An accommodation's report is its history entry."""
-        return describe.describe(self._parts)
+        """Describe the classes, encoder, config and history. A change's report is its entry."""
+        return describe.describe(self._state)
+
+    def rows(self, *, doubtful: bool = False) -> list[dict[str, Any]]:
+        """List each row's `id`, `text`, `label` and `role`, and its kept columns.
+
+        With `doubtful`, the likeliest wrong labels come first, with a `suggestion` and a `doubt`.
+        """
+        return listing.by_doubt(self._state) if doubtful else listing.listed(self._state)
 
     def embed(self, texts: Texts) -> Embeddings:
-        """The vector by which the model knows each text, after its cleaning."""
-        return self._encoded(texts, "the input").embeddings
+        """Return the vector by which the model knows each text, after its cleaning."""
+        return self._state.encoder.encode(self._accept(texts, "the input")).embeddings
 
-    def drift(self, texts: Texts) -> dict[str, Any]:
-        """Whether unlabelled traffic is `steady`, has `new-topics`, or is `reworded`."""
-        return drift.drift(self._parts, self._encoded(texts, "the traffic"), "the traffic")
-
-    def adapt(self, texts: Texts, *, force: bool = False) -> "Model":
-        """Learn from unlabelled traffic, which the model then holds: what is novel, and by guessed
-        labels, more of the classes that `accommodate` added.
-
-        Where that would not help, it warns and changes nothing. `force` overrules the doubt about
-        reworded traffic.
-        """
-        given = self._pool(texts, "the traffic")
-        return self._changed(adapt.adapt(self._parts, given, "the traffic", force))
-
-    def calibrate(
+    def detect(
         self,
-        texts: Texts | None = None,
-        labels: Labels | None = None,
+        texts: Texts,
+        method: str | None = None,
         *,
         false_alarm_rate: float | None = None,
+        budget: int | None = None,
+        published_rule: bool = False,
+        explain: bool = False,
         target_precision: float | None = None,
-        out_of_scope: Labels = (),
-        replace: bool = False,
-    ) -> "Model":
-        """Set the threshold by an audit, a labelled random sample of traffic, and store the rule.
+        top: int | None = None,
+    ) -> Detections:
+        """Classify texts, and flag those of no known class.
 
-        The audit joins earlier ones, unless it is to `replace` them.
+        About `false_alarm_rate` of known texts get flagged. With `budget`, just that many texts
+        do, the most novel. With `published_rule`, the method's own rule decides. With
+        `target_precision`, that share of the predictions is right. With none, the rule is the one
+        that `calibrate` stored, or a rate of 0.10. `explain` adds the examples and words behind
+        each decision, and `top` that many of the best classes.
         """
-        if (texts is None) != (labels is None):
-            raise InputError("give the audit's texts and their labels, or neither")
-        audit = (
-            None if texts is None or labels is None else self._labelled(texts, labels, "the audit")
-        )
-        rule, outside = Rule(false_alarm_rate, precision=target_precision), _labels(out_of_scope)
-        return self._changed(calibrate.calibrate(self._parts, audit, rule, outside, replace))
+        fitted, inputs = self._detector(method), self._accept(texts, "the input")
+        rule = Rule(false_alarm_rate, budget, published_rule, target_precision)
+        found = scorer_of(self._state, fitted).detect(inputs, rule, top)
+        return add_explanations(self._state, fitted, inputs, found) if explain else found
+
+    def evaluate(
+        self,
+        texts: Texts,
+        labels: Labels,
+        method: str | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+        published_rule: bool = False,
+        target_precision: float | None = None,
+    ) -> dict[str, Any]:
+        """Measure the model on labelled texts. A label that it does not know counts as novel."""
+        rows = self._labelled(texts, labels, "the test data")
+        rule = Rule(false_alarm_rate, published=published_rule, precision=target_precision)
+        return evaluate(scorer_of(self._state, self._detector(method)), rows, rule).figures
+
+    def drift(self, texts: Texts) -> dict[str, Any]:
+        """Tell whether unlabelled traffic is `steady`, has `new-topics`, or is `reworded`."""
+        traffic = self._state.encoder.encode(self._accept(texts, "the traffic"))
+        return drift.drift(self._state, traffic, "the traffic")
+
+    def compare(
+        self, texts: Texts, labels: Labels | None = None, *, against: "Model"
+    ) -> dict[str, Any]:
+        """Find the predictions that differ from those of `against`, and with labels who wins."""
+        if not isinstance(against, Model):
+            raise InputError("against must be a Model, as jnovelty.load gives one")
+        texts = list(texts) if isinstance(texts, Iterator) else texts
+        return compare.compare(against._state, self._state, texts, labels)
 
     def discover(
         self,
@@ -122,8 +158,8 @@ class Model(Applied):
         `clusters` gives it.
         """
         request = discover.Request(method, clusters, all_texts, false_alarm_rate)
-        discover.check(self._parts, request)
-        return discover.discover(self._parts, self._pool(texts, "the input"), request)[0]
+        discover.check(self._state, request)
+        return discover.discover(self._state, self._pool(texts, "the input"), request)[0]
 
     def ask(self, texts: Texts, count: int = 50, *, random: bool = False) -> Questions:
         """Choose the `count` texts of a pool that are most worth a label.
@@ -132,8 +168,8 @@ class Model(Applied):
         """
         ask.check(count)
         if random:
-            return ask.at_random(self._parts, self._parts.encoder.accept(texts, "the pool"), count)
-        return ask.ask(self._parts, self._pool(texts, "the pool", keep=True), count)
+            return ask.at_random(self._state, self._accept(texts, "the pool"), count)
+        return ask.ask(self._state, self._pool(texts, "the pool", keep=True), count)
 
     def accommodate(
         self,
@@ -146,6 +182,7 @@ class Model(Applied):
         out_of_scope: Labels = (),
         roles: Labels | None = None,
         restore_erased: bool = False,
+        keep_columns: Columns | None = None,
     ) -> "Model":
         """Learn new classes, further examples of old ones, and corrections.
 
@@ -153,24 +190,78 @@ class Model(Applied):
         accuracy than `max_drop` (0.02 is two points), raises `AccuracyDropError`.
 
         Rows that come from `rows()` keep their `roles`, so that the audit's start no class. Texts
-        that a purge erased are left out, unless it is to `restore_erased` ones.
+        that a purge erased are left out, unless it is to `restore_erased` ones. `keep_columns` has
+        the values of the columns that the model keeps.
         """
         rows = self._labelled(texts, labels, "the feedback")
+        rows = rows._replace(kept=self._kept(keep_columns, len(rows.labels), rows.source))
         if roles is not None:
             rows = rows._replace(roles=as_roles(roles, len(rows.labels)))
-        settings = strategy, tune_layers, max_drop, _labels(out_of_scope), restore_erased
-        return self._changed(accommodate.accommodate(self._parts, rows, *settings))
+        refit_cache = self._refit_cache.copy()
+        state = accommodate.accommodate(
+            self._state,
+            rows,
+            strategy,
+            tune_layers=tune_layers,
+            max_drop=max_drop,
+            out_of_scope=one_or_several(out_of_scope),
+            restore_erased=restore_erased,
+            cache=refit_cache,
+        )
+        return Model(state, home=self._home, refit_cache=refit_cache)
 
-    def rows(self, *, doubtful: bool = False) -> list[dict[str, Any]]:
-        """Each row's `id`, `text`, `label` and `role`.
+    def calibrate(
+        self,
+        texts: Texts | None = None,
+        labels: Labels | None = None,
+        *,
+        false_alarm_rate: float | None = None,
+        target_precision: float | None = None,
+        out_of_scope: Labels = (),
+        replace: bool = False,
+        keep_columns: Columns | None = None,
+    ) -> "Model":
+        """Set the threshold by an audit, a labelled random sample of traffic, and store the rule.
 
-        With `doubtful`, the likeliest wrong labels come first, with a `suggestion` and a `doubt`.
+        The audit joins earlier ones, unless it repeats one or is to `replace` them.
         """
-        return listing.by_doubt(self._parts) if doubtful else listing.listed(self._parts)
+        if (texts is None) != (labels is None):
+            raise InputError("give the audit's texts and their labels, or neither")
+        audit = None
+        if texts is not None and labels is not None:
+            audit = self._labelled(texts, labels, "the audit")
+            audit = audit._replace(kept=self._kept(keep_columns, len(audit.labels), audit.source))
+        refit_cache = self._refit_cache.copy()
+        state = calibrate.calibrate(
+            self._state,
+            audit,
+            Rule(false_alarm_rate, precision=target_precision),
+            out_of_scope=one_or_several(out_of_scope),
+            replace_audit=replace,
+            cache=refit_cache,
+        )
+        return Model(state, home=self._home, refit_cache=refit_cache)
+
+    def adapt(
+        self, texts: Texts, *, force: bool = False, keep_columns: Columns | None = None
+    ) -> "Model":
+        """Learn from unlabelled traffic, which the model then holds.
+
+        It learns what is novel and, by guessed labels, more of the classes that `accommodate`
+        added. Where that would not help, it warns and changes nothing. `force` overrules the doubt
+        about reworded traffic.
+        """
+        source, refit_cache = "the traffic", self._refit_cache.copy()
+        traffic = self._pool(texts, source)
+        kept = self._kept(keep_columns, len(traffic), source)
+        state = adapt.adapt(self._state, traffic, source, kept=kept, force=force, cache=refit_cache)
+        return Model(state, home=self._home, refit_cache=refit_cache)
 
     def rename(self, old: Any, new: Any, *, merge: bool = False) -> "Model":
         """Give a class another name, which changes no score, or `merge` it into class `new`."""
-        return self._changed(edit.rename(self._parts, spell(old), spell(new), merge))
+        refit_cache = self._refit_cache.copy()
+        state = rename.rename(self._state, spell(old), spell(new), merge, refit_cache)
+        return Model(state, home=self._home, refit_cache=refit_cache)
 
     def forget(
         self,
@@ -179,131 +270,79 @@ class Model(Applied):
         texts: Texts | None = None,
         purge: bool = False,
         traffic: bool = False,
+        where: Mapping[str, Any] | None = None,
     ) -> "Model":
         """Drop whole classes, single `texts`, or the `traffic` that `adapt` stored.
 
-        With `purge` the texts stay erased, and saving the result deletes the folder's earlier
+        `where` maps a kept column to a value, or to several, and drops the rows that have one. With
+        `purge` the texts and values stay erased, and saving the result deletes the folder's earlier
         versions.
         """
-        given = None if texts is None else self._parts.encoder.accept(texts, "the input")
-        names = as_strings(labels, "labels").tolist()
-        return self._changed(
-            forget.forget(self._parts, names, given, purge, traffic, self._rows_in_folder)
+        if where is not None and not isinstance(where, Mapping):
+            raise InputError('where must map a kept column to a value, as in {"customer": "17"}')
+        pairs = [
+            (column, value)
+            for column, values in (where or {}).items()
+            for value in one_or_several(values)
+        ]
+        state = forget.forget(
+            self._state,
+            as_strings(labels, "labels").tolist(),
+            texts=None if texts is None else self._accept(texts, "the input"),
+            where=pairs,
+            traffic=traffic,
+            purge=purge,
+            elsewhere=self._home.all_rows if self._home else list,
         )
-
-    def compare(
-        self, texts: Texts, labels: Labels | None = None, *, against: "Model"
-    ) -> dict[str, Any]:
-        """The predictions that changed from `against` to this model, and with labels, who wins."""
-        if not isinstance(against, Model):
-            raise InputError("against must be a Model, as jnovelty.load gives one")
-        texts = list(texts) if isinstance(texts, Iterator) else texts
-        sides = [(m._parts, m._parts.encoder.accept(texts, "the input")) for m in (against, self)]
-        given = None if labels is None else as_labelled(sides[0][1], labels, "the input").labels
-        return compare.compare(sides, given)
+        return Model(state, home=self._home)  # with an empty cache: ours has the forgotten rows
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write to a new folder, or as the next version of the model that this one came from.
 
         Replacing any other model, or a change that someone saved meanwhile, takes `overwrite`.
         """
-        folder.save(Path(path).expanduser(), self._parts, overwrite)
+        folder.save(Path(path).expanduser(), self._state, overwrite)
 
     def export(
         self, path: str | os.PathLike[str], method: str | None = None, *, int8: bool = False
     ) -> dict[str, Any]:
         """Write an ONNX graph into a folder, which `jnovelty.Export` opens without JAX.
 
-        Gives a report of how far the two agree. It needs the onnx extra.
+        Returns a report of how far the two agree. It needs the onnx extra.
         """
         needed("onnx", "onnx")
         from jnovelty.export import making
 
-        making.check(self._parts, method, target := Path(path).expanduser())
-        return making.export(self._parts, self._detector(method), target, int8, self._version)
+        target = Path(path).expanduser()
+        making.check(self._state, method, target)
+        return making.export(self._state, self._detector(method), target, int8, self._version)
 
     def _accept(self, texts: Texts, source: str) -> Inputs:
-        return self._parts.encoder.accept(texts, source)
+        return self._state.encoder.accept(texts, source)
 
-    def _judge(self, method: str | None) -> Judge:
-        return judge_of(self._parts, self._detector(method))
+    def _labelled(self, texts: Texts, labels: Labels, source: str) -> Labelled:
+        return as_labelled(self._accept(texts, source), labels, source)
 
-    def _encoded(self, texts: Texts, source: str) -> Encoded:
-        return encode(self._parts.encoder, self._parts.encoder.accept(texts, source))
+    def _kept(self, columns: Columns | None, count: int, source: str) -> Kept:
+        return as_kept(
+            {} if columns is None else columns, self._state.config.keep_columns, count, source
+        )
 
     def _pool(self, texts: Texts, source: str, keep: bool = False) -> Encoded:
-        inputs = self._parts.encoder.accept(texts, source)
-        check_size(source, len(inputs), 0)
-        return cache.encoded(self._parts, inputs, keep)
+        return cache.encode_pool(self._state, self._accept(texts, source), source, keep)
 
     def _detector(self, name: str | None) -> Fitted:
-        method = self._parts.method(name)
-        if method.name not in self._fitted:
-            self._fitted[method.name] = self._fit(method)
-        return self._fitted[method.name]
-
-    def _fit(self, method: Method) -> Fitted:
-        return refit.fit_detector(self._parts, method)
-
-
-def train(
-    texts: Texts | None = None,
-    labels: Labels | None = None,
-    *,
-    classes: Iterable[Any] | None = None,
-    config: ConfigSource = "default",
-    encoder: str | os.PathLike[str] | None = None,
-    tune_layers: TuneLayers | None = None,
-    methods: Sequence[str] | None = None,
-    validation: tuple[Texts, Labels] | None = None,
-    seed: int | None = None,
-    out_of_scope: Labels = (),
-    clean: str | Sequence[str] = (),
-    mend_typos: bool | None = None,
-) -> Model:
-    """Train on labelled texts, images or precomputed embeddings, or else from `classes` alone.
-
-    `classes` is a list of names, or a dict of names and descriptions. `config` is a preset's name,
-    a YAML file or a dict, and the other settings override it. `validation` gives the texts and
-    labels that set the threshold, in place of held-out rows. Rows with an `out_of_scope` label
-    belong to no class. `clean` is "html", "email" or both.
-    """
-    if classes is not None and all(given is None for given in (texts, labels, methods, validation)):
-        rows, held_out = as_classes(classes), None
-    elif classes is not None or texts is None or labels is None:
-        raise InputError("give texts and labels, or else classes with no validation and no methods")
-    elif validation is not None and len(validation) != 2:
-        raise InputError("validation must be a pair: (texts, labels)")
-    else:
-        read = as_images if load_config(config or "default").of_images else as_inputs
-        rows = as_labelled(read(texts), labels, "the training data")
-        held_out = (
-            None
-            if validation is None
-            else as_labelled(read(validation[0]), validation[1], "the validation data")
-        )
-    settings = configure(
-        rows,
-        config,
-        encoder,
-        tune_layers,
-        methods,
-        seed,
-        out_of_scope=_labels(out_of_scope) or None,
-        clean=_labels(clean) or None,
-        mend_typos=mend_typos,
-    )
-    return Model(training.train(Recipe(settings, rows, held_out, of_names=classes is not None)))
-
-
-def _labels(given: Labels) -> list[str]:
-    """One, or several."""
-    many = isinstance(given, Iterable) and not isinstance(given, str)
-    return as_strings(list(given) if many else [given], "labels").tolist()
+        """Return one of the model's own detectors, or fit another on its first use."""
+        method = self._state.method(name)
+        if method.name in self._state.detectors:
+            return self._state.detectors[method.name]
+        if method.name not in self._other_detectors:
+            self._other_detectors[method.name] = refit.fit_detector(self._state, method)
+        return self._other_detectors[method.name]
 
 
 def load(path: str | os.PathLike[str], *, version: int | None = None) -> Model:
     """Open a saved model, or a `version` that it keeps. It needs no network, and runs no code."""
-    home = Path(path).expanduser()
-    parts, pointer = folder.load(home, version)
-    return Model(parts, int(version or pointer.current), home.absolute())
+    path = Path(path).expanduser()
+    saved = ModelFolder(path).open(version)
+    return Model(saved.state, home=ModelFolder(path.absolute()), version=int(saved.version))

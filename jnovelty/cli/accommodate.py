@@ -1,7 +1,9 @@
 """`jnovelty accommodate`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,8 +13,12 @@ from jnovelty.cli.terminal import say, show, show_json, show_table
 from jnovelty.core.errors import counted, listing
 from jnovelty.tables.source import Source
 
+if TYPE_CHECKING:
+    from jnovelty.store.handle import SavedModel
+
 
 def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[int, str]:
+    """Parse the values of --name into a label for each cluster."""
     names: dict[int, str] = {}
     for pair in given:
         cluster, _, label = (part.strip() for part in pair.partition("="))
@@ -79,9 +85,11 @@ def accommodate(
     FEEDBACK is a table of labelled texts. Rows of old classes are further examples, or
     corrections where the model already has the text.
     """
-    from jnovelty.api import stored
-    from jnovelty.api.model import Model
-    from jnovelty.tables import named_groups, reading
+    from jnovelty.actions import accommodate as action
+    from jnovelty.cli import reading
+    from jnovelty.fitting.state import ModelState
+    from jnovelty.store.handle import ModelFolder
+    from jnovelty.tables import named_groups
 
     if names and not source.path:
         raise click.UsageError("--name needs the file of `discover --output` as FEEDBACK.")
@@ -90,40 +98,54 @@ def accommodate(
             "--name goes with the label column that `discover` wrote. Leave --label-column out."
         )
 
-    def change(old: stored.Stored) -> Model:
-        table = options.read(source, "feedback", old)
-        feedback = named_groups.named(table, names) if names else reading.rows_of(table)
-        settings = strategy, tune_layers, max_drop, out_of_scope, restore_erased
-        return old.accommodated(feedback, *settings)
-
-    new = stored.update(path, change, save_as)
-    report, method, asked = new.history[-1], new.config.methods[0], strategy != "instant"
-    if asked and new.takes == "texts" and not new.config.tune_layers and not new.reads_logits():
-        say(
-            f"The encoder is frozen, so {strategy} trained only the head, and {method} "
-            "answers as after instant. To train the encoder too, add --tune-layers."
+    def change(old: SavedModel) -> ModelState:
+        table = reading.table_or_sample(source, "feedback", old, labelled=True)
+        feedback = reading.labelled_rows(old, table, old.config.keep_columns)
+        if names:
+            feedback = named_groups.named(table, feedback, names)
+        return action.accommodate(
+            old.state,
+            feedback,
+            strategy,
+            tune_layers=tune_layers,
+            max_drop=max_drop,
+            out_of_scope=out_of_scope,
+            restore_erased=restore_erased,
         )
-    if asked and new.takes == "images":
-        say(f"The model keeps no images, so {strategy} left its encoder as it was.")
+
+    new = ModelFolder(path).update(change, save_as)
+    if strategy != "instant":
+        _say_if_untuned(new, strategy)
+    report = new.history[-1]
     if as_json:
         place = {"model": str(new.path), "version": new.version}
         show_json(report | {"classes": len(new.classes)} | place)
         return
-    show_accommodation(report)
+    _show_report(report)
     show(saved(new))
 
 
-def show_accommodation(report: dict[str, Any]) -> None:
-    added = f"{counted(len(report['added']), 'new class')}" + (
-        f": {listing(report['added'])}" if report["added"] else ""
-    )
-    corrected = f", corrected {counted(report['corrected'], 'row')}" if report["corrected"] else ""
-    show(
-        f"Learned from {counted(report['rows'], 'row')} ({report['strategy']}){corrected}. "
-        f"Added {added}."
-    )
-    accuracy = report["old_class_accuracy"].items()
+def _say_if_untuned(model: SavedModel, strategy: str) -> None:
+    """Tell the user where a strategy that trains has changed less than they would expect."""
+    method = model.state.method()
+    if model.takes == "texts" and not model.config.tune_layers and "logits" not in method.needs:
+        say(
+            f"The encoder is frozen, so {strategy} trained only the head, and {method.name} "
+            "answers as after instant. To train the encoder too, add --tune-layers."
+        )
+    if model.takes == "images":
+        say(f"The model keeps no images, so {strategy} left its encoder as it was.")
+
+
+def _show_report(report: dict[str, Any]) -> None:
+    learned = f"Learned from {counted(report['rows'], 'row')} ({report['strategy']})"
+    if report["corrected"]:
+        learned += f", corrected {counted(report['corrected'], 'row')}"
+    added = f"Added {counted(len(report['added']), 'new class')}"
+    if report["added"]:
+        added += f": {listing(report['added'])}"
+    show(f"{learned}. {added}.")
     show_table(
         ["old classes' accuracy", "before", "after", "rows"],
-        [[name, *figures.values()] for name, figures in accuracy],
+        [[name, *figures.values()] for name, figures in report["old_class_accuracy"].items()],
     )

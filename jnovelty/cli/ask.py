@@ -1,14 +1,20 @@
 """`jnovelty ask`."""
 
+from __future__ import annotations
+
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from jnovelty.cli import options
-from jnovelty.cli.terminal import say, shortened, show_table
+from jnovelty.cli.terminal import pipe, say, shortened, show_table
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
+
+if TYPE_CHECKING:
+    from jnovelty.store.handle import SavedModel
 
 
 @click.command()
@@ -28,48 +34,69 @@ def ask(
     Fill in the label column of --output, give that file to accommodate, and ask again.
     Without --output, a pipe gets JSON Lines.
     """
-    from jnovelty.actions.ask import check
-    from jnovelty.api import stored
+    from jnovelty.actions import ask as action
+    from jnovelty.cli import reading
     from jnovelty.reports.records import of_questions
+    from jnovelty.store import cache
+    from jnovelty.store.handle import ModelFolder
     from jnovelty.tables import writing
 
-    check(count)
+    action.check(count)
     options.check_output(output, source)
-    if output and output.resolve() == Path(source.path).resolve():
+    if options.is_input(output, source):
         raise click.UsageError("Write to another file: the pool would lose its other rows.")
-    model = stored.opened(path, version)
-    if output and (unlearned := model.unlearned(source._replace(path=str(output)))):
-        raise click.UsageError(
-            f"{output} has {counted(unlearned, 'label')} that the model has not learned. "
-            "Give it to accommodate or calibrate first, or write to another file."
-        )
-    table = options.read(source, "incoming", model, labelled=False)
-    inputs = options.whole(table)
-    found = model.ask(inputs, count, random=random)
+    model = ModelFolder(path).open(version)
+    if output:
+        _check_learned(model, source, output)
+    table = reading.incoming_table(source, model)
+    inputs = reading.all_inputs(model, table, "the pool")
+    if random:
+        questions = action.at_random(model.state, inputs, count)
+    else:
+        pool = cache.encode_pool(model.state, inputs, "the pool", keep=True)
+        questions = action.ask(model.state, pool, count)
 
     if output:
-        writing.write_table(output, *of_questions(table, found))
+        writing.write_table(output, *of_questions(table, questions))
     elif not sys.stdout.isatty():
-        writing.json_lines(sys.stdout.buffer, *of_questions(table, found))
-        sys.stdout.buffer.flush()
-    elif found:
-        texts = map(shortened, inputs[found.rows] if model.takes == "texts" else found.rows)
-        rows = zip(found.reason, found.suggestion, texts, strict=True)
+        pipe(*of_questions(table, questions))
+    elif questions:
+        shown = inputs[questions.rows] if model.takes == "texts" else questions.rows
+        rows = zip(questions.reason, questions.suggestion, map(shortened, shown), strict=True)
         show_table(["reason", "suggestion", "text"], rows, elastic=2)
-    if not found:
+    if not questions:
         say("There is nothing to ask: the pool has no readable text without a label.")
         return
-    if found.left:
-        say(what_is_left(found.left))
+    if questions.left:
+        say(what_is_left(questions.left))
     if output:
+        texts = counted(len(questions), "text")
         step = "calibrate" if random else "accommodate"
-        say(f"Wrote {counted(len(found), 'text')} to {output}. Fill in their labels, and then run:")
+        say(f"Wrote {texts} to {output}. Fill in their labels, and then run:")
         say(f"  {options.command_line(step, output, path, source.usual)}")
     elif sys.stdout.isatty():
         say("To label them, add --output questions.csv, or use `jnovelty review`.")
 
 
+def _check_learned(model: SavedModel, source: Source, output: Path) -> None:
+    """Refuse to write over a file with labels that the model has not learned."""
+    from jnovelty.cli import reading
+    from jnovelty.fitting.survey import is_labelled
+
+    inputs = reading.labelled_inputs(model, source, output)
+    if inputs is None:
+        return
+    answered = model.state.encoder.read(inputs)
+    unlearned = int((~is_labelled(model.state, answered.ids, answered.copies)).sum())
+    if unlearned:
+        raise click.UsageError(
+            f"{output} has {counted(unlearned, 'label')} that the model has not learned. "
+            "Give it to accommodate or calibrate first, or write to another file."
+        )
+
+
 def what_is_left(left: dict[str, int]) -> str:
+    """Say how much of the pool is unexplained or in doubt."""
     doubtful = f"The class of {counted(left['doubtful'], 'text')} is in doubt."
     if not left["regions"]:
         return f"Every region of the pool is explained. {doubtful}"

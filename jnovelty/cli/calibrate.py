@@ -36,44 +36,58 @@ def calibrate(
     AUDIT is a random sample of the traffic, labelled: 150 texts are a start. A label that the
     model does not know counts as novel. Without AUDIT, only the rule changes.
     """
-    from jnovelty.api import stored
-    from jnovelty.api.model import Model
+    from jnovelty.actions import calibrate as action
+    from jnovelty.cli import reading
+    from jnovelty.fitting.state import ModelState
     from jnovelty.inference.rules import Rule
-    from jnovelty.tables import reading
+    from jnovelty.store.handle import ModelFolder, SavedModel
 
-    def change(old: stored.Stored) -> Model:
-        audit = reading.rows_of(old.read(source, labelled=True)) if source.path else None
-        return old.calibrated(audit, Rule(rate, precision=precision), out_of_scope, replace)
+    def change(old: SavedModel) -> ModelState:
+        audit = None
+        if source.path:
+            table = reading.table_for(old, source, labelled=True)
+            audit = reading.labelled_rows(old, table, old.config.keep_columns)
+        rule = Rule(rate, precision=precision)
+        return action.calibrate(
+            old.state, audit, rule, out_of_scope=out_of_scope, replace_audit=replace
+        )
 
-    model = stored.update(path, change)
+    model = ModelFolder(path).update(change)
     report = model.history[-1]
     if as_json:
         show_json(report | {"model": str(model.path), "version": model.version})
         return
+    _show_report(report)
+    show(saved(model))
+
+
+def _show_report(report: dict[str, Any]) -> None:
     if report["audit_rows"]:
         texts = counted(report["audit_rows"], "text")
         show(f"The audit has {texts}, {report['audit_novel']:,} of them novel.")
     show(f"The rule is {worded(report['rule'])}.")
     for when in ("before", "after"):
-        if own := report[when]:
-            low, high = own["interval"]
+        figures = report[when]
+        if figures:
+            low, high = figures["interval"]
             show(
-                f"False alarms {when}: {own['false_alarm_rate']:.1%} "
+                f"False alarms {when}: {figures['false_alarm_rate']:.1%} "
                 f"(90% interval: {low:.1%} to {high:.1%})."
             )
     if report["routed"] is not None:
         show(f"It routes {report['routed']:.0%} of the audit's texts.")
-    if best := report["highest_precision"]:
-        show(f"The audit supports a --target-precision of up to {best:g}.")
-    if finer := report["finer"]:
+    if report["highest_precision"]:
+        show(f"The audit supports a --target-precision of up to {report['highest_precision']:g}.")
+    finer = report["finer"]
+    if finer:
         show(
             f"To know the rate within {100 * finer['within']:g} points, "
             f"label about {finer['more_labels']:,} more texts."
         )
-    show(saved(model))
 
 
 def worded(rule: dict[str, Any]) -> str:
-    if precision := rule.get("target_precision"):
-        return f"a precision of {precision:g}"
+    """Put a stored rule into words."""
+    if rule.get("target_precision"):
+        return f"a precision of {rule['target_precision']:g}"
     return f"a false-alarm rate of {rule['false_alarm_rate']:g}"

@@ -50,15 +50,17 @@ def compare(
 
     If DATA has labels, it also says which is better. --output gets the rows that changed.
     """
-    from jnovelty.api import stored
+    from jnovelty.cli.reading import incoming_table
     from jnovelty.core.inputs import check_size
+    from jnovelty.inspection import compare as comparison
     from jnovelty.reports.records import of_changes
+    from jnovelty.store.handle import ModelFolder
     from jnovelty.tables import reading, writing
 
     options.check_output(output, source)
-    if output and source.path and output.resolve() == Path(source.path).resolve():
+    if options.is_input(output, source):
         raise click.UsageError("Write to another file: this one would lose its unchanged rows.")
-    model = stored.opened(path, version)
+    model = ModelFolder(path).open(version)
     if against is None and against_version is None:
         against_version = model.pointer.parent(model.version)
         if against_version is None:
@@ -66,41 +68,55 @@ def compare(
                 f"{path} keeps no version that this one was made from. "
                 "Name another with --against-version, or another model with --against"
             )
-    other = stored.opened(against or path, against_version)
+    other = ModelFolder(against or path).open(against_version)
     if model.takes == "images" and source.path:  # each model makes its own vectors of them
         table = reading.read_table(source, of_images=True)
     else:
-        table = options.read(source, "incoming", model, labelled=False)
+        table = incoming_table(source, model)
     check_size(source.name, table.rows, 0)
-    found = model.compare(reading.inputs_of(table), reading.labels_if_any(table), against=other)
-    sides = {"before": other, "after": model}
-    places = {side: {"model": str(own.path), "version": own.version} for side, own in sides.items()}
+    inputs, labels = reading.inputs_of(table), reading.labels_if_any(table)
+    result = comparison.compare(other.state, model.state, inputs, labels)
+
+    places = {
+        "before": {"model": str(other.path), "version": other.version},
+        "after": {"model": str(model.path), "version": model.version},
+    }
     if output:
-        writing.write_table(output, *of_changes(table, found["changes"]))
+        writing.write_table(output, *of_changes(table, result["changes"]))
         say(f"Wrote {output}.")
     if as_json:
-        show_json({"models": places} | found)
+        show_json({"models": places} | result)
         return
     for side, place in places.items():
         show(f"{side.capitalize() + ':':8}{place['model']}, version {place['version']}")
-    show(f"{found['changed']:,} of {counted(found['rows'], 'prediction')} changed.")
-    _show_changes(found["changes"])
-    if "better" in found:
-        show()
-        figures = [[name, own, found["after"][name]] for name, own in found["before"].items()]
-        show_table([f"on {counted(found['labelled'], 'labelled row')}", *sides], figures)
-        show(
-            f"{_VERDICTS[found['better']]}: {found['fixed']:,} became right, and "
-            f"{found['broken']:,} wrong (sign test, p = {found['p_value']:.2g})."
-        )
+    show(f"{result['changed']:,} of {counted(result['rows'], 'prediction')} changed.")
+    if result["changes"]:
+        _show_changes(result["changes"])
+    if "better" in result:
+        _show_verdict(result)
 
 
 def _show_changes(changes: list[dict[str, Any]]) -> None:
-    """The commonest kinds, each with an example."""
-    example = {(own["before"], own["after"]): own["text"] or "" for own in reversed(changes)}
-    kinds = Counter((own["before"], own["after"]) for own in changes).most_common(SHOWN_ROWS)
-    if cells := [
-        [n, *(y or "(novel)" for y in kind), shortened(example[kind])] for kind, n in kinds
-    ]:
-        show()
-        show_table(["rows", "before", "after", "example"], cells, elastic=3)
+    """Show the commonest kinds of change, each with its first example."""
+    counts: Counter[tuple[str | None, str | None]] = Counter()
+    examples: dict[tuple[str | None, str | None], str] = {}
+    for change in changes:
+        kind = change["before"], change["after"]
+        counts[kind] += 1
+        examples.setdefault(kind, change["text"] or "")
+    rows = [
+        [count, before or "(novel)", after or "(novel)", shortened(examples[before, after])]
+        for (before, after), count in counts.most_common(SHOWN_ROWS)
+    ]
+    show()
+    show_table(["rows", "before", "after", "example"], rows, elastic=3)
+
+
+def _show_verdict(result: dict[str, Any]) -> None:
+    rows = [[name, figure, result["after"][name]] for name, figure in result["before"].items()]
+    show()
+    show_table([f"on {counted(result['labelled'], 'labelled row')}", "before", "after"], rows)
+    show(
+        f"{_VERDICTS[result['better']]}: {result['fixed']:,} became right, and "
+        f"{result['broken']:,} wrong (sign test, p = {result['p_value']:.2g})."
+    )

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from jnovelty.cli import options
-from jnovelty.cli.terminal import figure, say, shortened, show_table
+from jnovelty.cli.terminal import figure, pipe, say, shortened, show_table
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
 
 if TYPE_CHECKING:
-    from jnovelty.inference.judge import Detections
-    from jnovelty.tables.reading import Chunk
+    from jnovelty.core.inputs import Inputs
+    from jnovelty.inference.detections import Detections
+    from jnovelty.store.opening import Opened
+    from jnovelty.tables.table import Chunk, Table
 
 
 @click.command()
@@ -57,70 +60,107 @@ def detect(
     DATA is a table or has one text a line; - is standard input. The result is a table on a
     terminal, and JSON Lines in a pipe.
     """
-    from jnovelty.api import opening
+    from jnovelty.inference.detections import Extras
     from jnovelty.inference.rules import Rule
-    from jnovelty.inference.settling import settled
-    from jnovelty.inference.stream import Extras
     from jnovelty.reports.records import of_detections
-    from jnovelty.tables import reading, records, writing
+    from jnovelty.runtime import progress
+    from jnovelty.store.opening import folder_at
+    from jnovelty.tables import writing
 
     if texts and source.path:
         raise click.UsageError("Give DATA or --text, not both.")
     options.check_output(output, source)
-    model = opening.opened(path, version)
-    if texts and model.takes == "images":
-        raise click.UsageError("The model is of images. Give it a file or a folder, and no --text.")
-    if texts:
-        given = enumerate(({source.text_column: text} for text in texts), 1)
-        table = reading.table_of(
-            Source("--text", source.text_column), records.Opened(None, given, {})
-        )
-    else:
-        table = options.read(source, "incoming", model, labelled=False)
+    model = folder_at(path).open(version)
+    table = _table(model, source, texts)
     options.check_output(output, source, table)
 
-    judge, extras = model.judge(method), Extras(explain, top)
-    rule, flagged, doubtful = settled(Rule(rate, budget, published, precision), judge), 0, 0
+    scorer = model.scorer(method)
+    rule = scorer.resolve(Rule(rate, budget, published, precision))
+    explainer = model.explainer(method) if explain else None
+    counts: Counter[str] = Counter()
 
-    def results() -> Iterable[tuple[Chunk, Detections]]:
-        nonlocal flagged, doubtful
-        for chunk, found in opening.detections(model, judge, table, rule, extras):
-            flagged += int(found.novel.sum())
-            doubtful += 0 if found.doubtful is None else int(found.doubtful.sum())
-            yield chunk, found
+    def inputs_of(chunk: Chunk) -> Inputs:
+        return scorer.accept(chunk.inputs, table.source.name)
+
+    def results() -> Iterator[tuple[Chunk, Detections]]:
+        decided = scorer.detect_chunks(map(inputs_of, table.chunks), rule, top)
+        with progress.bar("detecting", table.rows, "row") as bar:
+            for detections, chunk in zip(decided, table.chunks, strict=True):
+                if explainer:
+                    detections = explainer(inputs_of(chunk), detections)
+                counts["novel"] += int(detections.novel.sum())
+                if detections.doubtful is not None:
+                    counts["doubtful"] += int(detections.doubtful.sum())
+                bar.update(len(detections))
+                yield chunk, detections
 
     if output:
-        writing.write_table(output, *of_detections(table, results(), rule, extras))
+        writing.write_table(output, *of_detections(table, results(), rule, Extras(explain, top)))
     elif sys.stdout.isatty():
-        for chunk, found in results():
-            show_detections(chunk.inputs if model.takes == "texts" else _places(chunk), found)
+        for chunk, detections in results():
+            show_detections(chunk.inputs if model.takes == "texts" else _places(chunk), detections)
     else:
-        writing.json_lines(sys.stdout.buffer, *of_detections(table, results(), rule, extras))
-        sys.stdout.buffer.flush()
-    say(
-        f"{judge.method} flagged {flagged:,} of {counted(table.rows, 'row')} as novel."
-        + (f" It held back {doubtful:,} more as doubtful." if rule.precision else "")
-        + (f" Wrote {output}." if output else "")
+        pipe(*of_detections(table, results(), rule, Extras(explain, top)))
+
+    summary = (
+        f"{scorer.method} flagged {counts['novel']:,} of {counted(table.rows, 'row')} as novel."
+    )
+    if rule.precision:
+        summary += f" It held back {counts['doubtful']:,} more as doubtful."
+    if output:
+        summary += f" Wrote {output}."
+    say(summary)
+
+
+def _table(model: Opened, source: Source, texts: tuple[str, ...]) -> Table:
+    """Read the command's data, or make a table of the texts that were given with --text."""
+    from jnovelty.cli.reading import incoming_table
+    from jnovelty.tables import reading, records
+
+    if not texts:
+        return incoming_table(source, model)
+    if model.takes == "images":
+        raise click.UsageError("The model is of images. Give it a file or a folder, and no --text.")
+    numbered = enumerate(({source.text_column: text} for text in texts), 1)
+    return reading.table_of(
+        Source("--text", source.text_column), records.Opened(None, numbered, {})
     )
 
 
 def _places(chunk: Chunk) -> list[object]:
-    """An image's path, or else the row's number."""
-    return [own.get("image", row) for row, own in zip(chunk.numbers, chunk.records, strict=True)]
+    """Return each image's path, or else the row's number."""
+    pairs = zip(chunk.numbers, chunk.records, strict=True)
+    return [record.get("image", number) for number, record in pairs]
 
 
-def show_detections(texts: Iterable[object], found: Detections) -> None:
-    rows: list[list[object]] = []
-    for index, text in enumerate(texts):
-        mark = " (truncated)" if found.truncated[index] else ""
-        held = "(novel) near " if found.novel[index] else "(doubtful) "
-        prediction = found.prediction[index] or held + found.nearest[index]
-        rows.append([shortened(text) + mark, prediction, found.score[index], found.p_value[index]])
-        for other in found.top[index][1:] if found.top else ():
-            rows.append([f"  or (output {figure(other['score'])})", other["label"], "", ""])
-        if found.words and (words := [own["word"] for own in found.words[index]]):
-            rows.append([f"  by the words: {shortened(', '.join(words))}", "", "", ""])
-        for near in found.neighbours[index] if found.neighbours else ():
-            line = f"  ~ {shortened(near['text'] or '')} ({figure(near['distance'])} away)"
-            rows.append([line, near["label"], "", ""])
-    show_table(["text", "prediction", "score", "p_value"], rows, elastic=0)
+def show_detections(texts: Iterable[object], detections: Detections) -> None:
+    """Print each text with its answer, and below it whatever else was asked for."""
+    lines: list[list[object]] = []
+    for row, text in enumerate(texts):
+        shown = shortened(text)
+        if detections.truncated[row]:
+            shown += " (truncated)"
+        prediction = detections.prediction[row]
+        if not prediction:
+            reason = "(novel) near" if detections.novel[row] else "(doubtful)"
+            prediction = f"{reason} {detections.nearest[row]}"
+        lines.append([shown, prediction, detections.score[row], detections.p_value[row]])
+        lines += [[detail, label, "", ""] for detail, label in _details(detections, row)]
+    show_table(["text", "prediction", "score", "p_value"], lines, elastic=0)
+
+
+def _details(detections: Detections, row: int) -> Iterator[tuple[str, str]]:
+    """Yield a line and a label for a row's further classes, its words and its neighbours."""
+    if detections.top:
+        for other in detections.top[row][1:]:
+            yield f"  or (output {figure(other['score'])})", other["label"]
+    if detections.words and detections.words[row]:
+        words = ", ".join(weighed["word"] for weighed in detections.words[row])
+        yield f"  by the words: {shortened(words)}", ""
+    if detections.neighbours:
+        for neighbour in detections.neighbours[row]:
+            kept = dict(neighbour)
+            text, label, distance = kept.pop("text"), kept.pop("label"), kept.pop("distance")
+            facts = [f"{figure(distance)} away"]
+            facts += [f"{column} {shortened(value)}" for column, value in kept.items() if value]
+            yield f"  ~ {shortened(text or '')} ({', '.join(facts)})", label

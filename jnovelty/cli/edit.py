@@ -13,11 +13,12 @@ from jnovelty.core.errors import counted, listing
 from jnovelty.tables.source import Source
 
 if TYPE_CHECKING:
-    from jnovelty.api.model import Model
-    from jnovelty.api.stored import Stored
+    from jnovelty.fitting.state import ModelState
+    from jnovelty.store.handle import SavedModel
 
 
-def saved(model: Stored) -> str:
+def saved(model: SavedModel) -> str:
+    """Say which version was saved, and where."""
     classes = counted(len(model.classes), "class")
     return f"Saved version {model.version}, with {classes}, to {model.path}."
 
@@ -29,11 +30,31 @@ def saved(model: Stored) -> str:
 @click.option("--merge", is_flag=True, help="NEW is a class already, and takes OLD's texts.")
 def rename(old: str, new: str, path: Path, merge: bool) -> None:
     """Give a class another name, or join two classes."""
-    from jnovelty.api import stored
+    from jnovelty.actions import rename as action
+    from jnovelty.core.inputs import spell
+    from jnovelty.store.handle import ModelFolder
 
-    model = stored.update(path, lambda model: model.rename(old, new, merge=merge))
+    def change(model: SavedModel) -> ModelState:
+        return action.rename(model.state, spell(old), spell(new), merge)
+
+    renamed = ModelFolder(path).update(change)
     done = f"Merged {old!r} into" if merge else f"Renamed {old!r} to"
-    show(f"{done} {new!r}. {saved(model)}")
+    show(f"{done} {new!r}. {saved(renamed)}")
+
+
+def _pairs(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> list[tuple[str, str]]:
+    """Parse the values of --where into pairs of a column and a value."""
+    pairs = []
+    for condition in given:
+        column, _, value = condition.partition("=")
+        if not (column.strip() and value.strip()):
+            raise click.BadParameter(
+                f"write a kept column and its value as customer=17, not {condition!r}"
+            )
+        pairs.append((column, value))
+    return pairs
 
 
 @click.command()
@@ -41,6 +62,13 @@ def rename(old: str, new: str, path: Path, merge: bool) -> None:
 @options.model
 @click.option(
     "--texts", type=options.DATA, metavar="FILE", help="Texts to remove: a table, or one a line."
+)
+@click.option(
+    "--where",
+    multiple=True,
+    callback=_pairs,
+    metavar="COLUMN=VALUE",
+    help="Remove the rows with this value in a kept column. Repeat it for more values.",
 )
 @click.option("--traffic", is_flag=True, help="Remove the unlabelled texts that adapt stored.")
 @click.option(
@@ -54,31 +82,45 @@ def forget(
     labels: tuple[str, ...],
     path: Path,
     texts: str | None,
+    where: list[tuple[str, str]],
     traffic: bool,
     purge: bool,
 ) -> None:
-    """Remove whole classes, single texts or the stored traffic from a model."""
-    if not (labels or texts or traffic):
-        raise click.UsageError("Name a class to forget, or give --texts or --traffic.")
-    from jnovelty.api import stored
-    from jnovelty.tables import reading
+    """Remove classes, single texts, one customer's rows or the stored traffic from a model."""
+    if not (labels or texts or where or traffic):
+        raise click.UsageError("Name a class to forget, or give --texts, --where or --traffic.")
+    from jnovelty.actions import forget as action
+    from jnovelty.cli import reading
+    from jnovelty.core.inputs import spell
+    from jnovelty.store.handle import ModelFolder
 
-    def change(old: Stored) -> Model:
-        table = old.read(source._replace(path=texts), labelled=False) if texts else None
-        return old.forget(
-            labels, texts=table and reading.inputs_of(table), purge=purge, traffic=traffic
+    folder = ModelFolder(path)
+
+    def change(old: SavedModel) -> ModelState:
+        inputs = None
+        if texts:
+            table = reading.table_for(old, source._replace(path=texts), labelled=False)
+            inputs = reading.all_inputs(old, table, "the input")
+        return action.forget(
+            old.state,
+            [spell(label) for label in labels],
+            texts=inputs,
+            where=[(column, spell(value)) for column, value in where],
+            traffic=traffic,
+            purge=purge,
+            elsewhere=folder.all_rows,
         )
 
-    model = stored.update(path, change)
+    model = folder.update(change)
     show(f"Forgot {forgotten(model.history[-1])}. {saved(model)}")
     if not purge:
         say("Earlier versions still hold the texts. To delete those too, repeat this with --purge.")
 
 
 def forgotten(entry: dict[str, Any]) -> str:
+    """Say what a `forget` in the history removed."""
     classes = listing(entry["removed"])
     if "rows" not in entry:  # format 1 did not count them
         return classes
-    return (
-        f"{classes} ({counted(entry['rows'], 'row')})" if classes else counted(entry["rows"], "row")
-    )
+    rows = counted(entry["rows"], "row")
+    return f"{classes} ({rows})" if classes else rows

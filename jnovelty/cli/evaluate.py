@@ -1,6 +1,7 @@
 """`jnovelty evaluate`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -36,40 +37,46 @@ def evaluate(
 
     A row whose label the model does not know counts as novel, the positive class.
     """
-    from jnovelty.api import opening
-    from jnovelty.inference.evaluate import evaluate
+    from jnovelty.cli import reading
+    from jnovelty.inference import evaluate as evaluation
     from jnovelty.inference.rules import Rule
     from jnovelty.runtime import files
-    from jnovelty.tables import reading
+    from jnovelty.store.opening import folder_at
 
     with notices.recorded() as heard:
-        model = opening.opened(path, version)
-        rows = reading.rows_of(options.read(source, "incoming", model))
-        judge = model.judge(method)
-        rows = rows._replace(inputs=model.accept(rows.inputs, rows.source))
-        result = evaluate(judge, rows, Rule(rate, published=published, precision=precision))
-    figures = result.figures
+        model = folder_at(path).open(version)
+        table = reading.table_or_sample(source, "incoming", model, labelled=True)
+        rows = reading.labelled_rows(model, table)
+        scorer = model.scorer(method)
+        rule = Rule(rate, published=published, precision=precision)
+        result = evaluation.evaluate(scorer, rows, rule)
     if report:
         from jnovelty.reports.evaluation import page
 
         files.write_text(report, page(Path(rows.source).name, result, heard))
         say(f"Wrote {report}.")
     if as_json:
-        show_json(figures)
-        return
-    per_class, routable = figures.pop("per_class"), figures.pop("coverage_at_precision")
-    if judge.original.all():
-        del figures["false_alarm_rate_original"], figures["false_alarm_rate_added"]
+        show_json(result.figures)
+    else:
+        _show_figures(result.figures, has_added_classes=not scorer.original.all())
+
+
+def _show_figures(figures: dict[str, Any], has_added_classes: bool) -> None:
+    """Print a table of the classes, one of the overall figures, and one of the coverage."""
     fields = ["rows", "precision", "recall", "f1", "false_alarms"]
-    lines = [[name, *map(measured.get, fields)] for name, measured in per_class.items()]
+    lines = [[name, *map(measured.get, fields)] for name, measured in figures["per_class"].items()]
     show_table(["class", *fields], lines)
     show()
     show(
-        f"{figures.pop('method')} on {counted(figures.pop('rows'), 'row')}, "
-        f"{figures.pop('novel_rows'):,} of them novel (the positive class):"
+        f"{figures['method']} on {counted(figures['rows'], 'row')}, "
+        f"{figures['novel_rows']:,} of them novel (the positive class):"
     )
-    show_table(["figure", "value"], figures.items())
+    skipped = {"per_class", "coverage_at_precision", "method", "rows", "novel_rows"}
+    if not has_added_classes:
+        skipped |= {"false_alarm_rate_original", "false_alarm_rate_added"}
+    show_table(["figure", "value"], [pair for pair in figures.items() if pair[0] not in skipped])
     show()
+    coverage = figures["coverage_at_precision"]
     show_table(
-        ["at a precision of", *routable], [["the best coverage here is", *routable.values()]]
+        ["at a precision of", *coverage], [["the best coverage here is", *coverage.values()]]
     )

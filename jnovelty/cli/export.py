@@ -7,7 +7,7 @@ import click
 
 from jnovelty.cli import options
 from jnovelty.cli.terminal import show, show_json
-from jnovelty.core.errors import counted
+from jnovelty.core.errors import counted, needed
 
 
 @click.command()
@@ -28,18 +28,23 @@ def export(
 
     detect, evaluate, info and serve take DIR as their --model. An earlier export there is replaced.
     """
-    from jnovelty.api import stored
+    needed("onnx", "onnx")
+    from jnovelty.export import making
+    from jnovelty.store.handle import ModelFolder
 
-    report = stored.opened(path, version).export(folder, method, int8=int8)
+    model = ModelFolder(path).open(version)
+    making.check(model.state, method, folder)
+    report = making.export(model.state, model.detector(method), folder, int8, model.version)
     if as_json:
         show_json(report)
         return
-    kind, size = "int8" if int8 else "float32", report["bytes"] / 1e6
-    show(f"Wrote {folder}: {report['method']} in {kind}, {size:.0f} MB.")
+    kind = "int8" if int8 else "float32"
+    show(f"Wrote {folder}: {report['method']} in {kind}, {report['bytes'] / 1e6:.0f} MB.")
     show(agreement(report["agreement"]))
 
 
 def agreement(figures: dict[str, Any]) -> str:
+    """Say how far an export agrees with its model."""
     return (
         f"On {counted(figures['texts'], 'text')} of the model's, with words left out, it gives the "
         f"model's prediction for {figures['same_prediction']:.1%}. Scores differ by "

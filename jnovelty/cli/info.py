@@ -19,29 +19,28 @@ from jnovelty.core.errors import counted, listing
 @options.as_json
 def info(path: Path, version: int | None, as_json: bool) -> None:
     """Describe a model: its classes, encoder and history."""
-    from jnovelty.api import opening
+    from jnovelty.store.opening import ExportFolder, folder_at
 
-    facts = (model := opening.opened(path, version)).info()
+    folder = folder_at(path)
+    facts = folder.open(version).info()
     if as_json:
         show_json(facts)
-    elif isinstance(model, opening.StoredExport):
+    elif isinstance(folder, ExportFolder):
         _show_export(path, facts)
     else:
         _show_model(path, facts)
 
 
 def _show_export(path: Path, facts: dict[str, Any]) -> None:
-    encoder, kind = facts["encoder"], "int8" if facts["int8"] else "float32"
-    show(
-        f"Export:    {path}, in {kind}"
-        + f", of version {facts['version']}" * bool(facts["version"])
-    )
+    encoder = facts["encoder"]
+    title = f"{path}, in {'int8' if facts['int8'] else 'float32'}"
+    if facts["version"]:
+        title += f", of version {facts['version']}"
+    show(f"Export:    {title}")
     show(f"Encoder:   {encoder['name']}, up to {encoder['max_tokens']} tokens")
     show(f"Detector:  {facts['method']} ({counted(facts['calibration_rows'], 'calibration text')})")
     show(f"Rule:      {worded(facts['rule'])}")
-    show(
-        f"Cleans:    {', '.join(facts['clean'] + ['typos'] * encoder['mends_typos']) or 'nothing'}"
-    )
+    show(f"Cleans:    {', '.join(_cleaning(facts['clean'], encoder)) or 'nothing'}")
     show(agreement(facts["agreement"]))
     show()
     origin = dict.fromkeys(facts["classes"], "training") | dict.fromkeys(facts["added"], "feedback")
@@ -53,51 +52,70 @@ def _show_model(path: Path, facts: dict[str, Any]) -> None:
         f"Model:     {path}, version {facts['version']} "
         f"(kept: {listing(facts['versions'], most=20)}), format {facts['format']}"
     )
-    if encoder := facts["encoder"]:
-        tuned = f"tuned: {', '.join(encoder['tuned'])}" if encoder["tuned"] else "frozen"
-        show(f"Encoder:   {encoder['name']}, up to {encoder['max_tokens']} tokens, {tuned}")
-    elif network := facts["images"]:
-        show(
-            f"Encoder:   {facts['config']['encoder'] if network == 'clip' else network}, of images"
-        )
-    else:
-        show(f"Encoder:   none; it takes vectors of width {facts['width']}")
-    basis = {name: f", from {on}" if on else "" for name, on in facts["calibrated_on"].items()}
-    calibrated = (
-        f"{name} ({counted(rows, 'calibration text')}{basis[name]})"
-        for name, rows in facts["calibration_rows"].items()
-    )
-    show(f"Detectors: {', '.join(calibrated)}")
+    show(f"Encoder:   {_encoder(facts)}")
+    show(f"Detectors: {', '.join(_detector(facts, name) for name in facts['calibration_rows'])}")
     show(f"Rule:      {worded(facts['rule'])}")
-    config = facts["config"]
-    steps = [*config["clean"], *["typos"] * bool(encoder and encoder["mends_typos"])]
-    aside = {"audit": "audit_rows", "traffic": "traffic_rows", "out of scope": "out_of_scope_rows"}
-    for title, items in {
-        "Columns:  ": config["text_columns"],
-        "Cleans:   ": steps,
-        "No class: ": config["out_of_scope"],
-        "Also has: ": [
-            f"{counted(facts[key], 'row')} ({kind})" for kind, key in aside.items() if facts[key]
-        ],
-        "Erased:   ": [counted(facts["erased"], "text")] if facts["erased"] else [],
-        "Rescued:  ": [str(path / "rescued" / name) for name in facts["rescue_files"]],
-    }.items():
+    for title, items in _optional_facts(path, facts).items():
         if items:
-            show(f"{title} {', '.join(items)}")
+            show(f"{title + ':':11}{', '.join(items)}")
     show()
-    show_table(
-        ["class", "rows", "held out", "from"],
-        [
-            [name, own["rows"], own["held_out"], "feedback" if own["added"] else "training"]
-            for name, own in facts["per_class"].items()
-        ],
-    )
+    classes = [
+        [name, counts["rows"], counts["held_out"], "feedback" if counts["added"] else "training"]
+        for name, counts in facts["per_class"].items()
+    ]
+    show_table(["class", "rows", "held out", "from"], classes)
     show()
     for entry in facts["history"]:
         show(f"{entry['time']}  {_change(entry)}")
     if len(facts["kept_versions"]) > 1:
         show()
         _show_versions(facts["kept_versions"])
+
+
+def _encoder(facts: dict[str, Any]) -> str:
+    encoder = facts["encoder"]
+    if encoder:
+        parts = [encoder["name"]]
+        if encoder["max_tokens"]:
+            parts.append(f"up to {encoder['max_tokens']} tokens")
+        parts.append(f"tuned: {', '.join(encoder['tuned'])}" if encoder["tuned"] else "frozen")
+        return ", ".join(parts)
+    if facts["images"] == "clip":
+        return f"{facts['config']['encoder']}, of images"
+    if facts["images"]:
+        return f"{facts['images']}, of images"
+    return f"none; it takes vectors of width {facts['width']}"
+
+
+def _detector(facts: dict[str, Any], name: str) -> str:
+    calibration = counted(facts["calibration_rows"][name], "calibration text")
+    if facts["calibrated_on"][name]:
+        calibration += f", from {facts['calibrated_on'][name]}"
+    return f"{name} ({calibration})"
+
+
+def _cleaning(steps: list[str], encoder: dict[str, Any] | None) -> list[str]:
+    return [*steps, "typos"] if encoder and encoder["mends_typos"] else steps
+
+
+def _optional_facts(path: Path, facts: dict[str, Any]) -> dict[str, list[str]]:
+    """Return, by its title, the items of each line that is shown only if it has any."""
+    config = facts["config"]
+    other_rows = {
+        "audit": facts["audit_rows"],
+        "traffic": facts["traffic_rows"],
+        "out of scope": facts["out_of_scope_rows"],
+    }
+    erased = {"text": facts["erased"], "kept value": facts["erased_values"]}
+    return {
+        "Columns": config["text_columns"],
+        "Keeps": config["keep_columns"],
+        "Cleans": _cleaning(config["clean"], facts["encoder"]),
+        "No class": config["out_of_scope"],
+        "Also has": [f"{counted(n, 'row')} ({kind})" for kind, n in other_rows.items() if n],
+        "Erased": [counted(n, kind) for kind, n in erased.items() if n],
+        "Rescued": [str(path / "rescued" / name) for name in facts["rescue_files"]],
+    }
 
 
 def _show_versions(versions: list[dict[str, Any]]) -> None:
@@ -116,10 +134,13 @@ def _show_versions(versions: list[dict[str, Any]]) -> None:
 
 
 def _change(entry: dict[str, Any]) -> str:
+    """Say in a line what an entry of the history did."""
     if entry["action"] == "train":
-        return f"train on {counted(entry['rows'], 'name' if entry.get('names') else 'row')}" + (
-            " of the sample" if entry["sample"] else ""
-        )
+        rows = counted(entry["rows"], "name" if entry.get("names") else "row")
+        return f"train on {rows} of the sample" if entry["sample"] else f"train on {rows}"
+    if entry["action"] == "rebuild":
+        changed = ", ".join(entry["changed"]) or "no setting"
+        return f"train again on {counted(entry['rows'], 'row')}, changing {changed}"
     if entry["action"] == "forget":
         return f"forget {forgotten(entry)}"
     if entry["action"] == "rename":
@@ -143,9 +164,9 @@ def _change(entry: dict[str, Any]) -> str:
 )
 def rollback(path: Path, to: int | None) -> None:
     """Make another kept version the current one. Nothing is deleted."""
-    from jnovelty.api import stored
+    from jnovelty.store.handle import ModelFolder
 
-    model = stored.rollback(path, to)
+    model = ModelFolder(path).rollback(to)
     show(
         f"{path} is back at version {model.version}, with {counted(len(model.classes), 'class')}: "
         f"{_change(model.history[-1])}."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,14 +12,10 @@ import click
 from click.core import ParameterSource
 
 from jnovelty import detectors
-from jnovelty.cli.terminal import say
 from jnovelty.tables.source import FORMATS, Source
 
 if TYPE_CHECKING:
-    from jnovelty.api.opening import Answering
-    from jnovelty.core.inputs import Inputs
     from jnovelty.tables.reading import Table
-    from jnovelty.tables.sample import Part
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -115,7 +111,7 @@ output = click.option(
 
 
 def check_output(path: Path | None, source: Source, table: Table | None = None) -> None:
-    """What can be refused before the work: by the name alone, and once the table is read."""
+    """Refuse an output that is sure to fail: by its name, and by the `table` once that is read."""
     from jnovelty.tables import writing
 
     if path is None:
@@ -124,8 +120,13 @@ def check_output(path: Path | None, source: Source, table: Table | None = None) 
         records = (record for chunk in table.chunks for record in chunk.records)
         writing.check_output(path, table.rows, records)
     writing.check_output(path)
-    if path.suffix.lower() == ".xlsx" and path.resolve() == Path(source.path).resolve():
+    if path.suffix.lower() == ".xlsx" and is_input(path, source):
         raise click.UsageError("Write to another workbook: this one would lose its other sheets.")
+
+
+def is_input(output: Path | None, source: Source) -> bool:
+    """Tell whether an output would replace the command's own data."""
+    return bool(output and source.path and output.resolve() == Path(source.path).resolve())
 
 
 def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
@@ -137,6 +138,7 @@ def _page(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path
 
 
 def report(purpose: str) -> Decorator:
+    """Make the option that names a page to write."""
     kind = click.Path(dir_okay=False, path_type=Path)
     return click.option("--report", type=kind, callback=_page, metavar="FILE.html", help=purpose)
 
@@ -153,6 +155,7 @@ known_ratio = click.option(
 
 
 def seeds(count: int) -> Decorator:
+    """Make a benchmark's option for its seeds, which are the first `count` by default."""
     return click.option(
         "--seed",
         "seeds",
@@ -165,6 +168,7 @@ def seeds(count: int) -> Decorator:
 
 
 def results(default: str) -> Decorator:
+    """Make a benchmark's option for its output folder."""
     return click.option(
         "--output",
         type=click.Path(file_okay=False, path_type=Path),
@@ -176,6 +180,7 @@ def results(default: str) -> Decorator:
 
 
 def compared(default: str) -> Decorator:
+    """Make a benchmark's option for the methods that it compares."""
     return click.option(
         "--method",
         "methods",
@@ -187,7 +192,7 @@ def compared(default: str) -> Decorator:
 
 
 def reading(command: Callable[..., None]) -> Callable[..., None]:
-    """How to read tables, as one `source` with no path."""
+    """Add the options for reading tables. The command gets them as one `source` with no path."""
 
     @click.option(
         "--text-column",
@@ -221,8 +226,7 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
         input_format: str | None,
         **rest: Any,
     ) -> None:
-        origin = click.get_current_context().get_parameter_source("columns")
-        named = () if origin == ParameterSource.DEFAULT else tuple(dict.fromkeys(columns))
+        named = tuple(dict.fromkeys(columns)) if is_given("columns") else ()
         source = Source("", columns[0], label_column, encoding, input_format, named[1:], named)
         command(source=source, **rest)
 
@@ -230,7 +234,10 @@ def reading(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def table(argument: str, kind: click.Path = DATA) -> Decorator:
-    """The data argument and how to read it, as one `source`. Its path is "" if none was given."""
+    """Add the data argument and the options for reading it, which the command gets as `source`.
+
+    Its path is empty if no data was given.
+    """
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @click.argument("data", type=kind, required=False, metavar=argument)
@@ -244,35 +251,16 @@ def table(argument: str, kind: click.Path = DATA) -> Decorator:
     return decorate
 
 
-def read(source: Source, part: Part, model: Answering | None, labelled: bool = True) -> Table:
-    """The user's table or, for a model that was trained on the sample, a part of that."""
-    from jnovelty.tables import reading, sample
-
-    if source.path:
-        return model.read(source, labelled) if model else reading.read_table(source, labelled)
-    if model and not model.of_sample:
-        raise click.UsageError(
-            "Name a data file, or - for standard input. This model was not trained on the sample."
-        )
-    say(f"No data given: using the {part} texts of the bundled sample (model-written).")
-    return sample.sample(part, labelled)
-
-
-def inputs(source: Source, model: Answering) -> Inputs:
-    """Of an unlabelled table."""
-    return whole(read(source, "incoming", model, labelled=False))
-
-
-def whole(table: Table) -> Inputs:
-    from jnovelty.core.inputs import check_size
-    from jnovelty.tables import reading
-
-    check_size(table.source.name, table.rows, 0)
-    return reading.inputs_of(table)
-
-
-def command_line(command: str, data: object, model: Path, columns: tuple[str, ...] = ()) -> str:
-    """The next command, to be pasted."""
+def command_line(command: str, data: object, model: Path, columns: Sequence[str] = ()) -> str:
+    """Spell out a command on this data and model, to be pasted."""
     words = ["jnovelty", command, str(data)]
-    words += ["--model", str(model)] * (model != Path(DEFAULT_MODEL))
-    return shlex.join(words + [word for name in columns for word in ("--text-column", name)])
+    if model != Path(DEFAULT_MODEL):
+        words += ["--model", str(model)]
+    for name in columns:
+        words += ["--text-column", name]
+    return shlex.join(words)
+
+
+def is_given(parameter: str) -> bool:
+    """Tell whether the user gave this option of the running command, and left it to no default."""
+    return click.get_current_context().get_parameter_source(parameter) != ParameterSource.DEFAULT

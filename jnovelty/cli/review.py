@@ -51,17 +51,21 @@ def review(source: Source, path: Path, port: int, max_drop: float) -> None:
     from jnovelty.server import hosting
 
     with hosting.listen(port) as listener:
-        from jnovelty.api import stored
+        from jnovelty.cli import reading
         from jnovelty.server.review import app
         from jnovelty.server.review.desk import Desk
+        from jnovelty.store.handle import ModelFolder
+        from jnovelty.tables.kept_columns import kept_in
 
-        model = stored.opened(path)
+        model = ModelFolder(path).open()
         if model.takes != "texts":
             raise InputError(
                 "the model was not trained on texts, so a page would have none to show"
             )
         name = source.name if source.path else "the sample"
-        desk = Desk(model, options.inputs(source, model), name, max_drop)
+        table = reading.incoming_table(source, model)
+        kept = kept_in(table, model.config.keep_columns)
+        desk = Desk(model, reading.all_inputs(model, table), name, max_drop, kept)
         earlier = len(desk.journal.read().changes)
         if earlier:
             say(f"Going on from {counted(earlier, 'saved decision')}.")
@@ -80,5 +84,5 @@ def review(source: Source, path: Path, port: int, max_drop: float) -> None:
 
 
 def _has_desktop() -> bool:
-    """Without one, a text browser would take over the terminal."""
+    """Tell whether there is a desktop. Without one, a text browser would take over the terminal."""
     return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from jnovelty.cli import options
-from jnovelty.cli.terminal import SHOWN_ROWS, say, shortened, show_table
+from jnovelty.cli.terminal import SHOWN_ROWS, pipe, say, shortened, show_table
 from jnovelty.core.errors import counted
 
 
@@ -25,26 +25,31 @@ def rows(path: Path, version: int | None, doubtful: bool, output: Path | None) -
     A terminal shows the first few, and a pipe gets all as JSON Lines. To correct labels, change
     them in the file of --output, and give that to accommodate.
     """
-    from jnovelty.api import stored
+    from jnovelty.inspection import listing
+    from jnovelty.store.handle import ModelFolder
     from jnovelty.tables import writing
 
     if output:
         writing.check_output(output)
-    records = stored.opened(path, version).rows(doubtful=doubtful)
+    model = ModelFolder(path).open(version).state
+    records = listing.by_doubt(model) if doubtful else listing.listed(model)
     columns = {name: "double" if name == "doubt" else "string" for name in records[0]}
-    said = f"The model has {counted(len(records), 'row')}."
+    summary = f"The model has {counted(len(records), 'row')}."
     if doubtful:
-        said += f" Another class fits {sum(bool(own['suggestion']) for own in records):,} better."
+        misfits = sum(bool(record["suggestion"]) for record in records)
+        summary += f" Another class fits {misfits:,} better."
     if output:
         writing.check_output(output, len(records))
         writing.write_table(output, columns, records)
-        said += f" Wrote {output}."
+        summary += f" Wrote {output}."
     elif sys.stdout.isatty():
-        shown = records[:SHOWN_ROWS]
-        cells = [["" if v is None else shortened(v) for v in own.values()] for own in shown]
-        show_table(list(columns), cells, elastic=1)
-        said += " For all of them, add --output rows.csv." * (len(shown) < len(records))
+        lines = [
+            ["" if value is None else shortened(value) for value in record.values()]
+            for record in records[:SHOWN_ROWS]
+        ]
+        show_table(list(columns), lines, elastic=1)
+        if len(records) > SHOWN_ROWS:
+            summary += " For all of them, add --output rows.csv."
     else:
-        writing.json_lines(sys.stdout.buffer, columns, records)
-        sys.stdout.buffer.flush()
-    say(said)
+        pipe(columns, records)
+    say(summary)

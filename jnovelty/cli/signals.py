@@ -8,11 +8,14 @@ from contextlib import contextmanager
 
 from jnovelty.runtime import files
 
-_STOPS = [own for own in signal.Signals if own.name in ("SIGTERM", "SIGHUP")]
+_STOPS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
 
 
 def _stop(number: int, frame: object) -> None:
-    """It raises nothing: an exception is lost if it meets a callback of the garbage collector."""
+    """Remove the temporary files, and end the process by the same signal.
+
+    It raises nothing: an exception is lost if it meets a callback of the garbage collector.
+    """
     act_at_once()
     files.remove_temporary()
     signal.raise_signal(number)
@@ -20,18 +23,19 @@ def _stop(number: int, frame: object) -> None:
 
 
 def act_at_once() -> None:
-    for own in _STOPS:
-        if signal.getsignal(own) is _stop:
-            signal.signal(own, signal.SIG_DFL)
+    """Let these signals end the process directly, with no handler."""
+    for number in _STOPS:
+        if signal.getsignal(number) is _stop:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
 def cleaning_up() -> Iterator[None]:
-    """The process still ends by the signal, but removes its drafts and temporary files first."""
+    """Make a process that is told to stop remove its drafts and temporary files first."""
     if threading.current_thread() is threading.main_thread():
-        for own in _STOPS:
-            if signal.getsignal(own) == signal.SIG_DFL:  # and not ignored, as under nohup
-                signal.signal(own, _stop)
+        for number in _STOPS:
+            if signal.getsignal(number) == signal.SIG_DFL:  # and not ignored, as under nohup
+                signal.signal(number, _stop)
     try:
         yield
     finally:

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -15,17 +15,19 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def printable(text: str) -> str:
+    """Return the text on one line, with its control characters spelled out."""
     spaced = re.sub("[\t\r\n]+", " ", text)
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), spaced)
 
 
 def shortened(value: object) -> str:
+    """Return as much of a value as suits a table's cell."""
     text = str(value)
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "..."
 
 
 def say(message: str) -> None:
-    """Progress and warnings go to standard error."""
+    """Print progress or a warning, to standard error."""
     from tqdm import tqdm
 
     with tqdm.external_write_mode(sys.stderr, nolock=True):  # above any progress bar
@@ -33,18 +35,27 @@ def say(message: str) -> None:
 
 
 def show(line: str = "") -> None:
-    """Results go to standard output."""
+    """Print a line of results, to standard output."""
     click.echo(printable(line))
 
 
 def show_json(value: object) -> None:
+    """Print a result as JSON."""
     click.echo(json.dumps(value, indent=2))
+
+
+def pipe(columns: Mapping[str, Any], records: Iterable[dict[str, Any]]) -> None:
+    """Write records to standard output as JSON Lines."""
+    from jnovelty.tables import writing
+
+    writing.json_lines(sys.stdout.buffer, columns, records)
+    sys.stdout.buffer.flush()
 
 
 def show_table(
     header: Sequence[str], rows: Iterable[Sequence[object]], elastic: int | None = None
 ) -> None:
-    """If the terminal is narrow, the `elastic` column wraps. Nothing is cut in a pipe."""
+    """Print a table. In a narrow terminal the `elastic` column wraps. Nothing is cut in a pipe."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -74,7 +85,7 @@ def show_table(
 
 
 def show_results(results: object, tables: Iterable[tuple[str, Any, Any]], as_json: bool) -> None:
-    """A benchmark's results, or its tables: each a title, a header and rows."""
+    """Print a benchmark's results as JSON, or else its tables: each a title, a header and rows."""
     if as_json:
         show_json(results)
         return
@@ -85,6 +96,7 @@ def show_results(results: object, tables: Iterable[tuple[str, Any, Any]], as_jso
 
 
 def figure(value: object) -> str:
+    """Spell a cell, with three decimals for a fraction."""
     if isinstance(value, float):
         return f"{value:.3f}"
     return "undefined" if value is None else str(value)

@@ -11,6 +11,8 @@ from jnovelty.cli.terminal import SHOWN_ROWS, say, show, show_json, show_table
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import Source
 
+_TRAFFIC = "the traffic"  # what messages call the data
+
 
 @click.command()
 @options.model
@@ -25,24 +27,28 @@ def drift(
 
     TRAFFIC needs no labels. About 500 texts are enough.
     """
-    from jnovelty.api import stored
-    from jnovelty.reports import drift as shown
+    from jnovelty.cli import reading
+    from jnovelty.inspection import drift as inspection
+    from jnovelty.reports import drift as wording
     from jnovelty.runtime import files
+    from jnovelty.store.handle import ModelFolder
 
-    model = stored.opened(path, version)
-    found = model.drift(options.inputs(source, model))
-    steps = _next_steps(found["next"], source, path)
+    model = ModelFolder(path).open(version)
+    inputs = reading.all_inputs(model, reading.incoming_table(source, model), _TRAFFIC)
+    result = inspection.drift(model.state, model.state.encoder.encode(inputs), _TRAFFIC)
+    steps = _next_steps(result["next"], source, path)
     if report:
-        files.write_text(report, shown.page(Path(source.name).name or "the sample", found, steps))
+        title = Path(source.name).name or "the sample"
+        files.write_text(report, wording.page(title, result, steps))
         say(f"Wrote {report}.")
     if as_json:
-        show_json(found)
+        show_json(result)
         return
-    for line in shown.sentences(found):
+    for line in wording.sentences(result):
         show(line)
-    if found["moved"]:
+    if result["moved"]:
         show()
-        table = shown.moved(found)
+        table = wording.moved(result)
         show_table(table.header, table.rows[:SHOWN_ROWS])
     for purpose, command in steps.items():
         show()
@@ -51,27 +57,35 @@ def drift(
 
 
 def _next_steps(command: str | None, source: Source, model: Path) -> dict[str, str]:
-    def line(*words: str) -> str:
-        named = ["--model", str(model)] * (model != Path(options.DEFAULT_MODEL))
-        return shlex.join(["jnovelty", *filter(None, words), *named])
+    """Return the command lines that follow from a verdict, by their purpose."""
+    data = [source.path] if source.path else []
+    for name in source.usual:
+        data += ["--text-column", name]
+    if source.encoding != "utf-8":
+        data += ["--encoding", source.encoding]
+    if source.format:
+        data += ["--input-format", source.format]
+    folder = [] if model == Path(options.DEFAULT_MODEL) else ["--model", str(model)]
 
-    data = [source.path, *(word for name in source.usual for word in ("--text-column", name))]
-    data += ["--encoding", source.encoding] * (source.encoding != Source("").encoding)
-    data += ["--input-format", source.format] if source.format else []
+    def on_traffic(name: str, *more: str) -> str:
+        return shlex.join(["jnovelty", name, *data, *more, *folder])
+
+    if command is None:
+        return {}
     if command == "calibrate":
-        sample = "--random", "--count", "150", "--output", "audit.csv"
         return {
-            "Draw a random sample": line("ask", *data, *sample),
+            "Draw a random sample": on_traffic(
+                "ask", "--random", "--count", "150", "--output", "audit.csv"
+            ),
             "Fill in its labels, and run": options.command_line(
-                command, "audit.csv", model, source.usual
+                "calibrate", "audit.csv", model, source.usual
             ),
         }
-    steps = {
-        "To see the new topics": line("discover", *data, "--report", "review.html"),
-        "To label and learn them": line("review", *data),
-        "To flag them better": line("adapt", *data),
+    return {
+        "To see the new topics": on_traffic("discover", "--report", "review.html"),
+        "To label and learn them": on_traffic("review"),
+        "To flag them better": on_traffic("adapt"),
     }
-    return steps if command else {}
 
 
 @click.command()
@@ -88,17 +102,26 @@ def adapt(source: Source, path: Path, force: bool) -> None:
     It learns what is novel and, by guessed labels, more of the classes that accommodate added.
     It changes nothing where there is nothing to learn, or where it would do harm.
     """
-    from jnovelty.api import stored
-    from jnovelty.api.model import Model
+    from jnovelty.actions import adapt as action
+    from jnovelty.cli import reading
+    from jnovelty.fitting.state import ModelState
+    from jnovelty.store import cache
+    from jnovelty.store.handle import ModelFolder, SavedModel
+    from jnovelty.tables.kept_columns import kept_in
 
-    versions = []
+    old_version = None
 
-    def change(old: stored.Stored) -> Model:
-        versions.append(old.version)
-        return old.adapt(options.inputs(source, old), force=force)
+    def change(old: SavedModel) -> ModelState:
+        nonlocal old_version
+        old_version = old.version
+        table = reading.incoming_table(source, old)
+        inputs = reading.all_inputs(old, table, _TRAFFIC)
+        kept = kept_in(table, old.config.keep_columns)
+        traffic = cache.encode_pool(old.state, inputs, _TRAFFIC)
+        return action.adapt(old.state, traffic, _TRAFFIC, kept=kept, force=force)
 
-    model = stored.update(path, change)
-    if model.version in versions:
+    model = ModelFolder(path).update(change)
+    if model.version == old_version:
         show(f"{path} stays at version {model.version}.")
         return
     report = model.history[-1]
@@ -106,6 +129,7 @@ def adapt(source: Source, path: Path, force: bool) -> None:
         f"The model holds {counted(report['kept'], 'text')} of traffic, and learned from "
         f"{report['taught']:,}. `forget --traffic` removes them."
     )
-    if audit := report["audit_auroc"]:
-        show(f"The audit's AUROC went from {audit['before']:.3f} to {audit['after']:.3f}.")
+    auroc = report["audit_auroc"]
+    if auroc:
+        show(f"The audit's AUROC went from {auroc['before']:.3f} to {auroc['after']:.3f}.")
     show(saved(model))

@@ -1,7 +1,9 @@
 """`jnovelty train`."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,9 +12,21 @@ from jnovelty.cli.terminal import show
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import FORMATS, Source, extension
 
+if TYPE_CHECKING:
+    from jnovelty.actions.recipe import Recipe
+    from jnovelty.store.handle import SavedModel, Training
+
 
 @click.command()
 @options.model
+@click.option(
+    "--from",
+    "origin",
+    type=click.Path(path_type=Path),
+    metavar="MODEL",
+    help="In place of DATA: take this model's rows, rule and settings, and change only what is "
+    "given. Into the same folder it makes a new version.",
+)
 @options.config
 @options.encoder
 @options.tune_layers
@@ -38,9 +52,16 @@ from jnovelty.tables.source import FORMATS, Source, extension
 )
 @options.out_of_scope
 @click.option(
+    "--keep-column",
+    "keep_columns",
+    multiple=True,
+    metavar="NAME",
+    help="Store this column, such as a customer's id, with each row. Repeat it for more.",
+)
+@click.option(
     "--clean",
     multiple=True,
-    type=click.Choice(["html", "email"]),
+    type=click.Choice(["html", "email", "none"]),
     help="Remove markup, or greetings, signatures and quoted mails, from every text that the "
     "model reads. Repeat it for both.",
 )
@@ -65,19 +86,13 @@ from jnovelty.tables.source import FORMATS, Source, extension
 def train(
     source: Source,
     path: Path,
+    origin: Path | None,
     config: str,
-    encoder: str | None,
-    tune_layers: Any,
-    methods: tuple[str, ...],
     validation: str | None,
     classes: str | None,
-    out_of_scope: tuple[str, ...],
-    clean: tuple[str, ...],
-    mend_typos: bool | None,
-    max_windows: int | None,
-    seed: int | None,
     resume: bool,
     overwrite: bool,
+    **settings: Any,
 ) -> None:
     """Train a model on labelled texts.
 
@@ -85,64 +100,116 @@ def train(
     --config clip or joint it is images: a sub-folder for each class, or an .npz. Without it, the
     bundled sample is used.
     """
-    from jnovelty.actions.recipe import Recipe, configure
-    from jnovelty.api import stored
-    from jnovelty.core.config import load_config
-    from jnovelty.tables import reading
-    from jnovelty.tables.classes import read as read_classes
+    from jnovelty.actions import train as action
+    from jnovelty.core.config import cleaning_steps
+    from jnovelty.store.handle import ModelFolder
 
-    if classes and (source.path or validation or set(methods) - {"zeroshot"}):
+    # A setting that was not given is None, also where its option can be repeated.
+    settings = {name: None if value == () else value for name, value in settings.items()}
+    settings["clean"] = cleaning_steps(settings["clean"] or ())
+    if classes and (source.path or validation or set(settings["methods"] or ()) - {"zeroshot"}):
         raise click.UsageError(
             "--classes goes without DATA, --validation and --method. Add examples with accommodate."
         )
-
-    source = source.like(load_config(config).text_columns)
-
-    def other(name: str) -> Source:
-        return source._replace(
-            path=name, format=None if extension(name) in FORMATS else source.format
+    if origin and (source.path or validation or classes):
+        raise click.UsageError(
+            "--from goes without DATA, --validation and --classes. Add rows with accommodate."
         )
 
-    def recipe() -> Recipe:
-        of_images, held_out = load_config(config).of_images, None
-        if classes:
-            rows = read_classes(other(classes))
-        elif not of_images:
-            rows = reading.rows_of(options.read(source, "training", None))
-        elif source.path:
-            rows = reading.rows_of(reading.read_table(source, labelled=True, of_images=True))
-        else:
-            raise click.UsageError("Name a folder or .npz of images: the sample is of texts.")
-        settings = configure(
-            rows,
-            config,
-            encoder,
-            tune_layers,
-            methods or None,
-            seed,
-            out_of_scope=out_of_scope or None,
-            clean=clean or None,
-            mend_typos=mend_typos,
-            max_windows=max_windows,
-            text_columns=None if of_images or classes else source.usual,
-        )
-        if validation:
-            held_out = reading.rows_of(reading.read_table(other(validation), True, of_images))
-        return Recipe(settings, rows, held_out, bool(classes), not (source.path or classes))
+    def from_data() -> Training:
+        recipe = _recipe(source, config, settings, validation, classes)
+        return lambda erased, checkpoints: action.train(recipe._replace(erased=erased), checkpoints)
 
-    if not (model := stored.create(path, recipe, overwrite, resume)):
-        return
-    facts, method = model.info(), model.config.methods[0]
-    show(
-        f"Saved a model of {counted(len(model.classes), 'class')} "
-        f"and {counted(facts['rows'], 'row')} to {path}."
-    )
-    if outside := facts["out_of_scope_rows"]:
-        show(f"It also has {counted(outside, 'row')} that are out of scope.")
+    if origin:
+        is_same_folder = origin.resolve() == path.resolve()
+        given_config = config if options.is_given("config") else None
+        training = _rebuilding(
+            origin, given_config, settings | {"text_columns": source.usual or None}
+        )
+        model = ModelFolder(path).create(lambda: training, overwrite or is_same_folder, resume)
+    else:
+        model = ModelFolder(path).create(from_data, overwrite, resume)
+    if model:
+        _show_result(model, is_rebuilt=bool(origin))
+
+
+def _recipe(
+    source: Source,
+    config: str,
+    settings: dict[str, Any],
+    validation: str | None,
+    classes: str | None,
+) -> Recipe:
+    """Read the data of a first training, and check the settings against it."""
+    from jnovelty.actions.recipe import Recipe, configure
+    from jnovelty.cli.reading import table_or_sample
+    from jnovelty.core.config import load_config
+    from jnovelty.encoders import kinds
+    from jnovelty.tables import classes as class_names
+    from jnovelty.tables import reading
+    from jnovelty.tables.kept_columns import check_can_keep, rows_with_kept
+
+    preset = load_config(config, keep_columns=settings["keep_columns"])
+    source = source.like(preset.text_columns)
     if classes:
-        show("With no examples it has no calibrated false-alarm rate: zeroshot's own rule decides.")
-    if texts := facts["calibration_rows"][method]:
+        rows = class_names.read(_other_file(source, classes))
+        return Recipe(configure(rows, config, **settings), rows, of_names=True)
+
+    of_images = kinds.takes_images(preset)
+    if of_images and not source.path:
+        raise click.UsageError("Name a folder or .npz of images: the sample is of texts.")
+    if of_images:
+        table = reading.read_table(source, labelled=True, of_images=True)
+    else:
+        table = table_or_sample(source, "training", None, labelled=True)
+        settings = settings | {"text_columns": source.usual}
+    if table.rows:
+        check_can_keep(table, preset.keep_columns)
+    rows = rows_with_kept(table, preset.keep_columns)
+    configured = configure(rows, config, **settings)
+    held_out = None
+    if validation:
+        table = reading.read_table(_other_file(source, validation), True, of_images)
+        held_out = rows_with_kept(table, preset.keep_columns)
+    return Recipe(configured, rows, held_out, is_sample=not source.path)
+
+
+def _other_file(source: Source, path: str) -> Source:
+    """Return a source with the same options. Its own extension wins over --input-format."""
+    return source._replace(path=path, format=None if extension(path) in FORMATS else source.format)
+
+
+def _rebuilding(origin: Path, config: str | None, settings: dict[str, Any]) -> Training:
+    """Return the training of `--from`, which reads the old model once it has the folder's lock."""
+    from jnovelty.actions.rebuild import rebuild
+    from jnovelty.store.handle import ModelFolder
+    from jnovelty.store.pointer import read_pointer
+
+    read_pointer(origin)  # so that no folder is made if there is no such model
+    return lambda erased, checkpoints: rebuild(
+        ModelFolder(origin).open().state, config, settings, checkpoints
+    )
+
+
+def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
+    from jnovelty.inspection import describe
+
+    state = model.state
+    size = f"{counted(len(model.classes), 'class')} and {counted(state.example_count, 'row')}"
+    if is_rebuilt:
+        show(f"Saved version {model.version}, with {size}, to {model.path}.")
+        show(f"Changed: {', '.join(state.history[-1]['changed']) or 'no setting'}.")
+    else:
+        show(f"Saved a model of {size} to {model.path}.")
+    out_of_scope = int(state.is_out_of_scope.sum())
+    if out_of_scope:
+        show(f"It also has {counted(out_of_scope, 'row')} that are out of scope.")
+    calibration_texts = len(state.default_detector.calibration)
+    if calibration_texts:
         show(
-            f"Its detector, {method}, is calibrated on {counted(texts, 'text')} "
-            f"left out of its fit, and classifies {model.calibration_accuracy():.1%} of them right."
+            f"Its detector, {model.methods[0]}, is calibrated on "
+            f"{counted(calibration_texts, 'text')} left out of its fit, and classifies "
+            f"{describe.calibration_accuracy(state):.1%} of them right."
         )
+    elif state.rows.has_names:
+        show("With no examples it has no calibrated false-alarm rate: zeroshot's own rule decides.")

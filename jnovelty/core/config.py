@@ -1,7 +1,7 @@
 """Settings: their valid ranges here, their defaults in the `default` preset."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -12,6 +12,7 @@ from jnovelty.core.errors import InputError
 
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 USUAL_TOKENS = 256  # for an encoder that states no limit of its own
+CHECKPOINT_SETTINGS = ("max_tokens", "pooling", "prefix")  # null leaves these to the checkpoint
 
 ConfigSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -81,12 +82,13 @@ class ShiftConfig(_Section):
 
 class Config(_Section):
     encoder: Name
-    network: Literal["transformer", "cnn", "clip", "joint"]
+    network: Name  # one of the table in `encoders.kinds`
     prompt: Annotated[str, Field(pattern=r"\{\}")]
     max_tokens: Annotated[Whole, Field(ge=3)] | None
     max_windows: Annotated[Count, Field(le=1_000)]
     prefix: str | None
     text_columns: tuple[Name, ...]
+    keep_columns: tuple[Name, ...]
     clean: tuple[Literal["html", "email"], ...]
     mend_typos: bool
     out_of_scope: tuple[Name, ...]
@@ -102,8 +104,9 @@ class Config(_Section):
     shifts: ShiftConfig
 
     @property
-    def of_images(self) -> bool:
-        return self.network in ("clip", "joint")
+    def left_to_checkpoint(self) -> tuple[str, ...]:
+        """The settings that the encoder's checkpoint is to fill in."""
+        return tuple(name for name in CHECKPOINT_SETTINGS if getattr(self, name) is None)
 
     @property
     def detector_settings(self) -> dict[str, Any]:
@@ -113,11 +116,11 @@ class Config(_Section):
     @property
     def training_settings(self) -> dict[str, Any]:
         """Those that can change the trained weights."""
-        memory = {"cache_mb", "recompute"}
-        own = self.model_dump(exclude={"methods": True, "detectors": True, "tuning": memory})
+        without_effect: dict[str, Any] = {"methods": True, "detectors": True, "keep_columns": True}
+        settings = self.model_dump(exclude=without_effect | {"tuning": {"cache_mb", "recompute"}})
         if self.tuning.objective != "odist":
-            del own["shifts"]
-        return own | {"ngrams": self.detectors.ngrams}  # they decide which texts are duplicates
+            del settings["shifts"]
+        return settings | {"ngrams": self.detectors.ngrams}  # they decide which texts are copies
 
 
 def _folder() -> Path:
@@ -132,18 +135,13 @@ def presets() -> dict[str, Path]:
 
 def task_setting(name: str) -> dict[str, Any]:
     """The class and row counts of one of the NoveltyTask paper's settings."""
-    return _read(str(_folder() / "novelty-task" / f"{name}.yaml"))
+    return read_settings(str(_folder() / "novelty-task" / f"{name}.yaml"))
 
 
 def load_config(source: ConfigSource = "default", **overrides: object) -> Config:
-    """The defaults, then a preset, file or mapping, then those overrides that are not None."""
-    given = source if isinstance(source, Mapping) else _read(os.fspath(source))
-    values = _read("default")
-    for key, value in [*given.items(), *((k, v) for k, v in overrides.items() if v is not None)]:
-        if isinstance(value, Mapping) and isinstance(values.get(key), dict):
-            values[key].update(value)
-        else:
-            values[key] = value
+    """Lay a preset, file or mapping over the defaults, and then the overrides that are not None."""
+    given = {key: value for key, value in overrides.items() if value is not None}
+    values = merged(merged(read_settings("default"), read_settings(source)), given)
     try:
         return Config.model_validate(values)
     except ValidationError as error:
@@ -151,23 +149,64 @@ def load_config(source: ConfigSource = "default", **overrides: object) -> Config
         raise InputError(f"{name}: {_explain(error)}") from None
 
 
-def _read(source: str) -> dict[str, Any]:
-    path = presets().get(source, Path(source))
+def read_settings(source: ConfigSource) -> dict[str, Any]:
+    """Return just the settings that a preset, a file or a mapping gives."""
+    if isinstance(source, Mapping):
+        return dict(source)
+    name = os.fspath(source)
+    path = presets().get(name, Path(name))
     if not path.is_file():
-        raise InputError(f"config {source} is neither a file nor a preset ({', '.join(presets())})")
+        raise InputError(f"config {name} is neither a file nor a preset ({', '.join(presets())})")
     try:
         values = yaml.safe_load(path.read_bytes()) or {}
     except yaml.YAMLError as error:
-        raise InputError(f"config {source} is not valid YAML: {error}") from None
+        raise InputError(f"config {name} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
-        raise InputError(f"config {source} must hold lines of the form `key: value`")
+        raise InputError(f"config {name} must hold lines of the form `key: value`")
     return values
+
+
+def merged(settings: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay settings over others. Within a section, only the keys that are given change."""
+    result = dict(settings)
+    for key, value in more.items():
+        is_section = isinstance(value, Mapping) and isinstance(result.get(key), Mapping)
+        result[key] = {**result[key], **value} if is_section else value
+    return result
+
+
+def flattened(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings by dotted names, as in `tuning.epochs`."""
+    result: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            result |= {f"{key}.{name}": inner for name, inner in value.items()}
+        else:
+            result[key] = value
+    return result
+
+
+def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `flattened`."""
+    result: dict[str, Any] = {}
+    for key, value in settings.items():
+        section, _, name = key.rpartition(".")
+        target = result.setdefault(section, {}) if section else result
+        target[name] = value
+    return result
+
+
+def cleaning_steps(given: Sequence[str]) -> list[str] | None:
+    """Turn the option for cleaning into a setting: None if it was not given, and [] for "none"."""
+    if "none" in given and set(given) != {"none"}:
+        raise InputError("cleaning is either none, or html, email or both")
+    return [step for step in given if step != "none"] if given else None
 
 
 def _explain(error: ValidationError) -> str:
     problem = error.errors()[0]
     top, *rest = map(str, problem["loc"])
-    defaults = _read("default")
+    defaults = read_settings("default")
     nested = rest and isinstance(defaults.get(top), dict)
     key, siblings = (f"{top}.{rest[0]}", defaults[top]) if nested else (top, defaults)
     if problem["type"] == "extra_forbidden":

@@ -4,10 +4,12 @@ import hashlib
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
-from jnovelty.core.inputs import text_ids
+from jnovelty.core.inputs import fingerprints, text_ids
+from jnovelty.core.kept import Kept
 from jnovelty.core.rows import Keys, Mask
 
 # A server's capture cuts a text to this length. An erasure covers that cut copy too.
@@ -17,7 +19,7 @@ _DIGEST_BYTES = 16
 
 @dataclass(frozen=True)
 class Digests:
-    """A set of rows' ids, kept as salted digests.
+    """A set of the ids of texts or of kept values, kept as salted digests.
 
     It can tell whether an id is in the set, but cannot list its ids. The salt keeps anyone from
     matching the digests against a table of known texts, or against another model's.
@@ -38,6 +40,14 @@ class Digests:
     def contains_texts(self, texts: Iterable[str]) -> Mask:
         """Tell for each text whether its id is in the set."""
         return self.contains(text_ids(texts))
+
+    def contains_values(self, kept: Kept) -> Mask:
+        """Tell for each row whether one of its kept values is in the set."""
+        if not self:
+            return np.zeros(len(kept), bool)
+        pairs = list({pair for values in kept for pair in values})
+        contained = set(compress(pairs, self.contains(value_ids(pairs))))
+        return np.array([not contained.isdisjoint(values) for values in kept], bool)
 
     def adding(self, ids: Keys) -> "Digests":
         """Return the set with these ids too. The first id draws the salt."""
@@ -86,3 +96,23 @@ def _digests(ids: Keys, salt: str) -> list[str]:
         ).hexdigest()
         for row_id in ids.tolist()
     ]
+
+
+def value_ids(pairs: Iterable[tuple[str, str]]) -> Keys:
+    """Return an id for each pair of a kept column and a value."""
+    return fingerprints(f"{column}\0{value}" for column, value in pairs)
+
+
+@dataclass(frozen=True)
+class Erasures:
+    """What was purged from a model, and must not come back."""
+
+    texts: Digests = field(default_factory=Digests)
+    values: Digests = field(default_factory=Digests)  # of kept columns, by their `value_ids`
+
+    def cover(self, ids: Keys, kept: Kept) -> Mask:
+        """Tell for each row whether its text, or one of its kept values, is erased."""
+        return self.texts.contains(ids) | self.values.contains_values(kept)
+
+    def union(self, other: "Erasures") -> "Erasures":
+        return Erasures(self.texts.union(other.texts), self.values.union(other.values))

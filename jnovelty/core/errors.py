@@ -17,6 +17,10 @@ class ModelError(JnoveltyError):
     """A model folder that is missing, damaged, too new, or must not be replaced."""
 
 
+class NewerFormatError(ModelError):
+    """A whole model that only a later release can read. It must not be taken for a damaged one."""
+
+
 class AccuracyDropError(JnoveltyError):
     """Learning the feedback would cost the old classes more accuracy than `max_drop`."""
 

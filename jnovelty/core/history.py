@@ -1,10 +1,18 @@
 """Reading a model's history, which has one entry for each change since its first training."""
 
+import uuid
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from typing import Any, TypeAlias
 
 Entry: TypeAlias = dict[str, Any]
 History: TypeAlias = Sequence[Entry]
+
+
+def new_entry(action: str, **details: object) -> Entry:
+    """Make the entry of a change, with an id of its own and the time."""
+    time = datetime.now(UTC).isoformat(timespec="seconds")
+    return {"id": uuid.uuid4().hex, "time": time, "action": action, **details}
 
 
 def changes_since(history: History, other: History) -> list[Entry]:

@@ -24,6 +24,10 @@ OUT_OF_SCOPE = "(out of scope)"
 # Texts, as a vector of Python strings, or precomputed embeddings, as a float32 matrix.
 Inputs: TypeAlias = Shaped[np.ndarray, " rows"] | Float[np.ndarray, "rows width"]
 
+# What a user may give: any column of strings, a matrix with one embedding a row, or images.
+Texts: TypeAlias = Iterable[Any]
+Labels: TypeAlias = Iterable[Any]
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -33,6 +37,7 @@ class Labelled(NamedTuple):
     numbers: Int[np.ndarray, " rows"]  # with `source`, what a message calls each row
     source: str
     roles: UInt8[np.ndarray, " rows"] | None = None  # only if they come from a model's `rows`
+    kept: Shaped[np.ndarray, " rows"] | None = None  # each row's values in the kept columns
 
     def take(self, which: Shaped[np.ndarray, " _"]) -> "Labelled":
         return self._replace(
@@ -40,6 +45,7 @@ class Labelled(NamedTuple):
             labels=self.labels[which],
             numbers=self.numbers[which],
             roles=None if self.roles is None else self.roles[which],
+            kept=None if self.kept is None else self.kept[which],
         )
 
     def of_classes(self, classes: Iterable[str]) -> "Labelled":
@@ -152,6 +158,19 @@ def as_inputs(values: Any) -> Inputs:
     if isinstance(values, np.ndarray) and values.size and values.dtype.kind == "f":
         raise InputError("one vector must be given as a matrix of one row: use vector[None]")
     return as_strings(values, "texts")
+
+
+def as_texts(values: Any, source: str) -> Inputs:
+    """Check that the values are texts, and not vectors. `source` is what a message calls them."""
+    inputs = as_inputs(values)
+    check_kind(inputs, (), source)
+    return inputs if len(inputs) else np.empty(0, object)
+
+
+def one_or_several(given: Any) -> list[str]:
+    """Return one label or value, or several, as a list of strings."""
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return as_strings(list(given) if is_several else [given], "labels").tolist()
 
 
 def as_labelled(inputs: Inputs, labels: Iterable[object], source: str) -> Labelled:

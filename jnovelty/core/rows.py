@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Bool, Float, Shaped, UInt8, UInt32, UInt64
 
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Inputs, Labelled, as_strings
+from jnovelty.core.inputs import Inputs, Labelled, are_texts, as_strings
+from jnovelty.core.kept import Kept, nothing_kept
 
 Mask: TypeAlias = Bool[np.ndarray, " rows"]
 Keys: TypeAlias = UInt64[np.ndarray, " rows"]
@@ -48,14 +49,16 @@ class Reading:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def take(self, which: Any) -> Self:
-        return type(self)(**{name: own[which] for name, own in self.columns().items()})
+        return type(self)(**{name: column[which] for name, column in self.columns().items()})
 
     def with_embeddings(self, embeddings: Embeddings) -> "Encoded":
         return Encoded(**self.columns(), embeddings=embeddings)
 
     def extended(self, more: Self) -> Self:
-        pairs = zip(self.columns().values(), more.columns().values(), strict=True)
-        return type(self)(*map(np.concatenate, pairs))
+        """Return these rows, and then those of `more`, which has at least the same columns."""
+        columns = self.columns().items()
+        joined = {name: np.concatenate([column, getattr(more, name)]) for name, column in columns}
+        return type(self)(**joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +75,7 @@ class Rows(Encoded):
     held_out: Mask  # no gradient sees these
     duplicates: Keys  # equal for copies and near-copies, which are held or left out together
     audits: UInt32[np.ndarray, " rows"]  # the number of the audit that drew the row, or else 0
+    kept: Kept  # its values in the columns that the user chose to keep
 
     def of_role(self, *roles: Role) -> Mask:
         return np.isin(self.roles, roles)
@@ -80,9 +84,25 @@ class Rows(Encoded):
     def has_names(self) -> bool:
         return bool((self.roles == Role.NAME).any())
 
+    def as_given(self, source: str) -> Labelled:
+        """Return the rows as a user would give them: texts or vectors, with labels and roles."""
+        inputs = self.texts if are_texts(self.inputs) else self.inputs
+        return Labelled(inputs, self.labels, np.arange(len(self)), source, self.roles, self.kept)
 
-def as_rows(encoded: Encoded, labels: Shaped[np.ndarray, " rows"], role: Role) -> Rows:
-    """None held out, and no near-copies found yet."""
+
+def untokenized(
+    inputs: Inputs, texts: Shaped[np.ndarray, " rows"], ids: Keys, blank: Mask
+) -> Reading:
+    """Return the reading of inputs that have no tokens, so that only equal ones are copies."""
+    tokens = np.empty(len(ids), object)
+    tokens.fill(np.empty(0, np.int32))
+    return Reading(inputs, texts, ids, ids, tokens, truncated=np.zeros(len(ids), bool), blank=blank)
+
+
+def as_rows(
+    encoded: Encoded, labels: Shaped[np.ndarray, " rows"], role: Role, kept: Kept | None = None
+) -> Rows:
+    """Make rows of one role, with none held out and no near-copies found yet."""
     return Rows(
         **encoded.columns(),
         labels=labels,
@@ -90,6 +110,7 @@ def as_rows(encoded: Encoded, labels: Shaped[np.ndarray, " rows"], role: Role) -
         held_out=np.zeros(len(labels), bool),
         duplicates=encoded.copies,
         audits=np.zeros(len(labels), np.uint32),
+        kept=nothing_kept(len(labels)) if kept is None else kept,
     )
 
 

@@ -1,85 +1,164 @@
-"""What every kind of encoder does, and the kind that takes embeddings as they are."""
+"""What every kind of encoder does, and what it may declare that it can do."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from jnovelty.core.config import Config
-from jnovelty.core.inputs import Inputs, as_inputs, check_kind, fingerprints
-from jnovelty.core.rows import Embeddings, Encoded, Reading
+from jnovelty.core.config import USUAL_TOKENS, Config, TuneLayers
+from jnovelty.core.errors import InputError
+from jnovelty.core.inputs import Inputs, as_texts, text_ids
+from jnovelty.core.rows import Embeddings, Encoded, Keys, Mask, Reading, untokenized
 from jnovelty.encoders.bert import Weights
+
+if TYPE_CHECKING:
+    from jnovelty.encoders.text import TextEncoder
+
+# The settings that only an encoder with a tokenizer and layers reads.
+TOKENIZER_SETTINGS = ("max_", "prefix", "pooling", "shifts", "detectors.kernel_token", "clean")
 
 
 class Saved(NamedTuple):
+    """An encoder as a model's folder stores it."""
+
     settings: dict[str, Any]  # for JSON
-    weights: dict[str, Weights]
+    weights: dict[str, Weights]  # each set is stored once, however many versions have it
     tokenizer_json: str = ""
 
 
-class Encoder(Protocol):
+class Encoder(ABC):
+    """Turns inputs into embeddings.
+
+    A new kind sets `kind`, and writes `create`, `embed`, `save` and `load`. The rest has defaults
+    for a frozen encoder that reads texts as they are. Callers ask an encoder what it can do through
+    these members, and never test its class.
+    """
+
     kind: ClassVar[str]  # its name in a saved model
-    takes: ClassVar[str]  # "texts", "vectors" or "images"
-    offers: ClassVar[tuple[str, ...]]  # what detectors can have of it, beyond embeddings
+    takes: ClassVar[str] = "texts"  # or "vectors" or "images"
+    offers: ClassVar[tuple[str, ...]] = ("texts",)  # what `feature` gives, and what detectors need
+    # The starts of the config's keys that it has no use for.
+    unused_settings: ClassVar[tuple[str, ...]] = (*TOKENIZER_SETTINGS, "tuning")
+    # Whether all its weights are trained on a model's first rows, and cannot be trained again.
+    trains_once: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def create(cls, config: Config, inputs: Inputs) -> Self:
+        """Make the encoder of a new model that will be trained on these inputs."""
+
+    @abstractmethod
+    def embed(self, reading: Reading) -> Embeddings:
+        """Return a float32 vector for each row, which does not depend on the other rows."""
+
+    @abstractmethod
+    def save(self) -> Saved:
+        """Return all that `load` needs, so that a saved model works offline."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, saved: Saved, config: Config) -> Self:
+        """Make the encoder that gave `saved`."""
+
+    @classmethod
+    def can_load(cls, settings: dict[str, Any]) -> bool:
+        """Tell whether this release knows all that some saved settings name."""
+        return True
+
+    def restarted(self, config: Config) -> Self:
+        """Return the encoder as `create` made it, but for another config of the same checkpoint."""
+        return self.load(self.save(), config)
+
+    def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
+        """Check what a user gave. `source` and `numbers` are what a message calls the rows."""
+        return as_texts(given, source)
+
+    def read(self, inputs: Inputs) -> Reading:
+        """Prepare accepted inputs for `embed`, and give each its identity."""
+        blank = np.array([not text.strip() for text in inputs], bool)
+        return untokenized(inputs, texts=inputs, ids=text_ids(inputs), blank=blank)
+
+    def encode(self, inputs: Inputs) -> Encoded:
+        """Read and embed accepted inputs."""
+        reading = self.read(inputs)
+        return reading.with_embeddings(self.embed(reading))
+
+    def facts(self, config: Config) -> dict[str, Any]:
+        """Return its entries in `Model.info`."""
+        return {
+            "encoder": {"name": self.kind, "max_tokens": None, "mends_typos": False, "tuned": []}
+        }
+
+    # Reading
+
+    @property
+    def most_tokens(self) -> int | None:
+        """The length at which it cuts a text, if there is one."""
+        return None
+
+    def foreign(self, reading: Reading) -> Mask:
+        """Tell which texts are mostly unknown to it."""
+        return np.zeros(len(reading), bool)
+
+    def feature(self, name: str, reading: Reading) -> Any:
+        """Return one of the features that it `offers`, with a row for each input."""
+        return reading.inputs
+
+    def terms(self, reading: Reading) -> sparse.csr_array:
+        """Return which terms each input has, which help to group texts. There may be no terms."""
+        return sparse.csr_array((len(reading), 0))
+
+    def learn_words(self, texts: Iterable[str]) -> Self:
+        """Return the encoder with the words of these training texts, by which it mends typos."""
+        return self
+
+    def outdated(self, reading: Reading) -> Mask:
+        """Tell which rows it would now read otherwise, having learned other words."""
+        return np.zeros(len(reading), bool)
+
+    def config_as_used(self, config: Config) -> Config:
+        """Fill in the settings that the config leaves to the checkpoint."""
+        usual = {"max_tokens": USUAL_TOKENS, "pooling": "mean", "prefix": ""}
+        filled = {name: getattr(self, name, usual[name]) for name in config.left_to_checkpoint}
+        return config.model_copy(update=filled)
+
+    def knowing(self, copies: Keys, embeddings: Embeddings) -> "Encoder":
+        """Return an encoder that may look these embeddings up, for work that meets texts often."""
+        return self
+
+    # Tuning, serving and exporting
+
+    def tuned_weights(self) -> Weights:
+        """Return the weights that fine-tuning has changed."""
+        return {}
 
     @property
     def is_tuned(self) -> bool:
-        """Whether its weights were trained on the labels of the model's rows."""
+        """Whether it was fine-tuned on the labels of the model's rows."""
+        return bool(self.tuned_weights())
 
-    def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
-        """What a user gave, checked. `source` and `numbers` are what a message calls the rows."""
+    def check_tuning(self, tune_layers: TuneLayers) -> None:
+        """Raise an InputError if so many of its layers cannot be tuned."""
+        if tune_layers:
+            self.tunable()
 
-    def read(self, inputs: Inputs) -> Reading: ...
+    def tunable(self) -> "TextEncoder":
+        """Return itself as a network whose layers can be tuned, or raise an InputError."""
+        if self.takes == "texts":
+            raise InputError(f"an encoder of the kind {self.kind} has no layers to tune")
+        raise InputError("the model was not trained on texts, so it has no encoder layers to tune")
 
-    def embed(self, reading: Reading) -> Embeddings: ...
+    def exportable(self) -> "TextEncoder":
+        """Return itself as a network that can be written as ONNX, or raise an InputError."""
+        if self.takes == "texts":
+            raise InputError(f"an encoder of the kind {self.kind} cannot be exported")
+        raise InputError(f"a model of {self.takes} cannot be exported, only one of texts")
 
-    def facts(self, config: Config) -> dict[str, Any]:
-        """Its entries in `Model.info`."""
+    def warm_up(self, done: Hashable = None) -> Hashable:
+        """Compile all that `embed` can need, and return what those programs depend on.
 
-    def save(self) -> Saved: ...
-
-    @classmethod
-    def load(cls, saved: Saved, config: Config) -> Self: ...
-
-
-def encode(encoder: Encoder, inputs: Inputs) -> Encoded:
-    reading = encoder.read(inputs)
-    return reading.with_embeddings(encoder.embed(reading))
-
-
-def read_vectors(vectors: Embeddings) -> Reading:
-    count, keys = len(vectors), fingerprints(vectors)
-    tokens, never = np.empty(count, object), np.zeros(count, bool)
-    tokens.fill(np.empty(0, np.int32))
-    return Reading(vectors, np.full(count, "", object), keys, keys, tokens, never, never)
-
-
-@dataclass(frozen=True)
-class VectorEncoder:
-    width: int
-
-    kind: ClassVar[str] = "vectors"
-    takes: ClassVar[str] = "vectors"
-    offers: ClassVar[tuple[str, ...]] = ()
-    is_tuned = False
-
-    def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
-        check_kind(inputs := as_inputs(given), (self.width,), source)
-        return inputs.reshape(-1, self.width)
-
-    def read(self, inputs: Inputs) -> Reading:
-        return read_vectors(inputs)
-
-    def embed(self, reading: Reading) -> Embeddings:
-        return reading.inputs
-
-    def facts(self, config: Config) -> dict[str, Any]:
-        return {}
-
-    def save(self) -> Saved:
-        return Saved({"width": self.width}, {})
-
-    @classmethod
-    def load(cls, saved: Saved, config: Config) -> Self:
-        return cls(**saved.settings)
+        `done` is what an earlier call returned, so that the same work is not done again.
+        """
+        return None

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from jnovelty.core.config import Config, Precision
 from jnovelty.core.errors import InputError
+from jnovelty.core.inputs import Inputs
 from jnovelty.encoders import batching
 from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Architecture, Layout, Weights, unit
@@ -47,6 +48,12 @@ class Clip(ImageEncoder):
 
     kind: ClassVar[str] = "clip"
     offers: ClassVar[tuple[str, ...]] = ("names",)
+
+    @classmethod
+    def create(cls, config: Config, inputs: Inputs) -> Self:
+        from jnovelty.encoders.clip_checkpoint import load_clip  # which imports this module
+
+        return cls(**vars(load_clip(config.encoder, config.precision)))
 
     @property
     def width(self) -> int:

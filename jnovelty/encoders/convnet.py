@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jnovelty.core.config import Config
-from jnovelty.encoders.base import Saved
+from jnovelty.core.inputs import Inputs
+from jnovelty.encoders.base import TOKENIZER_SETTINGS, Saved
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.image import ImageEncoder
 from jnovelty.runtime import devices
@@ -32,7 +33,17 @@ class ConvNet(ImageEncoder):
 
     kind: ClassVar[str] = "convnet"
     offers: ClassVar[tuple[str, ...]] = ()
+    unused_settings: ClassVar[tuple[str, ...]] = (
+        *TOKENIZER_SETTINGS,
+        *("encoder", "prompt", "precision"),
+    )
+    trains_once: ClassVar[bool] = True
     width = WIDTH
+
+    @classmethod
+    def create(cls, config: Config, inputs: Inputs) -> Self:
+        """Make an untrained network. A first training trains it on the images."""
+        return cls(untrained(np.random.default_rng(config.seed)).weights)
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:

@@ -1,6 +1,6 @@
 """What encoders of images share. Images become vectors on the way in, and no model keeps one."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,7 +11,8 @@ from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Embeddings, Reading
-from jnovelty.encoders.base import VectorEncoder, read_vectors
+from jnovelty.encoders.base import Encoder
+from jnovelty.encoders.vectors import VectorEncoder, read_vectors
 from jnovelty.runtime import devices, progress
 from jnovelty.tables.images import Images, as_images, opened
 
@@ -22,9 +23,8 @@ if TYPE_CHECKING:
 _AT_ONCE = 8
 
 
-class ImageEncoder(ABC):
+class ImageEncoder(Encoder):
     takes: ClassVar[str] = "images"
-    is_tuned = False
 
     @property
     @abstractmethod

@@ -1,6 +1,6 @@
 """The encoder of texts, and the functions that run token ids through it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
@@ -11,17 +11,21 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy import sparse
 
-from jnovelty.core.config import Config, Precision, TuneLayers
+from jnovelty.core.config import USUAL_TOKENS, Config, Precision, TuneLayers
 from jnovelty.core.errors import InputError
-from jnovelty.core.rows import Embeddings, Reading
+from jnovelty.core.inputs import Inputs
+from jnovelty.core.rows import Embeddings, Keys, Mask, Reading
 from jnovelty.encoders import batching, bert, cnn, modern
-from jnovelty.encoders.base import Saved
+from jnovelty.encoders.base import Encoder, Saved
 from jnovelty.encoders.bert import Layout, Pooling, Weights
 from jnovelty.runtime import devices, progress
+from jnovelty.text.cleaning import cleaned
+from jnovelty.text.ngrams import ngrams
 from jnovelty.text.reader import Sequences, TextReader, tokenize
-from jnovelty.text.spelling import Spelling
+from jnovelty.text.spelling import Spelling, spelling_of
 
 Shape: TypeAlias = bert.Architecture | modern.Architecture | cnn.Architecture
+States: TypeAlias = Float[Array, "rows tokens width"]  # of a packed batch
 
 apply_block = jax.jit(
     lambda shape, compute, *inputs: shape.apply(*inputs, compute=compute), static_argnums=(0, 1)
@@ -33,8 +37,11 @@ FAMILIES = {"bert": bert.Architecture, "modernbert": modern.Architecture, "cnn":
 
 
 @dataclass(frozen=True, eq=False)
-class TextEncoder(TextReader):
-    """`tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline."""
+class TextEncoder(TextReader, Encoder):
+    """A transformer or a CNN on token ids.
+
+    `tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline.
+    """
 
     shape: Shape
     pooling: Pooling
@@ -44,33 +51,129 @@ class TextEncoder(TextReader):
     precision: Precision = "float32"
 
     kind: ClassVar[str] = "text"
-    takes: ClassVar[str] = "texts"
     offers: ClassVar[tuple[str, ...]] = ("texts", "tokens", "ngrams", "shifted", "names")
+    unused_settings: ClassVar[tuple[str, ...]] = ()
 
-    @property
-    def is_tuned(self) -> bool:
-        return bool(self.tuned)
+    @classmethod
+    def create(cls, config: Config, inputs: Inputs) -> Self:
+        """Load the config's checkpoint. A CNN takes only its word vectors."""
+        from jnovelty.encoders.pretrained import load_encoder  # which imports this module
+
+        encoder = load_encoder(config.encoder, config.max_tokens, config.pooling, config.prefix)
+        if config.network == "cnn":
+            [words] = jax.tree.leaves(encoder.pretrained["embeddings"]["words"])
+            shape, weights = cnn.untrained(words)
+            limit = config.max_tokens or USUAL_TOKENS
+            encoder = replace(encoder, shape=shape, pretrained=weights, max_tokens=limit)
+        return cls(**encoder.settings()).restarted(config)
+
+    def restarted(self, config: Config) -> Self:
+        self.check_tuning(config.tune_layers)
+        mends_typos = config.mend_typos and not config.detectors.ngrams
+        return replace(
+            self,
+            tuned={},
+            precision=config.precision,
+            whole=config.detectors.ngrams,
+            clean=config.clean,
+            max_windows=config.max_windows,
+            spelling=Spelling(()) if mends_typos else None,
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Return the arguments that make a plain `TextEncoder` like this one."""
+        return {field.name: getattr(self, field.name) for field in fields(TextEncoder)}
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:
+        """The weights in use, on each device."""
         return devices.OnEach(self.pretrained | self.tuned)
-
-    def respelled(self, spelling: Spelling | None) -> Self:
-        """A copy, that shares the tokenizer and the weights on their devices."""
-        shared = {"placed": self.placed, "tokenizer": self.tokenizer}
-        vars(other := copy(self)).update(shared, spelling=spelling)
-        return other
 
     def embed(self, reading: Reading) -> Embeddings:
         return embed(self, reading.tokens)
 
     def embed_texts(self, texts: Sequence[str]) -> Embeddings:
+        """Embed texts as they are, with no cleaning or mending."""
         return embed(self, tokenize(self, texts).ids)
 
+    def feature(self, name: str, reading: Reading) -> Any:
+        if name == "tokens":
+            return token_sets(self, reading)
+        return ngrams(reading.inputs) if name == "ngrams" else reading.inputs
+
+    def terms(self, reading: Reading) -> sparse.csr_array:
+        return self.feature("ngrams" if self.whole else "tokens", reading)
+
+    def learn_words(self, texts: Iterable[str]) -> Self:
+        """Return a copy that mends typos by these texts' words, unless it mends none.
+
+        The copy shares the tokenizer, and the weights on their devices.
+        """
+        if self.spelling is None:
+            return self
+        spelling = spelling_of(cleaned(text, self.clean) for text in texts)
+        respelled = copy(self)
+        vars(respelled).update(spelling=spelling, placed=self.placed, tokenizer=self.tokenizer)
+        return respelled
+
+    def outdated(self, reading: Reading) -> Mask:
+        if self.spelling is None:
+            return np.zeros(len(reading), bool)
+        pairs = zip(reading.texts, reading.inputs, strict=True)
+        return np.array([self.prepared(text) != as_read for text, as_read in pairs], bool)
+
+    def knowing(self, copies: Keys, embeddings: Embeddings) -> "TextEncoder":
+        from jnovelty.encoders.cached import CachedTextEncoder  # which imports this module
+
+        known = dict(zip(copies.tolist(), embeddings, strict=True))
+        return CachedTextEncoder(**self.settings(), known=known)
+
+    def tuned_weights(self) -> Weights:
+        return self.tuned
+
+    def check_tuning(self, tune_layers: TuneLayers) -> None:
+        if isinstance(self.shape, cnn.Architecture) and not tune_layers:
+            raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
+        if tune_layers != "all" and tune_layers > self.shape.layers:
+            raise InputError(
+                f"cannot tune {tune_layers} layers of an encoder that has {self.shape.layers}. "
+                "Give fewer, or 'all'"
+            )
+
+    def tunable(self) -> "TextEncoder":
+        return self
+
     def retuned(self, tuned: Weights) -> "TextEncoder":
-        """Of this very class, so that a cache of the old embeddings stays behind."""
-        own = {field.name: getattr(self, field.name) for field in fields(TextEncoder)}
-        return replace(TextEncoder(**own), tuned=tuned)
+        """Return the encoder with other tuned blocks, and with no cache of the old embeddings."""
+        return replace(TextEncoder(**self.settings()), tuned=tuned)
+
+    def exportable(self) -> "TextEncoder":
+        if not isinstance(self.shape, bert.Architecture):
+            raise InputError(
+                f"a {self.family} cannot be exported, "
+                "only BERT, (XLM-)RoBERTa, DistilBERT and MPNet"
+            )
+        if self.max_windows > 1:
+            raise InputError("a model that reads texts in windows (max_windows) cannot be exported")
+        return self
+
+    def warm_up(self, done: Hashable = None) -> Hashable:
+        compiled_for = self.shape, self.max_tokens, self.pooling, self.precision
+        if compiled_for != done:
+            for lengths in batching.of_every_shape(self.max_tokens, batch_tokens()):
+                embed(self, [np.zeros(length, np.int32) for length in lengths])
+        self.embed_texts(["and its tokenizer and weights are loaded"])
+        self.prepared("<p>so are its cleaners</p>")
+        return compiled_for
+
+    @property
+    def family(self) -> str:
+        """The name of its architecture in `FAMILIES`."""
+        return next(name for name, family in FAMILIES.items() if isinstance(self.shape, family))
+
+    @classmethod
+    def can_load(cls, settings: dict[str, Any]) -> bool:
+        return settings["family"] in FAMILIES
 
     def facts(self, config: Config) -> dict[str, Any]:
         """Describe the encoder for `info`. A pinned commit is in `revision`, not in `name`."""
@@ -89,7 +192,7 @@ class TextEncoder(TextReader):
 
     def save(self) -> Saved:
         settings = {
-            "family": next(name for name, own in FAMILIES.items() if isinstance(self.shape, own)),
+            "family": self.family,
             "shape": asdict(self.shape),
             "max_tokens": self.max_tokens,
             "pooling": self.pooling,
@@ -119,92 +222,90 @@ class TextEncoder(TextReader):
 
 
 def token_sets(encoder: TextEncoder, reading: Reading) -> sparse.csr_array:
-    """Texts by vocabulary: 1 where a text has a token, the two at its ends aside."""
+    """Return a matrix of texts by vocabulary, with 1 where a text has a token.
+
+    The special tokens at a text's two ends do not count.
+    """
     inner = [ids[1:-1] for ids in reading.tokens]
-    starts, columns = np.cumsum([0, *map(len, inner)]), np.concatenate([*inner, np.empty(0, int)])
+    starts = np.cumsum([0, *map(len, inner)])
+    columns = np.concatenate([*inner, np.empty(0, int)])
     shape = len(inner), encoder.shape.vocabulary
     counts = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=shape)
     counts.sum_duplicates()
     return counts.sign()
 
 
-def check_tuning(shape: Shape, tune_layers: TuneLayers) -> None:
-    if isinstance(shape, cnn.Architecture) and not tune_layers:
-        raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
-    if tune_layers != "all" and tune_layers > shape.layers:
-        raise InputError(
-            f"cannot tune {tune_layers} layers of an encoder that has {shape.layers}. "
-            "Give fewer, or 'all'"
-        )
-
-
 def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names of the frozen blocks, and of the tuned ones above them."""
+    """Return the names of the frozen blocks, and of the tuned ones above them."""
     cut = 0 if tune_layers == "all" else len(shape.blocks) - tune_layers
     return shape.blocks[:cut], shape.blocks[cut:]
 
 
 def batch_tokens() -> int:
+    """Return the number of tokens that one batch holds on this device."""
     return batching.CPU_TOKENS if devices.on_cpu() else batching.ACCELERATOR_TOKENS
+
+
+def embed(
+    encoder: TextEncoder, sequences: Sequences, blocks: Sequence[str] | None = None
+) -> Float[np.ndarray, "texts width"]:
+    """Return unit-length embeddings of token ids, or of the states that enter `blocks`."""
+    if not blocks:
+        return encoder.over_windows(sequences, partial(_embed, encoder, encoder.shape.blocks))
+    return _embed(encoder, blocks, sequences)
+
+
+def hidden_states(
+    encoder: TextEncoder, sequences: Sequences, blocks: Sequence[str]
+) -> list[Float[np.ndarray, "length width"]]:
+    """Return each text's token states after `blocks`."""
+
+    def split(states: States, layout: Layout, texts: int) -> list[np.ndarray]:
+        on_host, segments = np.asarray(states), np.asarray(layout.segments)
+        return [on_host[segments == text] for text in range(texts)]
+
+    by_index = dict(_run(encoder, sequences, blocks, split))
+    return [by_index[index] for index in range(len(sequences))]
+
+
+def _embed(
+    encoder: TextEncoder, blocks: Sequence[str], sequences: Sequences
+) -> Float[np.ndarray, "texts width"]:
+    def pool(states: States, layout: Layout, texts: int) -> np.ndarray:
+        # On the CPU, one program serves any number of texts, each with at least [CLS] and [SEP].
+        # An accelerator gains more by having less to copy back.
+        most_texts = layout.segments.size // 2 if devices.on_cpu() else batching.bucket(texts)
+        dense = encoder.placed[states.device][encoder.shape.blocks[-1]].get(bert.DENSE)
+        return np.asarray(_pool(states, layout, most_texts, encoder.pooling, dense))[:texts]
+
+    embeddings = np.empty((len(sequences), encoder.shape.outputs), np.float32)
+    for index, vector in _run(encoder, sequences, blocks, pool):
+        embeddings[index] = vector
+    return embeddings
 
 
 def _run(
     encoder: TextEncoder,
     sequences: Sequences,
     blocks: Sequence[str],
-    read: Callable[[Float[Array, "rows tokens width"], Layout, int], Iterable[np.ndarray]],
+    results_of: Callable[[States, Layout, int], Iterable[np.ndarray]],
 ) -> Iterator[tuple[int, Float[np.ndarray, "..."]]]:
-    """Each sequence's index, and what `read` makes of its states, given the texts in a batch."""
+    """Run packed batches through the blocks, and yield each sequence's index with its result.
+
+    `results_of` turns a batch's states into one result for each of its texts.
+    """
     if not len(sequences):
         return
     weights, compute = encoder.placed, devices.compute(encoder.precision)
 
-    def work(device: Any, plan: batching.Plan) -> list[tuple[int, np.ndarray]]:
-        x, layout = jax.device_put(batching.assemble(plan, sequences), device)
+    def run_batch(device: Any, plan: batching.Plan) -> list[tuple[int, np.ndarray]]:
+        states, layout = jax.device_put(batching.assemble(plan, sequences), device)
         for block in blocks:  # all layers share one compiled function for each batch shape
-            x = apply_block(encoder.shape, compute, weights[device][block], x, layout)
-        return list(zip(plan.members, read(x, layout, len(plan.members)), strict=True))
+            states = apply_block(encoder.shape, compute, weights[device][block], states, layout)
+        return list(zip(plan.members, results_of(states, layout, len(plan.members)), strict=True))
 
     plans = batching.pack(list(map(len, sequences)), batch_tokens())
     with progress.bar("encoding", len(sequences), "text") as bar:
-        for done in devices.spread(work, plans):
-            yield from done
-            bar.update(len(done))
-
-
-def hidden_states(
-    encoder: TextEncoder, sequences: Sequences, blocks: Sequence[str]
-) -> list[Float[np.ndarray, "length width"]]:
-    """Each text's token states after `blocks`."""
-
-    def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> list[np.ndarray]:
-        hidden, segments = np.asarray(x), np.asarray(layout.segments)
-        return [hidden[segments == at] for at in range(texts)]
-
-    states = dict(_run(encoder, sequences, blocks, read))
-    return [states[index] for index in range(len(sequences))]
-
-
-def embed(
-    encoder: TextEncoder, sequences: Sequences, blocks: Sequence[str] | None = None
-) -> Float[np.ndarray, "texts width"]:
-    """Unit-length embeddings, from token ids or from the states that enter `blocks`."""
-    if not blocks:
-        return encoder.over_windows(sequences, partial(_embed, encoder, encoder.shape.blocks))
-    return _embed(encoder, blocks, sequences)
-
-
-def _embed(
-    encoder: TextEncoder, blocks: Sequence[str], sequences: Sequences
-) -> Float[np.ndarray, "texts width"]:
-
-    def read(x: Float[Array, "rows tokens width"], layout: Layout, texts: int) -> np.ndarray:
-        most = layout.segments.size // 2  # a text has at least [CLS] and [SEP]
-        most = most if devices.on_cpu() else batching.bucket(texts)  # less to copy back
-        dense = encoder.placed[x.device][encoder.shape.blocks[-1]].get(bert.DENSE)
-        return np.asarray(_pool(x, layout, most, encoder.pooling, dense))[:texts]
-
-    embeddings = np.empty((len(sequences), encoder.shape.outputs), np.float32)
-    for index, vector in _run(encoder, sequences, blocks, read):
-        embeddings[index] = vector
-    return embeddings
+        for results in devices.spread(run_batch, plans):
+            yield from results
+            bar.update(len(results))

@@ -4,12 +4,13 @@ import json
 from pathlib import Path
 from typing import Any
 
+from jnovelty.core.errors import ModelError
 from jnovelty.runtime import checksums
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, GRAPH, WEIGHTS, TOKENIZER = "manifest.json", "model.onnx", "weights.bin", "tokenizer.json"
-STANDARD, WORDS = "calibration.npz", "words.json"
-FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, STANDARD, WORDS
+CALIBRATION, WORDS = "calibration.npz", "words.json"
+FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, CALIBRATION, WORDS
 # Every format's manifest has these, which together tell it from another program's.
 _MANIFEST_FIELDS = {"format", "written_by", "method", "classes", "novel_up_to_p"}
 
@@ -22,6 +23,14 @@ def holds_export(folder: Path) -> bool:
     if recorded_checksums(folder / checksums.NAME):
         return True
     return _json_object(folder / MANIFEST).keys() >= _MANIFEST_FIELDS
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read an export's manifest, without checking its other files."""
+    manifest = _json_object(folder / MANIFEST)
+    if not manifest:
+        raise ModelError(f"the export in {folder} is damaged")
+    return manifest
 
 
 def recorded_checksums(path: Path) -> dict[str, str]:

@@ -1,32 +1,31 @@
 """The detectors that can be exported, from an embedding to a class, a score and a p-value."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from jnovelty.detectors import base, kernel
 from jnovelty.detectors.base import State
-from jnovelty.encoders.text import TextEncoder
 from jnovelty.export.graph import FLOAT, IDS, INT64, MASK, Graph, Value
-from jnovelty.fitting.state import Fitted, Parts
+from jnovelty.fitting.state import Fitted, ModelState
 
 # Each class's output, and the novelty.
-_Scoring: TypeAlias = Callable[[Graph, Value, Parts, State], tuple[Value, Value]]
+_Scoring: TypeAlias = Callable[[Graph, Value, ModelState, State], tuple[Value, Value]]
 
 
 def _sum(op: Graph, x: Value, axis: int = 1) -> Value:
     return op("ReduceSum", x, [axis], keepdims=0)
 
 
-def _kernel(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
+def _kernel(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
     real = state["points"][:, 0] < base.FAR / 2
     points, x = state["points"][real], op("Mul", op("Sub", x, state["centre"]), state["scale"])
     near = op("Gemm", x, 2 * points.T, -np.sum(points**2, axis=1))
     near = op("Exp", op("Sub", near, op("ReduceSumSquare", x, [1])))
     outputs = op("MatMul", near, state["weights"][real])
     if "terms" in state:
-        vocabulary = cast(TextEncoder, parts.encoder).shape.vocabulary
+        vocabulary = model.encoder.exportable().shape.vocabulary
         outputs = op("Add", outputs, _of_tokens(op, state, vocabulary))
     novelty = op("Sub", 1.0, op("ReduceMax", outputs, [1], keepdims=0))
     if "rejects" in state:
@@ -54,26 +53,26 @@ def _of_tokens(op: Graph, state: State, vocabulary: int) -> Value:
     )
 
 
-def _probabilities(op: Graph, x: Value, parts: Parts) -> Value:
-    head = parts.head()
+def _probabilities(op: Graph, x: Value, model: ModelState) -> Value:
+    head = model.head.weights
     x = op("Mul", op("Sub", x, head["centre"]), head["scale"])
     return op("Softmax", op("Gemm", x, head["kernel"], head["bias"]))
 
 
-def _maxprob(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
-    p = _probabilities(op, x, parts)
+def _maxprob(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    p = _probabilities(op, x, model)
     # Summing the others keeps the digits that 1 - max would round away.
-    best = op("Equal", op("ArgMax", p, axis=1), np.arange(len(parts.classes)))
+    best = op("Equal", op("ArgMax", p, axis=1), np.arange(len(model.classes)))
     return p, _sum(op, op("Where", best, 0.0, p))
 
 
-def _compmean(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
-    p, rest = _maxprob(op, x, parts, state)
-    return p, op("Div", rest, len(parts.classes) - 1.0)
+def _compmean(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    p, rest = _maxprob(op, x, model, state)
+    return p, op("Div", rest, len(model.classes) - 1.0)
 
 
-def _distance(op: Graph, x: Value, parts: Parts, state: State) -> tuple[Value, Value]:
-    offsets = op("Sub", p := _probabilities(op, x, parts), state["mean"])
+def _distance(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    offsets = op("Sub", p := _probabilities(op, x, model), state["mean"])
     if "whitener" in state:
         offsets = op("MatMul", offsets, state["whitener"])
     return p, op("Neg", op("ReduceL2", offsets, [1], keepdims=0))
@@ -88,16 +87,16 @@ METHODS: dict[str, _Scoring] = {
 }
 
 
-def outputs(op: Graph, x: Value, parts: Parts, fitted: Fitted) -> dict[str, Any]:
+def outputs(op: Graph, x: Value, model: ModelState, fitted: Fitted) -> dict[str, Any]:
     """Add the detector to the graph, and return the graph's outputs for `Graph.save`."""
     state = {name: np.asarray(own) for name, own in fitted.state.items()}
-    found, score = METHODS[fitted.method.name](op, x, parts, state)
-    known = np.append(fitted.calibration, np.inf)
+    found, score = METHODS[fitted.method.name](op, x, model, state)
+    known = np.append(fitted.calibration.scores, np.inf)
     above = op("Cast", op("LessOrEqual", op("Unsqueeze", score, [1]), known), to=FLOAT)
     return {
         "nearest": (op("ArgMax", found, axis=1, keepdims=0), INT64, ["texts"]),
         "score": (score, FLOAT, ["texts"]),
         "p_value": (op("Div", _sum(op, above), float(len(known))), FLOAT, ["texts"]),
-        "outputs": (found, FLOAT, ["texts", len(parts.classes)]),
-        "embedding": (x, FLOAT, ["texts", parts.rows.embeddings.shape[1]]),
+        "outputs": (found, FLOAT, ["texts", len(model.classes)]),
+        "embedding": (x, FLOAT, ["texts", model.examples.embeddings.shape[1]]),
     }

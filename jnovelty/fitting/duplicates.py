@@ -6,6 +6,7 @@ is set with all of them left out.
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -31,19 +32,29 @@ _NUMBER = re.compile(r"(?<![a-z])[a-z]*+\d[a-z\d]*")  # also as part of a code, 
 _WORD = re.compile(r"[^\W_]+")
 
 
-def find(reading: Reading, targets: sampling.Labels, memo: dict[str, Any] | None = None) -> Keys:
-    """For each row, the least of its duplicates' `copies`. `memo` spares the unchanged classes."""
+@dataclass(eq=False)
+class DuplicatesCache:
+    """The near-copies that were last found in each class, so that an unchanged class is spared."""
+
+    by_members: dict[tuple[bytes, bytes], Int[np.ndarray, " members"]] = field(default_factory=dict)
+
+
+def find(reading: Reading, targets: sampling.Labels, cache: DuplicatesCache | None = None) -> Keys:
+    """Return a key for each row that its duplicates share: the least of their `copies`."""
+    cache = cache or DuplicatesCache()
     keys, first, copy_of = np.unique(reading.copies, return_index=True, return_inverse=True)
-    earlier, classes = (memo or {}).get("duplicates", {}), {}
-    order, found = np.argsort(targets[first], kind="stable"), keys.copy()
-    for members in np.split(order, np.flatnonzero(np.diff(targets[first][order])) + 1):
-        which = keys[members].tobytes(), reading.ids[first[members]].tobytes()
-        known = earlier.get(which)
-        classes[which] = _in_class(reading.inputs[first[members]]) if known is None else known
-        found[members] = keys[members][classes[which]]
-    if memo is not None:
-        memo["duplicates"] = classes
-    return found[copy_of]
+    by_class = np.argsort(targets[first], kind="stable")
+    class_starts = np.flatnonzero(np.diff(targets[first][by_class])) + 1
+    shared_keys, by_members = keys.copy(), {}
+    for members in np.split(by_class, class_starts):
+        identity = keys[members].tobytes(), reading.ids[first[members]].tobytes()
+        leaders = cache.by_members.get(identity)
+        if leaders is None:
+            leaders = _in_class(reading.inputs[first[members]])
+        by_members[identity] = leaders
+        shared_keys[members] = keys[members][leaders]
+    cache.by_members = by_members
+    return shared_keys[copy_of]
 
 
 def _in_class(inputs: Inputs) -> Int[np.ndarray, " rows"]:

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from jaxtyping import Shaped
 
 from jnovelty.core import sampling
 from jnovelty.core.inputs import numbered
+from jnovelty.core.kept import Kept
 from jnovelty.core.rows import Keys, Mask, Role, Rows
 from jnovelty.fitting import audits
 from jnovelty.inference import p_values
@@ -36,11 +38,13 @@ def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     apart = is_audit_row & np.isin(rows.ids, left_alone)
 
     labels = rows.labels.copy()
-    labels[~apart], new_lessons = _corrected(rows.take(~apart), lessons)
+    labels[~apart], lessons = _corrected(rows.take(~apart), lessons)
     labels[apart] = _corrected(rows.take(apart), audit_lines)[0]
+    rows, kept = replace(rows, labels=labels), rows.kept.copy()
+    kept[~apart], new_lessons = _merged(rows.take(~apart), lessons)
     new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
     new_draws = audits.as_next_audit(new_draws, rows)
-    return replace(rows, labels=labels).extended(new_lessons).extended(new_draws)
+    return replace(rows, kept=kept).extended(new_lessons).extended(new_draws)
 
 
 def _changed_ids(rows: Rows, given: Rows) -> Keys:
@@ -51,7 +55,7 @@ def _changed_ids(rows: Rows, given: Rows) -> Keys:
 
 
 def _corrected(rows: Rows, given: Rows) -> tuple[Shaped[np.ndarray, " rows"], Rows]:
-    """Return the rows' labels as the given rows correct them, and the given rows that are new."""
+    """Return the rows' labels as the given rows correct them, and the given rows that count."""
     wanted = defaultdict(list)
     for row_id, label in zip(given.ids.tolist(), given.labels, strict=True):
         wanted[row_id].append(label)
@@ -61,17 +65,51 @@ def _corrected(rows: Rows, given: Rows) -> tuple[Shaped[np.ndarray, " rows"], Ro
         changed = [label for label in given_labels if repeats[row_id, label] < 2]
         wanted[row_id] = changed or given_labels
 
-    labels, present = rows.labels.copy(), set()
+    labels = rows.labels.copy()
     for row in np.flatnonzero(np.isin(rows.ids, given.ids)):
         row_id = int(rows.ids[row])
         if labels[row] not in wanted[row_id]:
             labels[row] = min(wanted[row_id])
-        present.add((row_id, labels[row]))
-    is_new = [
-        label in wanted[row_id] and (row_id, label) not in present
-        for row_id, label in zip(given.ids.tolist(), given.labels, strict=True)
-    ]
-    return labels, given.take(np.array(is_new, bool))
+    pairs = zip(given.ids.tolist(), given.labels, strict=True)
+    return labels, given.take(np.array([label in wanted[row_id] for row_id, label in pairs], bool))
+
+
+def _merged(rows: Rows, given: Rows) -> tuple[Kept, Rows]:
+    """Return the rows' kept values with those of the given rows, and the given rows that are new.
+
+    A given row is an old one if it has its text and label, and no other value in a kept column.
+    So the same text from another customer is another row.
+    """
+    kept, is_new = rows.kept.copy(), np.ones(len(given), bool)
+    places = defaultdict(list)
+    for row in np.flatnonzero(np.isin(rows.ids, given.ids)):
+        places[int(rows.ids[row]), rows.labels[row]].append(row)
+    for number, key in enumerate(zip(given.ids.tolist(), given.labels, strict=True)):
+        values = dict(given.kept[number])
+        exact = (row for row in places[key] if values.items() <= dict(kept[row]).items())
+        compatible = (row for row in places[key] if _agree(values, dict(kept[row])))
+        match = next(chain(exact, compatible), None)
+        if match is not None:
+            kept[match] = tuple(sorted((dict(kept[match]) | values).items()))
+            is_new[number] = False
+    return kept, given.take(is_new)
+
+
+def _agree(values: dict[str, str], others: dict[str, str]) -> bool:
+    return all(others.get(column, value) == value for column, value in values.items())
+
+
+def with_values_of(given: Rows, replaced: Rows) -> Rows:
+    """Hand the kept values of replaced rows on to given rows of the same text that have none."""
+    waiting = defaultdict(list)
+    for row_id, values in zip(replaced.ids.tolist(), replaced.kept, strict=True):
+        if values:
+            waiting[row_id].append(values)
+    kept = given.kept.copy()
+    for row, row_id in enumerate(given.ids.tolist()):
+        if not kept[row] and waiting[row_id]:
+            kept[row] = waiting[row_id].pop(0)
+    return replace(given, kept=kept)
 
 
 def with_holdout(rows: Rows, share: float, seed: int) -> Rows:

@@ -10,14 +10,21 @@ from jnovelty.core.config import ShiftConfig
 from jnovelty.core.errors import counted
 from jnovelty.core.inputs import fingerprints
 from jnovelty.core.notices import notify
-from jnovelty.core.rows import Mask, Reading
+from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.pretrained import file_digests
 from jnovelty.encoders.shifts import shifter
-from jnovelty.encoders.text import TextEncoder
-from jnovelty.store import cache
+from jnovelty.encoders.text import TextEncoder, embed
+from jnovelty.fitting.state import ModelState
+from jnovelty.runtime import user_cache
 from jnovelty.text.reader import tokenize
 
 _TOO_FEW = 0.05  # shifts for each source
+
+
+def shifted_embeddings(model: ModelState) -> Embeddings:
+    """Embed the shifted texts of the examples that the model is trained on."""
+    encoder, examples = model.encoder.tunable(), model.examples
+    return embed(encoder, shifted_ids(encoder, model.config.shifts, examples, ~examples.held_out))
 
 
 def shifted_ids(
@@ -27,7 +34,7 @@ def shifted_ids(
     sources = sorted(set(rows.inputs[chosen]))
     folders = [file_digests(name) for name in (settings.filler, settings.judge) if name]
     recipe = json.dumps([jnovelty.__version__, settings.model_dump(), folders])
-    made = cache.generated(recipe, sources, shifter(settings))
+    made = user_cache.generated(recipe, sources, shifter(settings))
     ids = tokenize(encoder, [text for own in made for text in own]).ids
     keys, first = np.unique(fingerprints(ids), return_index=True)
     new = first[~np.isin(keys, fingerprints(rows.tokens))]

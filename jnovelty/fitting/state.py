@@ -1,62 +1,118 @@
-"""What a model is made of. `loop` computes these values, and `store` keeps them."""
+"""What a model is made of. The actions compute these values, and the store keeps them."""
 
-import json
-import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from datetime import UTC, datetime
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt64
+from jaxtyping import Bool, Int
 
 from jnovelty import detectors
 from jnovelty.core.config import Config
-from jnovelty.core.erasure import Digests
+from jnovelty.core.erasure import Digests, Erasures
+from jnovelty.core.history import Entry
 from jnovelty.core.inputs import numbered
-from jnovelty.core.later import Later
-from jnovelty.core.rows import Role, Rows
-from jnovelty.detectors.base import BaseDetector, Method, State
+from jnovelty.core.rows import Keys, Mask, Role, Rows
+from jnovelty.detectors.base import Method, State
 from jnovelty.encoders.base import Encoder
-from jnovelty.encoders.bert import Weights
+from jnovelty.fitting.heads import Head, HeadComparison
 from jnovelty.inference import remarks
+from jnovelty.inference.calibration import Calibration
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.standard import Standard
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted(Standard):
-    """A detector, ready to use."""
+class Fitted:
+    """A detector that is fitted and calibrated on a model's rows."""
 
     method: Method
     state: State
-    nearest: Int[np.ndarray, " rows"]  # its class for the rows that measure it; else -1
-    on_feedback: bool = False  # whether the calibration had to draw on feedback
+    calibration: Calibration
+    nearest: Int[np.ndarray, " rows"]  # its class for each example that it scored unseen; else -1
 
 
-@dataclass(frozen=True, eq=False)
-class Parts:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelState:
+    """A model: its rows, and what is fitted on them. It never changes; an edit makes a new one."""
+
     config: Config
+    from_checkpoint: tuple[str, ...] = ()  # the settings in it that the encoder's checkpoint gave
     classes: tuple[str, ...]
     encoder: Encoder
-    head: Later[Weights]
-    rows: Rows  # those that make the classes
-    detectors: dict[str, Fitted]
-    own_validation: bool  # the user chose the held-out rows, so only those calibrate
-    history: tuple[dict[str, Any], ...]  # an `event` for each change
-    aside: Rows  # the audit, the traffic and the out-of-scope rows: no gradient sees them
+    # The classes' examples come first. The audit, the traffic and the out-of-scope rows follow.
+    rows: Rows
+    example_count: int
+    head: Head
+    detectors: Mapping[str, Fitted] = field(default_factory=dict)
+    has_validation: bool = False  # the user chose the held-out rows, so only those calibrate
     rule: Rule = field(default_factory=Rule)
-    erased: Digests = field(default_factory=Digests)  # texts that were purged, and stay out
-    # By the id of a change, the texts whose labels it was asked to forget or to correct.
+    history: tuple[Entry, ...]
+    # Figures for the latest entries of the history, which `full_history` computes when asked.
+    head_comparisons: tuple[HeadComparison, ...] = ()
+    erased: Erasures = field(default_factory=Erasures)
+    # By the id of a change, the texts and kept values that it was asked to forget or to correct.
     withdrawn: Mapping[str, Digests] = field(default_factory=dict)
-    # Work that the next refit may reuse. It changes no result, and is never saved.
-    memo: dict[str, Any] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Leave out of a pickle all that is only kept to save time, which can hold older rows."""
-        state = {part.name: getattr(self, part.name) for part in fields(self)}
-        return state | {"memo": {}, "history": tuple(self.reports)}
+        """Pickle the fields alone, with nothing that was kept from an earlier model."""
+        settled = self.with_full_history()
+        return {part.name: getattr(settled, part.name) for part in fields(self)}
+
+    @property
+    def identity(self) -> str:
+        """The id of its last change, which no other model has."""
+        return self.history[-1]["id"]
+
+    @cached_property
+    def is_example(self) -> Mask:
+        """Which rows are examples of a class."""
+        return np.arange(len(self.rows)) < self.example_count
+
+    @property
+    def is_out_of_scope(self) -> Mask:
+        """Which rows teach that their like is of no class. The audit's are not among them."""
+        return ~self.is_example & self.rows.of_role(Role.TRAIN, Role.FEEDBACK)
+
+    @cached_property
+    def examples(self) -> Rows:
+        """The first rows, which make the classes. Each has the same place here as in `rows`."""
+        return self.rows.take(slice(self.example_count))
+
+    @cached_property
+    def targets(self) -> Int[np.ndarray, " rows"]:
+        """The number of each row's class, or -1 if it has none."""
+        return numbered(self.rows.labels, self.classes)
+
+    @property
+    def example_targets(self) -> Int[np.ndarray, " examples"]:
+        return self.targets[: self.example_count]
+
+    @cached_property
+    def original(self) -> Bool[np.ndarray, " classes"]:
+        """Which classes have rows from training: the false-alarm promise covers those."""
+        trained = self.example_targets[self.examples.roles != Role.FEEDBACK]
+        return np.isin(np.arange(len(self.classes)), trained)
+
+    @cached_property
+    def labelled_copies(self) -> Keys:
+        """The `copies` of all the rows that have a label."""
+        return self.rows.copies[~self.rows.of_role(Role.TRAFFIC)]
+
+    @cached_property
+    def markup(self) -> dict[str, float]:
+        """For each step of cleaning that is off, the share of the examples that would need it."""
+        return remarks.markup_shares(self.examples.inputs, self.config.clean)
+
+    @property
+    def default_detector(self) -> Fitted:
+        return self.detectors[self.config.methods[0]]
+
+    @property
+    def training_id(self) -> str:
+        """The id of the last change that gave it an encoder."""
+        trainings = [entry for entry in self.history if entry["action"] in ("train", "rebuild")]
+        return trainings[-1]["id"]
 
     @property
     def withdrawn_since_purge(self) -> dict[str, Digests]:
@@ -70,50 +126,37 @@ class Parts:
             is_purged = is_purged or bool(entry.get("purged"))
             digests = self.withdrawn.get(entry["id"], Digests())
             if is_purged and entry["action"] == "accommodate":
-                digests = digests.only(self.all_rows.ids[self.all_rows.audits > 0])
+                digests = digests.only(self.rows.ids[self.rows.audits > 0])
             elif is_purged:
                 continue
             if digests:
                 kept[entry["id"]] = digests
         return kept
 
-    @cached_property
-    def all_rows(self) -> Rows:
-        return self.rows.extended(self.aside) if len(self.aside) else self.rows
+    def method(self, name: str | None = None, custom: Any = None) -> Method:
+        """Return what a name stands for in this model, or with none its default method.
 
-    @cached_property
-    def labelled_copies(self) -> UInt64[np.ndarray, " labelled"]:
-        return self.all_rows.copies[~self.all_rows.of_role(Role.TRAFFIC)]
-
-    @property
-    def identity(self) -> str:
-        return self.history[-1]["id"]
-
-    @property
-    def reports(self) -> list[dict[str, Any]]:
-        """A copy of the history, with the figures that were left for `Later`."""
-        return json.loads(json.dumps(self.history, default=lambda later: later()))
-
-    @cached_property
-    def targets(self) -> Int[np.ndarray, " rows"]:
-        """The number of each row's class."""
-        return numbered(self.rows.labels, self.classes)
-
-    @cached_property
-    def original(self) -> Bool[np.ndarray, " classes"]:
-        """Which classes have rows from the first training: the false-alarm promise covers those."""
-        return np.isin(np.arange(len(self.classes)), self.targets[self.rows.roles != Role.FEEDBACK])
-
-    @cached_property
-    def markup(self) -> dict[str, float]:
-        return remarks.markup_shares(self.rows.inputs, self.config.clean)
-
-    def method(self, name: str | None = None, own: BaseDetector | None = None) -> Method:
-        """What a name stands for in this model. With none, its default method."""
+        `custom` is a researcher's own detector of that name.
+        """
         offers = detectors.offered(self.encoder.offers, self.config.detectors)
-        return detectors.resolve(self.config.methods[0] if name is None else name, offers, own)
+        return detectors.resolve(self.config.methods[0] if name is None else name, offers, custom)
 
+    def full_history(self) -> list[Entry]:
+        """Return the history with the heads' figures, which may have to train a head first."""
+        comparisons = {comparison.change: comparison for comparison in self.head_comparisons}
+        return [
+            comparisons[entry["id"]].filled_in(entry) if entry["id"] in comparisons else entry
+            for entry in self.history
+        ]
 
-def event(action: str, **details: object) -> dict[str, Any]:
-    time = datetime.now(UTC).isoformat(timespec="seconds")
-    return {"id": uuid.uuid4().hex, "time": time, "action": action, **details}
+    def with_full_history(self) -> "ModelState":
+        """Return the model with every figure of its history computed."""
+        return replace(self, history=tuple(self.full_history()), head_comparisons=())
+
+    def with_change(self, entry: Entry, withdrawn: Keys | None = None) -> "ModelState":
+        """Add a change to the history, with the ids of the texts whose labels it withdrew."""
+        changed = replace(self, history=(*self.history, entry))
+        if withdrawn is None or not len(withdrawn):
+            return changed
+        digests = {**self.withdrawn, entry["id"]: Digests().adding(withdrawn)}
+        return replace(changed, withdrawn=digests)

@@ -1,104 +1,127 @@
-"""How a model's head and layers learn rows that it has been given."""
+"""Gradient training: how a model's head and its encoder's layers learn the model's examples."""
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
 from jnovelty.core import sampling
-from jnovelty.core.config import STRATEGIES, TuneLayers, load_config
+from jnovelty.core.config import STRATEGIES, Config, TuneLayers, load_config
 from jnovelty.core.errors import InputError
-from jnovelty.core.later import Later
-from jnovelty.core.rows import Embeddings, Mask
+from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.bert import Weights
-from jnovelty.encoders.text import TextEncoder, check_tuning
-from jnovelty.fitting import classifier
-from jnovelty.fitting.state import Parts
-from jnovelty.training import head
+from jnovelty.encoders.text import TextEncoder
+from jnovelty.fitting.arrange import with_new_head
+from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
+from jnovelty.fitting.shifted import shifted_ids
+from jnovelty.fitting.state import ModelState
+from jnovelty.runtime import hosts
+from jnovelty.training import head, tuning
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Frozen
 
 
-def configured(parts: Parts, strategy: str, tune_layers: TuneLayers | None) -> Parts:
+def configure(model: ModelState, strategy: str, tune_layers: TuneLayers | None) -> ModelState:
+    """Check a strategy against the model, and give the model its number of layers to tune."""
     if strategy not in STRATEGIES:
         raise InputError(f"unknown strategy {strategy!r}. Choose from: {', '.join(STRATEGIES)}")
-    config = parts.config
+    config = model.config
     if tune_layers is not None:
         config = load_config(config.model_dump(), tune_layers=tune_layers)
-    if tune_layers and strategy == "instant":
-        raise InputError(
-            "the instant strategy tunes no layers. Choose sampled, finetune or retrain"
-        )
     if strategy == "instant":
-        return parts
-    if isinstance(parts.encoder, TextEncoder):
-        check_tuning(parts.encoder.shape, config.tune_layers)
-    elif tune_layers:
-        raise InputError("the model was not trained on texts, so it has no encoder layers to tune")
-    return replace(parts, config=config)
+        if tune_layers:
+            raise InputError(
+                "the instant strategy tunes no layers. Choose sampled, finetune or retrain"
+            )
+        return model
+    model.encoder.check_tuning(config.tune_layers)
+    return replace(model, config=config)
 
 
-def learned(parts: Parts, strategy: str, chosen: Mask) -> Parts:
-    """With a head for all its classes, and its rows' embeddings up to date."""
+def rows_for(model: ModelState, strategy: str, feedback: Mask, old_classes: int) -> Mask:
+    """Choose the examples that a strategy trains on. `feedback` marks those just given."""
+    targets, trainable = model.example_targets, ~model.examples.held_out
+    if strategy in ("instant", "retrain"):
+        return trainable
+    if strategy == "finetune":
+        return feedback
+    # From each old class, as many training rows as the largest feedback class has.
+    old_rows = np.flatnonzero(~feedback & trainable & (targets < old_classes))
+    priority = np.random.default_rng(model.config.seed).random(len(old_rows))
+    quota = np.bincount(targets[feedback]).max()
+    replayed = old_rows[sampling.rank_in_class(targets[old_rows], priority) < quota]
+    return feedback | np.isin(np.arange(len(feedback)), replayed)
+
+
+def learn(
+    model: ModelState, strategy: str, chosen: Mask, checkpoints: Checkpoints | None = None
+) -> ModelState:
+    """Train on the chosen examples, so that the head has every class and the embeddings are new."""
     if strategy == "instant":
-        return classifier.with_new_head(parts)
-    parts = replace(parts, detectors={})  # no state suits embeddings that move
-    if parts.config.tune_layers:
-        frozen = Frozen(starting_encoder(parts, strategy), parts.config)
-        encoder, trained = tuned(parts, strategy, chosen, frozen)
-        embeddings = classifier.embedded_again(encoder, frozen, parts.all_rows)
-        return _moved(replace(parts, encoder=encoder, head=Later(value=trained)), embeddings)
+        return with_new_head(model)
+    model = replace(model, detectors={})  # no state suits embeddings that move
+    if model.config.tune_layers:
+        frozen = Frozen(_starting_encoder(model, strategy), model.config)
+        encoder, weights = tune(model, strategy, chosen, frozen, checkpoints)
+        rows = replace(model.rows, embeddings=embed_tuned(encoder, frozen, model.rows))
+        return replace(model, encoder=encoder, rows=rows, head=TrainedHead(weights))
     if strategy != "retrain":
-        return replace(parts, head=Later(value=_further_head(parts, chosen)))
-    if parts.encoder.is_tuned:
-        encoder = starting_encoder(parts, strategy)
-        parts = _moved(replace(parts, encoder=encoder), encoder.embed(parts.all_rows))
-    return classifier.with_new_head(parts)
+        return replace(model, head=TrainedHead(_head_trained_further(model, chosen)))
+    if model.encoder.is_tuned:
+        encoder = _starting_encoder(model, strategy)
+        rows = replace(model.rows, embeddings=encoder.embed(model.rows))
+        model = replace(model, encoder=encoder, rows=rows)
+    return with_new_head(model)
 
 
-def _moved(parts: Parts, embeddings: Embeddings) -> Parts:
-    own, aside = np.split(embeddings, [len(parts.rows)])
-    return replace(
-        parts,
-        rows=replace(parts.rows, embeddings=own),
-        aside=replace(parts.aside, embeddings=aside),
-    )
-
-
-def starting_encoder(parts: Parts, strategy: str) -> TextEncoder:
-    encoder = cast(TextEncoder, parts.encoder)
-    return encoder.retuned({}) if strategy == "retrain" else encoder
-
-
-def tuned(
-    parts: Parts,
+def tune(
+    model: ModelState,
     strategy: str,
     chosen: Mask,
     frozen: Frozen,
     checkpoints: Checkpoints | None = None,
 ) -> tuple[TextEncoder, Weights]:
+    """Tune the model's layers and head by a strategy, and return both."""
     # The head goes first: its new columns are still empty, and would mislead the layers.
-    start = None if strategy == "retrain" else _further_head(parts, chosen)
-    lesson = classifier.Lesson(parts.rows, parts.targets, chosen)
-    encoder = starting_encoder(parts, strategy)
-    return classifier.tuned(encoder, lesson, parts.config, frozen, checkpoints, start)
+    start = None if strategy == "retrain" else _head_trained_further(model, chosen)
+    training = TrainingSet(model.example_targets, model.examples.copies, chosen)
+    encoder = _starting_encoder(model, strategy)
+    return tune_encoder(encoder, model.examples, training, model.config, frozen, checkpoints, start)
 
 
-def _further_head(parts: Parts, chosen: Mask) -> Weights:
-    lesson = classifier.Lesson(parts.rows, parts.targets, chosen)
-    start = head.widened(parts.head(), len(parts.classes))
-    return classifier.trained_head(lesson, parts.rows.embeddings, parts.config, start)
+def tune_encoder(
+    encoder: TextEncoder,
+    reading: Reading,
+    training: TrainingSet,
+    config: Config,
+    frozen: Frozen,
+    checkpoints: Checkpoints | None,
+    start: Weights | None = None,
+) -> tuple[TextEncoder, Weights]:
+    """Train an encoder's top layers together with a head, which is new unless it has a `start`."""
+    rows, classes = training.distinct_rows(), training.targets.max() + 1
+    shifted = []
+    if config.tuning.objective == "odist":  # its shifted texts are one more class
+        shifted = shifted_ids(encoder, config.shifts, reading, training.chosen)
+    tokens = [*reading.tokens[rows], *shifted]
+    labels = np.append(training.targets[rows], np.full(len(shifted), classes, np.int32))
+    if start is None:
+        start = head.for_tuning(encoder.shape.outputs, classes)
+    start = head.widened(start, classes + 1 if shifted else classes)
+    encoder, weights = tuning.tune(encoder, frozen, start, tokens, labels, config, checkpoints)
+    return encoder, head.narrowed(weights, classes)
 
 
-def rows_for(parts: Parts, strategy: str, fed: Mask, old_classes: int) -> Mask:
-    """Those that a strategy trains on. `fed` are the feedback's that are not held out."""
-    targets, trainable = parts.targets, ~parts.rows.held_out
-    if strategy in ("instant", "retrain"):
-        return trainable
-    if strategy == "finetune":
-        return fed
-    # From each old class, as many training rows as the largest feedback class has.
-    pool = np.flatnonzero(~fed & trainable & (targets < old_classes))
-    turns = np.random.default_rng(parts.config.seed).random(len(pool))
-    replayed = pool[sampling.rank_in_class(targets[pool], turns) < np.bincount(targets[fed]).max()]
-    return fed | np.isin(np.arange(len(fed)), replayed)
+def embed_tuned(encoder: TextEncoder, frozen: Frozen, reading: Reading) -> Embeddings:
+    """Embed rows with a tuned encoder, from the outputs that its frozen layers have kept."""
+    return hosts.shared(lambda share: frozen.embed(encoder, reading.tokens[share]), len(reading))
+
+
+def _starting_encoder(model: ModelState, strategy: str) -> TextEncoder:
+    encoder = model.encoder.tunable()
+    return encoder.retuned({}) if strategy == "retrain" else encoder
+
+
+def _head_trained_further(model: ModelState, chosen: Mask) -> Weights:
+    training = TrainingSet(model.example_targets, model.examples.copies, chosen)
+    start = head.widened(model.head.weights, len(model.classes))
+    return train_head(training, model.examples.embeddings, model.config, start)

@@ -14,12 +14,12 @@ from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.clustering.neighbours import smoothed
 from jnovelty.core import sampling
 from jnovelty.core.inputs import OUT_OF_SCOPE, among, are_texts, numbered
-from jnovelty.core.predictions import Outputs
+from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.core.rows import Encoded, Mask, Role
 from jnovelty.detectors.kernel.posterior import Posterior
 from jnovelty.fitting import space
-from jnovelty.fitting.state import Fitted, Parts
-from jnovelty.inference import p_values
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference.calibration import Calibration
 
 _LABELLED_ROWS = 4_000  # at most, that the belief starts from
 _SMOOTHINGS = 2
@@ -48,21 +48,21 @@ class Survey(NamedTuple):
         return found
 
 
-def familiar(parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]) -> Mask:
+def familiar(model: ModelState, calibration: Calibration, prediction: Prediction) -> Mask:
     """The texts that look well like a class that the model was trained with."""
-    p = p_values.p_values(scores[0], fitted.calibration)
-    return (p > _FAMILIAR) & parts.original[scores[1]]
+    p = calibration.p_values(prediction.novelty)
+    return (p > _FAMILIAR) & model.original[prediction.nearest]
 
 
-def is_labelled(parts: Parts, ids: np.ndarray, copies: np.ndarray) -> Mask:
-    own = parts.all_rows.ids[~parts.all_rows.of_role(Role.TRAFFIC)]
-    return np.isin(ids, own) | np.isin(copies, parts.labelled_copies)
+def is_labelled(model: ModelState, ids: np.ndarray, copies: np.ndarray) -> Mask:
+    own = model.rows.ids[~model.rows.of_role(Role.TRAFFIC)]
+    return np.isin(ids, own) | np.isin(copies, model.labelled_copies)
 
 
-def survey(parts: Parts, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) -> Survey:
+def survey(model: ModelState, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) -> Survey:
     """`weights` undo the bias of a sample."""
-    rng, rows = np.random.default_rng(parts.config.seed), parts.all_rows
-    names = (*parts.classes, *sorted(set(parts.aside.labels) - {"", *parts.classes}))
+    rng, rows = np.random.default_rng(model.config.seed), model.rows
+    names = (*model.classes, *sorted(set(rows.labels) - {"", *model.classes}))
     labels = numbered(rows.labels, names)
     # Classes take turns, and the rows that were picked for their worth go first.
     taught = sampling.distinct(labels, rows.copies)
@@ -70,25 +70,27 @@ def survey(parts: Parts, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) 
     priority = rng.random(len(taught)) - rows.of_role(Role.FEEDBACK)[taught]
     turns = sampling.rank_in_class(labels[taught], priority)
     taught = taught[np.argsort(turns, kind="stable")[: max(_LABELLED_ROWS, len(names))]]
-    lesson = space.known_rows(parts, len(pool), rng)
+    lesson = space.known_rows(model, len(pool), rng)
 
-    points, both = space.points(parts, pool, rows.take(np.append(taught, lesson)), rng)
+    points, both = space.points(model, pool, rows.take(np.append(taught, lesson)), rng)
     belief = Posterior(
-        both.take(slice(len(taught))), labels[taught], points, parts.config.detectors
+        both.take(slice(len(taught))), labels[taught], points, model.config.detectors
     )
-    known = Known(both.take(slice(len(taught), None)), base.renumbered(parts.targets[lesson]))
+    known = Known(
+        both.take(slice(len(taught), None)), base.renumbered(model.example_targets[lesson])
+    )
     regions, seeds, joint = graph.regions(*base.compared(points, known))
     links = joint.near.links()[: len(pool), : len(pool)]
 
-    labelled = is_labelled(parts, pool.ids, pool.copies)
+    labelled = is_labelled(model, pool.ids, pool.copies)
     outputs = belief.outputs(np.empty(0, int), np.empty(0, int))
-    outside = outputs[:, among(names, [*parts.config.out_of_scope, OUT_OF_SCOPE])].sum(axis=1)
+    outside = outputs[:, among(names, [*model.config.out_of_scope, OUT_OF_SCOPE])].sum(axis=1)
     sizes = np.bincount(regions[regions >= 0])
     noise = np.zeros(len(sizes), bool)
     if are_texts(pool.inputs):
-        noise = keywords.are_noise(pool.inputs, regions, parts.rows.inputs[lesson])
+        noise = keywords.are_noise(pool.inputs, regions, model.examples.inputs[lesson])
     # Scores tell whether a region is of an original class. An added one has too few rows for that.
-    added = np.flatnonzero(~parts.original[np.unique(parts.targets[lesson])[seeds]])
+    added = np.flatnonzero(~model.original[np.unique(model.example_targets[lesson])[seeds]])
     explained = np.isin(np.arange(len(sizes)), added) | (base.group_means(labelled, regions) > 0)
     votes = np.where(are_familiar | (outside > _SURE_OUTSIDE), weights, -weights)
     explained |= base.group_means(votes, regions) > 0

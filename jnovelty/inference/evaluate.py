@@ -9,10 +9,10 @@ from jnovelty.core.errors import counted
 from jnovelty.core.inputs import Labelled, labelled, note_lookalikes, numbered
 from jnovelty.core.metrics import open_set_metrics, routing_curve, share
 from jnovelty.core.notices import notify
-from jnovelty.inference import deciding
-from jnovelty.inference.judge import Detections, Judge
+from jnovelty.inference import remarks
+from jnovelty.inference.detections import Detections
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.settling import settled
+from jnovelty.inference.scorer import Scorer
 
 _PRECISIONS = (0.8, 0.9, 0.95, 0.97, 0.99)
 
@@ -25,23 +25,24 @@ class Evaluation(NamedTuple):
     rule: Rule  # as settled
 
 
-def evaluate(judge: Judge, rows: Labelled, rule: Rule) -> Evaluation:
-    rows, rule = labelled(rows), settled(rule, judge)
-    note_lookalikes([*judge.classes, *rows.labels])
-    scored = judge.score(rows.inputs, None)
-    if seen := int(np.isin(scored.copies, judge.seen).sum()):
+def evaluate(scorer: Scorer, rows: Labelled, rule: Rule) -> Evaluation:
+    rows, rule = labelled(rows), scorer.resolve(rule)
+    note_lookalikes([*scorer.classes, *rows.labels])
+    scored = scorer.score(rows.inputs)
+    if seen := int(np.isin(scored.copies, scorer.backend.labelled_copies).sum()):
         notify(
             "seen",
             f"{rows.source}: the model has seen {counted(seen, 'row')} of these, which flatters it",
         )
-    found, ids = deciding.detections(judge, scored, rule), numbered(rows.labels, judge.classes)
+    scorer.note_inputs(remarks.count(scored))
+    found, ids = scorer.decide(scored, rule), numbered(rows.labels, scorer.classes)
     known = ids >= 0
     if not known.any():
         notify(
             "all-novel",
             f"{rows.source}: no label is a class of the model, so every row counts as novel",
         )
-    original = known & judge.original[ids]
+    original = known & scorer.original[ids]
     truth = [label if own else None for label, own in zip(rows.labels, known, strict=True)]
     figures = open_set_metrics(
         truth, np.where(found.novel, np.array(None), found.nearest), found.score
@@ -50,7 +51,7 @@ def evaluate(judge: Judge, rows: Labelled, rule: Rule) -> Evaluation:
     coverage, precision = routing_curve(found.score, right)
     per_class = figures.pop("per_class")
     figures = {
-        "method": judge.method,
+        "method": scorer.method,
         "rows": len(ids),
         "novel_rows": int((~known).sum()),
         **figures,

@@ -1,52 +1,52 @@
-"""What a user should know of a batch that the model has judged."""
+"""The notices that a user should get of a batch that was scored."""
 
 from collections import Counter
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Mapping, Sequence
 
 from jnovelty.core.errors import counted
 from jnovelty.core.inputs import Inputs, are_texts
 from jnovelty.core.notices import notify
-from jnovelty.inference import rules, surplus
-from jnovelty.inference.judge import Judge, Scored
+from jnovelty.inference import surplus
+from jnovelty.inference.calibration import Calibration, Outcome
+from jnovelty.inference.detections import Scored
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.standard import Outcome, Standard
 from jnovelty.text import cleaning
 
 _MARKUP = {"html": "HTML markup", "email": "signatures or quoted mails"}
-_MANY, _FEWEST = 0.1, 3  # of the texts
-_FAR_MORE, _CHANCE = 0.1, 0.001
+_FEWEST_TEXTS = 3  # that are worth a notice
+_NOTABLE_SHARE = 0.1  # of a batch's texts
+_EXCESS_FLAGGED = 0.1  # the share above the expected one from which a batch is called unusual
+_BY_CHANCE = 0.001  # how often such a batch may be a usual one
 
 
-def counted_in(scored: Scored, markup: bool = True) -> Counter[str]:
-    """Counts, so that those of a stream's chunks add up. Looking for `markup` takes a while."""
-    rows, texts = len(scored.score), scored.inputs
-    marks = {name: int(getattr(scored, name).sum()) for name in ("truncated", "blank", "foreign")}
-    looked_at = markup and are_texts(texts) and rows >= _FEWEST
-    return Counter(rows=rows, **marks) + (cleaning.markup(texts) if looked_at else Counter())
+def count(scored: Scored, markup: bool = True) -> Counter[str]:
+    """Count the rows, and those of each kind that gets a notice. The counts of chunks add up.
+
+    Looking for `markup` takes a while.
+    """
+    counts = Counter(
+        rows=len(scored.score),
+        truncated=int(scored.truncated.sum()),
+        blank=int(scored.blank.sum()),
+        foreign=int(scored.foreign.sum()),
+    )
+    if markup and are_texts(scored.inputs) and counts["rows"] >= _FEWEST_TEXTS:
+        counts += cleaning.markup(scored.inputs)
+    return counts
 
 
 def markup_shares(inputs: Inputs, clean: Sequence[str]) -> dict[str, float]:
-    """See `Judge.markup`."""
+    """Return for each step that is not in `clean` the share of the inputs that would need it."""
     counts = cleaning.markup(inputs) if are_texts(inputs) else Counter()
     return {step: counts[step] / len(inputs) for step in _MARKUP if step not in clean}
 
 
-def on_foreign(texts: int, rows: int) -> None:
-    if texts >= max(min(_FEWEST, rows), _MANY * rows, 1):
-        notify(
-            "foreign",
-            f"much of {texts:,} of the {counted(rows, 'text')} is unknown to the encoder. "
-            "For languages other than English, train with --config multilingual",
-        )
-
-
-def on_inputs(judge: Judge, counts: Counter[str]) -> None:
+def on_inputs(counts: Counter[str], most_tokens: int | None) -> None:
+    """Tell of texts that were cut, are blank, or are in another language."""
     if counts["truncated"]:
         notify(
             "truncated",
-            f"{counted(counts['truncated'], 'text')} cut to the model's {judge.max_tokens} tokens, "
+            f"{counted(counts['truncated'], 'text')} cut to the model's {most_tokens} tokens, "
             "and marked as truncated",
         )
     if counts["blank"]:
@@ -56,11 +56,28 @@ def on_inputs(judge: Judge, counts: Counter[str]) -> None:
             "and scored as novel",
         )
     on_foreign(counts["foreign"], counts["rows"])
+
+
+def on_foreign(texts: int, rows: int) -> None:
+    """Tell if so many of the rows are too foreign for the encoder."""
+    if texts >= max(min(_FEWEST_TEXTS, rows), _NOTABLE_SHARE * rows, 1):
+        notify(
+            "foreign",
+            f"much of {texts:,} of the {counted(rows, 'text')} is unknown to the encoder. "
+            "For languages other than English, train with --config multilingual",
+        )
+
+
+def has_much_markup(counts: Counter[str]) -> bool:
+    """Tell whether a notable share of the texts need some step of cleaning."""
+    return any(_is_notable(counts, step) for step in _MARKUP)
+
+
+def on_markup(counts: Counter[str], training_shares: Mapping[str, float]) -> None:
+    """Tell of markup that many of these texts have, and few of the training texts had."""
     for step, what in _MARKUP.items():
-        if counts[step] < max(_FEWEST, _MANY * counts["rows"]):
-            continue
         share = counts[step] / counts["rows"]
-        if judge.markup().get(step, 1) < share / 2:
+        if _is_notable(counts, step) and training_shares.get(step, 1) < share / 2:
             notify(
                 "markup",
                 f"about {share:.0%} of the texts have {what}, unlike the training texts. That "
@@ -68,31 +85,21 @@ def on_inputs(judge: Judge, counts: Counter[str]) -> None:
             )
 
 
-def expected_share(standard: Standard, rule: Rule, *outcomes: Outcome) -> tuple[float, int]:
-    """Of flagged texts, and the rows that it rests on. The audit's of these kinds count too."""
-    known = standard.calibration
-    usual = standard.audit[np.isin(standard.outcomes, outcomes) & standard.on_audit]
-    flagged = rules.flags(
-        rule, scores := np.append(known, usual), known, np.zeros(len(scores), bool)
-    )
-    # Each calibration score has itself above it, which a new text has not.
-    alarms = (
-        len(known) * rule.rate if rule.rate and rule.cut is None else flagged[: len(known)].sum()
-    )
-    return float(alarms + flagged[len(known) :].sum()) / len(scores), len(scores)
-
-
-def on_flags(standard: Standard, rule: Rule, flagged: int, rows: int) -> None:
-    if not rule.rate or flagged < _FEWEST:
+def on_flags(calibration: Calibration, rule: Rule, flagged: int, rows: int) -> None:
+    """Tell if far more of the rows are flagged than the rule and the audit explain."""
+    if not rule.rate or flagged < _FEWEST_TEXTS:
         return
-    expected, basis = expected_share(standard, rule, Outcome.OUT_OF_SCOPE, Outcome.NOVEL)
-    if (
-        flagged / rows > expected + _FAR_MORE
-        and surplus.chance(flagged, rows, expected, basis) < _CHANCE
-    ):
+    expected, basis = calibration.expected_share(rule, Outcome.OUT_OF_SCOPE, Outcome.NOVEL)
+    if flagged / rows <= expected + _EXCESS_FLAGGED:
+        return
+    if surplus.chance(flagged, rows, expected, basis) < _BY_CHANCE:
         notify(
             "drift",
             f"{flagged / rows:.0%} of the texts are flagged, where {expected:.0%} is expected. "
             "There are new topics, or known ones are worded differently and the false-alarm "
             "rate does not hold. `drift` tells which",
         )
+
+
+def _is_notable(counts: Counter[str], kind: str) -> bool:
+    return counts[kind] >= max(_FEWEST_TEXTS, _NOTABLE_SHARE * counts["rows"])

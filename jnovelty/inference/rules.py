@@ -1,10 +1,10 @@
-"""From scores to decisions. The commands and the benchmarks share these rules."""
+"""The rules that turn scores into decisions. The commands and the benchmarks share them."""
 
 from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from jnovelty.core.errors import InputError
 from jnovelty.core.rows import Mask
@@ -12,22 +12,38 @@ from jnovelty.inference.p_values import DEFAULT_RATE, p_values, usable_rate
 
 
 class Rule(NamedTuple):
-    """With none of the first four, the model's own rule decides, or else the default rate."""
+    """How to decide which texts are novel.
+
+    With none of the first four fields, the model's stored rule decides, or else the default rate.
+    `Scorer.resolve` turns a rule that was asked for into one that can be applied.
+    """
 
     rate: float | None = None
     budget: int | None = None
     published: bool = False
     precision: float | None = None
-    cut: float | None = None  # the highest score that is routed, once an audit has settled that
+    cut: float | None = None  # the highest score that is routed, under a resolved precision
+
+    @property
+    def is_by_rate(self) -> bool:
+        return not self.published and self.budget is None
+
+    def described(self) -> dict[str, float]:
+        """Return a stored rule as `info` and an export's manifest show it."""
+        if self.precision:
+            return {"target_precision": self.precision}
+        return {"false_alarm_rate": self.rate or DEFAULT_RATE}
 
 
 def check(rule: Rule) -> None:
+    """Raise an InputError for a value that is out of range, or for two rules at once."""
     rate, budget, published, precision, _ = rule
+    has_rate_or_budget = rate is not None or budget is not None
     if precision is not None and not (isinstance(precision, Real) and 0 < precision < 1):
         raise InputError(
             f"the target precision must lie between 0 and 1, as 0.97, not {precision!r}"
         )
-    if precision is not None and (published or (rate, budget) != (None, None)):
+    if precision is not None and (published or has_rate_or_budget):
         raise InputError("a target precision takes no false-alarm rate, budget or published rule")
     if rate is not None and budget is not None:
         raise InputError("give a false-alarm rate or a budget, not both")
@@ -35,14 +51,15 @@ def check(rule: Rule) -> None:
         raise InputError(f"the false-alarm rate must lie between 0 and 1, as 0.05, not {rate!r}")
     if budget is not None and not (isinstance(budget, Integral) and budget >= 0):
         raise InputError(f"the budget must be a number of texts, 0 or more, not {budget!r}")
-    if published and (rate, budget) != (None, None):
+    if published and has_rate_or_budget:
         raise InputError("the published rule takes no false-alarm rate and no budget")
 
 
 def usable(rule: Rule, calibration_rows: int, usual: float = DEFAULT_RATE) -> Rule:
-    """With the rate that will be used, unless it goes by something else."""
-    by_rate = not rule.published and rule.budget is None
-    return Rule(usable_rate(rule.rate, calibration_rows, usual)) if by_rate else rule
+    """Fill in the rate that so many calibration rows allow, if the rule goes by a rate."""
+    if not rule.is_by_rate:
+        return rule
+    return Rule(usable_rate(rule.rate, calibration_rows, usual))
 
 
 def flags(
@@ -51,15 +68,17 @@ def flags(
     calibration: Float[np.ndarray, " known"],
     blank: Mask,
 ) -> Mask:
-    """Which rows are novel, by a `usable` rule."""
+    """Tell which rows are novel by a `usable` rule. Unless it is a budget, a blank row is."""
     if rule.budget is not None:
         return within_budget(scores, rule.budget)
     novel = scores > 0 if rule.rate is None else p_values(scores, calibration) <= rule.rate
-    return blank | (novel if rule.cut is None else novel & (scores > rule.cut))
+    if rule.cut is not None:
+        novel = novel & (scores > rule.cut)
+    return blank | novel
 
 
-def within_budget(scores: Float[np.ndarray, " rows"], budget: int) -> Bool[np.ndarray, " rows"]:
-    """The `budget` highest scores. Among equal ones, the earlier rows."""
+def within_budget(scores: Float[np.ndarray, " rows"], budget: int) -> Mask:
+    """Flag the `budget` highest scores, and among equal ones the earlier rows."""
     flagged = np.zeros(len(scores), bool)
     flagged[np.argsort(-scores, kind="stable")[:budget]] = True
     return flagged

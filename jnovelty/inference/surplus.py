@@ -8,8 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from jaxtyping import Float
 
-from jnovelty.inference.p_values import p_values
-from jnovelty.inference.standard import Standard
+from jnovelty.inference.calibration import Calibration, Outcome
 
 PValues: TypeAlias = Float[np.ndarray, " rows"]
 
@@ -53,11 +52,11 @@ def is_tilted(p: PValues, known: int) -> bool:
     return bool(tilt > max(allowed, _TILT_ERRORS * error))
 
 
-def verdict(p: PValues, standard: Standard) -> str:
-    known = standard.calibration
-    if not has_surplus(p, len(known), p_values(standard.out_of_scope, known)):
+def verdict(p: PValues, calibration: Calibration) -> str:
+    out_of_scope = calibration.p_values(calibration.usual_scores(Outcome.OUT_OF_SCOPE))
+    if not has_surplus(p, len(calibration), out_of_scope):
         return STEADY
-    return REWORDED if is_tilted(p, len(known)) else NEW_TOPICS
+    return REWORDED if is_tilted(p, len(calibration)) else NEW_TOPICS
 
 
 def novel_share(p: PValues) -> float:

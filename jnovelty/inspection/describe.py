@@ -1,57 +1,67 @@
 """A model in plain values, ready for JSON."""
 
+import json
 from typing import Any
 
 import numpy as np
 
 from jnovelty.core.rows import Role
-from jnovelty.fitting.state import Fitted, Parts
-from jnovelty.inference.p_values import DEFAULT_RATE
-from jnovelty.inference.rules import Rule
+from jnovelty.fitting.plan import plan_rows
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference.calibration import Calibration
 
 
-def describe(parts: Parts) -> dict[str, Any]:
-    rows, count, fitted = parts.rows, len(parts.classes), parts.detectors
-    sizes = np.bincount(parts.targets, minlength=count).tolist()
-    held_out = np.bincount(parts.targets[rows.held_out], minlength=count).tolist()
+def describe(model: ModelState) -> dict[str, Any]:
+    """Return the facts of `info`. The caller may change them."""
+    rows, targets, count = model.rows, model.example_targets, len(model.classes)
+    sizes = np.bincount(targets, minlength=count).tolist()
+    held_out = np.bincount(targets[model.examples.held_out], minlength=count).tolist()
+    calibrations = {name: fitted.calibration for name, fitted in model.detectors.items()}
     return {
-        "classes": list(parts.classes),
+        "classes": list(model.classes),
         "per_class": {
-            name: {"rows": size, "held_out": held, "added": not original}
-            for name, size, held, original in zip(
-                parts.classes, sizes, held_out, parts.original, strict=True
+            name: {"rows": sizes[number], "held_out": held_out[number], "added": not original}
+            for number, (name, original) in enumerate(
+                zip(model.classes, model.original, strict=True)
             )
         },
-        "rows": len(rows),
-        "audit_rows": int(parts.aside.of_role(Role.AUDIT).sum()),
-        "traffic_rows": int(parts.aside.of_role(Role.TRAFFIC).sum()),
-        "out_of_scope_rows": int(parts.aside.of_role(Role.TRAIN, Role.FEEDBACK).sum()),
-        "erased": len(parts.erased),
-        "rule": spelled(parts.rule),
+        "rows": model.example_count,
+        "audit_rows": int(rows.of_role(Role.AUDIT).sum()),
+        "traffic_rows": int(rows.of_role(Role.TRAFFIC).sum()),
+        "out_of_scope_rows": int(model.is_out_of_scope.sum()),
+        "erased": len(model.erased.texts),
+        "erased_values": len(model.erased.values),
+        "rule": model.rule.described(),
         "width": rows.embeddings.shape[1],
         "encoder": None,
         "images": None,
-        **parts.encoder.facts(parts.config),
-        "methods": list(parts.config.methods),
-        "calibration_rows": {name: len(own.calibration) for name, own in fitted.items()},
-        "calibrated_on": {name: basis(parts, own) for name, own in fitted.items()},
-        "config": parts.config.model_dump(mode="json"),
-        "history": parts.reports,
+        **model.encoder.facts(model.config),
+        "methods": list(model.config.methods),
+        "calibration_rows": {name: len(calibration) for name, calibration in calibrations.items()},
+        "calibrated_on": {
+            name: calibrated_on(model, calibration) for name, calibration in calibrations.items()
+        },
+        "config": model.config.model_dump(mode="json"),
+        "history": json.loads(json.dumps(model.full_history())),
     }
 
 
-def spelled(rule: Rule) -> dict[str, float]:
-    if rule.precision:
-        return {"target_precision": rule.precision}
-    return {"false_alarm_rate": rule.rate or DEFAULT_RATE}
-
-
-def basis(parts: Parts, fitted: Fitted) -> str | None:
-    """The texts for whose like the false-alarm rate holds."""
-    if not fitted.calibration.size:
+def calibrated_on(model: ModelState, calibration: Calibration) -> str | None:
+    """Name the texts for whose like the false-alarm rate holds."""
+    if not len(calibration):
         return None
-    if fitted.on_audit:
+    if calibration.on_audit:
         return "audit"
-    return (
-        "feedback" if fitted.on_feedback else "validation" if parts.own_validation else "training"
-    )
+    if calibration.on_feedback:
+        return "feedback"
+    return "validation" if model.has_validation else "training"
+
+
+def calibration_accuracy(model: ModelState) -> float:
+    """Measure how often the default detector's nearest class is right for a calibration text."""
+    fitted = model.default_detector
+    if fitted.calibration.on_audit:
+        audit = fitted.calibration.audit
+        return float(audit.is_right[~audit.is_novel].mean())
+    calibrating = plan_rows(model, fitted.method).calibrating
+    return float((fitted.nearest == model.targets)[calibrating].mean())

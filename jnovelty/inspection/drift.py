@@ -6,18 +6,15 @@ import numpy as np
 from scipy.special import bdtrc
 
 from jnovelty.core.errors import InputError, counted
-from jnovelty.core.inputs import numbered
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Encoded, Mask
-from jnovelty.fitting import refit
-from jnovelty.fitting.judging import judge_of, scored_with_notices
-from jnovelty.fitting.state import Fitted, Parts
-from jnovelty.inference import p_values, remarks, surplus
-from jnovelty.inference.deciding import flags
-from jnovelty.inference.judge import Scored
+from jnovelty.fitting.backend import score_with_notices, scorer_of
+from jnovelty.fitting.plan import plan_rows
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference import surplus
+from jnovelty.inference.calibration import Outcome
+from jnovelty.inference.detections import Scored
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.settling import settled
-from jnovelty.inference.standard import Outcome
 from jnovelty.inference.surplus import NEW_TOPICS, REWORDED, STEADY
 from jnovelty.inspection import describe
 
@@ -27,21 +24,25 @@ _BINS = 10
 _CHANCE, _FACTOR = 0.01, 1.5  # for a class to have moved
 
 
-def drift(parts: Parts, given: Encoded, source: str) -> dict[str, Any]:
+def drift(model: ModelState, given: Encoded, source: str) -> dict[str, Any]:
     """By the model's default method and rule, in plain values."""
-    fitted = parts.detectors[parts.config.methods[0]]
+    scorer = scorer_of(model)
+    calibration = scorer.calibration
     if not len(given):
         raise InputError(f"{source} has no rows")
-    if not (known := len(fitted.calibration)):
+    if not (known := len(calibration)):
         raise InputError(
             "the model has no calibration texts to compare with. Give `calibrate` an audit"
         )
     if len(given) < _ENOUGH:
         notify("few", f"{source}: {counted(len(given), 'text')} show only a large drift. Give 500")
-    rule, scored = settled(Rule(), judge_of(parts)), scored_with_notices(parts, given)
-    p, flagged = p_values.p_values(scored.score, fitted.calibration), flags(rule, fitted, scored)
-    verdict, outside = surplus.verdict(p, fitted), fitted.out_of_scope
-    expected, usual = remarks.expected_share(fitted, rule, Outcome.OUT_OF_SCOPE)[0], len(outside)
+    rule, scored = scorer.resolve(Rule()), score_with_notices(model, given)
+    p, flagged = calibration.p_values(scored.score), scorer.flags(scored, rule)
+    verdict, outside = (
+        surplus.verdict(p, calibration),
+        calibration.usual_scores(Outcome.OUT_OF_SCOPE),
+    )
+    expected, usual = calibration.expected_share(rule, Outcome.OUT_OF_SCOPE)[0], len(outside)
     return {
         "verdict": verdict,
         "next": _NEXT[verdict],
@@ -49,20 +50,20 @@ def drift(parts: Parts, given: Encoded, source: str) -> dict[str, Any]:
         "flagged_share": float(flagged.mean()),
         "expected_share": expected,
         "novel_share": max(0.0, surplus.novel_share(p) - usual / (known + usual)),
-        "calibrated_on": describe.basis(parts, fitted),
+        "calibrated_on": describe.calibrated_on(model, calibration),
         "p_values": np.bincount(
             np.ceil(p * _BINS - 1e-9).astype(int) - 1, minlength=_BINS
         ).tolist(),
-        "moved": _moved(parts, fitted, scored, flagged, expected),
+        "moved": _moved(model, scored, flagged, expected),
     }
 
 
 def _moved(
-    parts: Parts, fitted: Fitted, scored: Scored, flagged: Mask, expected: float
+    model: ModelState, scored: Scored, flagged: Mask, expected: float
 ) -> list[dict[str, Any]]:
     """Classes with more flagged texts near them, or another share of the accepted texts."""
-    rows, count = parts.all_rows, len(parts.classes)
-    usual = numbered(rows.labels[refit.calibrating(parts, fitted.method)], parts.classes)
+    count = len(model.classes)
+    usual = model.targets[plan_rows(model, model.default_detector.method).calibrating]
     had, near, alarms = (
         np.bincount(x, minlength=count) for x in (usual, scored.nearest, scored.nearest[flagged])
     )
@@ -83,7 +84,7 @@ def _moved(
         if any(changes.values()):
             found.append(
                 {
-                    "class": parts.classes[at],
+                    "class": model.classes[at],
                     "changes": [name for name, holds in changes.items() if holds],
                     "nearest": int(near[at]),
                     "flagged": int(alarms[at]),

@@ -7,78 +7,88 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jnovelty.core.inputs import Inputs, among, are_texts, numbered
+from jnovelty.core.inputs import Inputs, are_texts, numbered
+from jnovelty.core.kept import as_fields
 from jnovelty.core.rows import Encoded, Role
-from jnovelty.encoders.base import encode
-from jnovelty.fitting import detect
-from jnovelty.fitting.features import features
-from jnovelty.fitting.state import Fitted, Parts
-from jnovelty.inference.judge import Detections
+from jnovelty.fitting.backend import ModelBackend, scorer_of
+from jnovelty.fitting.state import Fitted, ModelState
+from jnovelty.inference.detections import Detections
 
-_SHOWN = 3
-_TRIED = 24  # words of a text, each of which costs another encoding
-_READ = 2_000  # characters in which they are looked for
+_SHOWN = 3  # neighbours, and words
+_TRIED_WORDS = 24  # of a text, each of which costs another encoding
+_SEARCHED_CHARACTERS = 2_000  # in which they are looked for
 _WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
 
 
-def explained(parts: Parts, fitted: Fitted, inputs: Inputs, found: Detections) -> Detections:
-    given = encode(parts.encoder, inputs)
-    words = [
-        _words(parts, fitted, given.take([row]), found.nearest[row], found.novel[row])
-        if are_texts(inputs)
-        else []
-        for row in range(len(given))
-    ]
-    return replace(found, neighbours=_neighbours(parts, fitted, given, found), words=words)
+def explain(model: ModelState, fitted: Fitted, inputs: Inputs, found: Detections) -> Detections:
+    """Add to the inputs' detections their nearest examples and their weightiest words."""
+    given = model.encoder.encode(inputs)
+    words: list[list[dict[str, Any]]] = [[] for _ in inputs]
+    if are_texts(inputs):
+        words = [
+            _words(model, fitted, given.take([row]), found.nearest[row], found.novel[row])
+            for row in range(len(given))
+        ]
+    return replace(found, neighbours=_neighbours(model, fitted, given, found), words=words)
 
 
 def _neighbours(
-    parts: Parts, fitted: Fitted, given: Encoded, found: Detections
+    model: ModelState, fitted: Fitted, given: Encoded, found: Detections
 ) -> list[list[dict[str, Any]]]:
-    """Of the nearest class, since only they raise its output. Rows of no class may flag a text."""
-    rows = parts.all_rows.take(~parts.all_rows.of_role(Role.TRAFFIC))
-    targets = numbered(rows.labels, parts.classes)
-    rejecting = ~among(rows.labels, parts.classes) & fitted.method.rejects
-    shown = []
-    for x, nearest, novel in zip(
-        given.embeddings, numbered(found.nearest, parts.classes), found.novel, strict=True
+    """Find each input's closest rows of its nearest class, since only those raise its output.
+
+    For a novel input, rows of no class count too, if the detector learns from them.
+    """
+    rows = model.rows
+    is_labelled = ~rows.of_role(Role.TRAFFIC)
+    of_no_class = is_labelled & (model.targets < 0) & fitted.method.rejects
+    nearest_classes = numbered(found.nearest, model.classes)
+    neighbours = []
+    for embedding, nearest, novel in zip(
+        given.embeddings, nearest_classes, found.novel, strict=True
     ):
-        own = np.flatnonzero((targets == nearest) | (rejecting & novel))
-        own = own[np.unique(rows.copies[own], return_index=True)[1]]
-        distances = np.linalg.norm(rows.embeddings[own] - x, axis=1)
-        shown.append(
+        candidates = np.flatnonzero((model.targets == nearest) | (of_no_class & novel))
+        candidates = candidates[np.unique(rows.copies[candidates], return_index=True)[1]]
+        distances = np.linalg.norm(rows.embeddings[candidates] - embedding, axis=1)
+        closest = np.argsort(distances, kind="stable")[:_SHOWN]
+        neighbours.append(
             [
                 {
-                    "text": rows.texts[own[at]] or None,
-                    "label": rows.labels[own[at]],
-                    "distance": round(float(distances[at]), 4),
+                    "text": rows.texts[row] or None,
+                    "label": rows.labels[row],
+                    "distance": round(float(distance), 4),
+                    **as_fields(rows.kept[row], model.config.keep_columns),
                 }
-                for at in np.argsort(distances, kind="stable")[:_SHOWN]
+                for row, distance in zip(candidates[closest], distances[closest], strict=True)
             ]
         )
-    return shown
+    return neighbours
 
 
 def _words(
-    parts: Parts, fitted: Fitted, one: Encoded, nearest: str, novel: bool
+    model: ModelState, fitted: Fitted, one: Encoded, nearest: str, novel: bool
 ) -> list[dict[str, Any]]:
-    """Each is left out in turn. Its weight is the fall in novelty, or in the class's output."""
+    """Weigh a text's words by leaving each out in turn.
+
+    The weight is the fall in the text's novelty if it is novel, and else in its class's output.
+    """
 
     def support(given: Encoded) -> Float[np.ndarray, " rows"]:
         if novel:
-            return detect.score(parts, fitted, given).score
-        found = features(parts, fitted.method, given)
-        return detect.outputs(fitted, found)[:, parts.classes.index(nearest)]
+            return scorer_of(model, fitted).score_reading(given).score
+        outputs = ModelBackend(model, fitted).predict(given, with_outputs=True).outputs
+        return np.asarray(outputs)[:, model.classes.index(nearest)]
 
     text = one.inputs[0]
-    tried = sorted(dict.fromkeys(_WORD.findall(text[:_READ])), key=len, reverse=True)[:_TRIED]
+    distinct = dict.fromkeys(_WORD.findall(text[:_SEARCHED_CHARACTERS]))
+    tried = sorted(distinct, key=len, reverse=True)[:_TRIED_WORDS]
     if len(tried) < 2:  # nothing would be left to compare with
         return [{"word": word, "weight": round(float(support(one)[0]), 4)} for word in tried]
-    without = [re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "", text) for word in tried]
-    whole, *rest = support(one.extended(encode(parts.encoder, np.array(without, object))))
-    weights = whole - np.array(rest)
+    shortened = [re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "", text) for word in tried]
+    supports = support(one.extended(model.encoder.encode(np.array(shortened, object))))
+    weights = supports[0] - supports[1:]
     return [
-        {"word": tried[at], "weight": round(float(weights[at]), 4)}
-        for at in np.argsort(-weights, kind="stable")[:_SHOWN]
-        if weights[at] > 0
+        {"word": tried[place], "weight": round(float(weights[place]), 4)}
+        for place in np.argsort(-weights, kind="stable")[:_SHOWN]
+        if weights[place] > 0
     ]

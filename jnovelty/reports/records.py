@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from jnovelty.core.inputs import is_missing
-from jnovelty.inference.judge import Detections
+from jnovelty.inference.detections import Detections, Extras
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.stream import Extras
 from jnovelty.tables.reading import Chunk, Table
 from jnovelty.tables.records import Record
 from jnovelty.tables.writing import Columns, free_names
@@ -17,6 +15,8 @@ from jnovelty.tables.writing import Columns, free_names
 if TYPE_CHECKING:  # an export is applied without JAX
     from jnovelty.actions.ask import Questions
     from jnovelty.actions.discover import Discovery
+
+Output: TypeAlias = tuple[Columns, Iterator[Record]]
 
 _FIELDS = {
     "prediction": "string",
@@ -28,74 +28,86 @@ _FIELDS = {
 }
 
 
-def _fields(rule: Rule, extras: Extras) -> Columns:
-    lists = ["neighbours", "words"] * extras.explain + ["top"] * (extras.top is not None)
-    return {**_FIELDS, **({} if rule.cut is None else {"doubtful": "bool"}), **dict.fromkeys(lists)}
+def results(detections: Detections, rule: Rule, extras: Extras) -> list[Record]:
+    """Return a record of each detection's fields."""
+    fields = _detection_fields(rule, extras)
+    return [_record(fields, row) for row in zip(*_columns(detections, fields), strict=True)]
 
 
-def _values(found: Detections, fields: Columns) -> list[list[Any]]:
+def of_detections(
+    table: Table, chunks: Iterable[tuple[Chunk, Detections]], rule: Rule, extras: Extras
+) -> Output:
+    """Return the input's rows, each with the fields of its detection."""
+    fields = _detection_fields(rule, extras)
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        for chunk, detections in chunks:
+            yield from zip(chunk.records, *_columns(detections, fields), strict=True)
+
+    return _extended(table, fields, rows())
+
+
+def of_groups(table: Table, discovery: Discovery) -> Output:
+    """Return the input's rows, each with its group, that group's keywords and an empty label."""
+    fields = {"cluster": "int64", "keywords": "string", "label": "string"}
+    cells: dict[int, tuple[Any, Any]] = {-1: (None, None)}
+    for group in discovery:
+        cells[group.cluster] = group.cluster, ", ".join(group.keywords)
+    pairs = zip(_records(table), discovery.cluster.tolist(), strict=True)
+    return _extended(table, fields, ((record, *cells[cluster], None) for record, cluster in pairs))
+
+
+def of_questions(table: Table, questions: Questions) -> Output:
+    """Return the chosen rows, the most useful first, each with a suggestion and an empty label."""
+    chosen = set(questions.rows.tolist())
+    records = {row: record for row, record in enumerate(_records(table)) if row in chosen}
+    pairs = zip(questions.rows, questions.suggestion, strict=True)
+    rows = ((records[row], suggestion, None) for row, suggestion in pairs)
+    return _extended(table, {"suggestion": "string", "label": "string"}, rows)
+
+
+def of_changes(table: Table, changes: Iterable[Record]) -> Output:
+    """Return the rows whose prediction changed, each with the one before and the one after."""
+    by_row = {change["row"]: (change["before"], change["after"]) for change in changes}
+    rows = ((record, *by_row[row]) for row, record in enumerate(_records(table)) if row in by_row)
+    return _extended(table, {"before": "string", "after": "string"}, rows)
+
+
+def _detection_fields(rule: Rule, extras: Extras) -> Columns:
+    """Return the fields of a detection with their Arrow types. A field of lists has none."""
+    fields: dict[str, str | None] = dict(_FIELDS)
+    if rule.cut is not None:
+        fields["doubtful"] = "bool"
+    if extras.explain:
+        fields |= {"neighbours": None, "words": None}
+    if extras.top is not None:
+        fields["top"] = None
+    return fields
+
+
+def _columns(detections: Detections, fields: Columns) -> list[list[Any]]:
+    """Return each field's values as a list of Python's own types."""
     return [
-        getattr(found, name).tolist() if kind else getattr(found, name)
-        for name, kind in fields.items()
+        getattr(detections, name).tolist() if arrow_type else getattr(detections, name)
+        for name, arrow_type in fields.items()
     ]
 
 
 def _record(fields: Columns, values: Iterable[Any]) -> Record:
-    return {name: None if is_missing(v) else v for name, v in zip(fields, values, strict=True)}
+    pairs = zip(fields, values, strict=True)
+    return {name: None if is_missing(value) else value for name, value in pairs}
 
 
-def results(found: Detections, rule: Rule, extras: Extras) -> list[Record]:
-    """The fields of the detections alone."""
-    fields = _fields(rule, extras)
-    return [_record(fields, row) for row in zip(*_values(found, fields), strict=True)]
+def _records(table: Table) -> Iterator[Record]:
+    return (record for chunk in table.chunks for record in chunk.records)
 
 
-def of_detections(
-    table: Table, found: Iterable[tuple[Chunk, Detections]], rule: Rule, extras: Extras
-) -> tuple[Columns, Iterator[Record]]:
-    """The input's own columns, then the fields of the detections."""
-    fields = _fields(rule, extras)
-    chunks = (zip(chunk.records, *_values(own, fields), strict=True) for chunk, own in found)
-    return _extended(table, fields, chain.from_iterable(chunks))
-
-
-def of_groups(table: Table, found: Discovery) -> tuple[Columns, Iterator[Record]]:
-    """The input's own columns, then each row's group and an empty label."""
-    fields = {"cluster": "int64", "keywords": "string", "label": "string"}
-    # The last entry is for -1.
-    cells = [*((group.cluster, ", ".join(group.keywords)) for group in found), (None, None)]
-    records = (record for chunk in table.chunks for record in chunk.records)
-    pairs = zip(records, found.cluster, strict=True)
-    return _extended(table, fields, ((record, *cells[at], None) for record, at in pairs))
-
-
-def of_questions(table: Table, found: Questions) -> tuple[Columns, Iterator[Record]]:
-    """The chosen rows in the order of their worth, each with a suggestion and an empty label."""
-    every = enumerate(record for chunk in table.chunks for record in chunk.records)
-    wanted = set(found.rows.tolist())
-    records = {row: record for row, record in every if row in wanted}
-    rows = (
-        (records[row], own, None) for row, own in zip(found.rows, found.suggestion, strict=True)
-    )
-    return _extended(table, {"suggestion": "string", "label": "string"}, rows)
-
-
-def of_changes(table: Table, changes: Iterable[Record]) -> tuple[Columns, Iterator[Record]]:
-    """Only the rows whose prediction changed."""
-    at = {own["row"]: (own["before"], own["after"]) for own in changes}
-    records = enumerate(record for chunk in table.chunks for record in chunk.records)
-    rows = ((record, *at[row]) for row, record in records if row in at)
-    return _extended(table, {"before": "string", "after": "string"}, rows)
-
-
-def _extended(
-    table: Table, fields: Columns, rows: Iterable[tuple[Any, ...]]
-) -> tuple[Columns, Iterator[Record]]:
-    """Each row is an input record, and then the values of the fields."""
+def _extended(table: Table, fields: Columns, rows: Iterable[tuple[Any, ...]]) -> Output:
+    """Join the input's columns and the fields. Each row is a record, and the fields' values."""
     names = free_names(table.columns, fields)
     records = (
         {names[column]: value for column, value in record.items()} | _record(fields, values)
         for record, *values in rows
     )
-    own = {names[column]: table.types.get(column) for column in table.columns}
-    return {**own, **fields}, records
+    input_columns = {names[column]: table.types.get(column) for column in table.columns}
+    return {**input_columns, **fields}, records

@@ -1,6 +1,5 @@
 """Deleting what a model's folder no longer keeps."""
 
-import re
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,13 +8,13 @@ from filelock import FileLock
 
 from jnovelty.core.errors import ModelError
 from jnovelty.runtime.progress import log
-from jnovelty.store import cache, contents, layout
+from jnovelty.store import cache, contents, layout, shared
 from jnovelty.store.pointer import holds_model, read_pointer
 
 
 def prune(folder: Path) -> None:
     """Delete what the pointer does not lead to. Where that cannot be read, delete nothing."""
-    with suppress(ModelError, *contents.DAMAGE):
+    with suppress(ModelError, *layout.DAMAGE):
         _delete_unused(folder)
 
 
@@ -51,11 +50,7 @@ def _delete_unused(folder: Path) -> None:
     kept = [layout.version_folder(folder, number) for number in numbers]
     for version in set(layout.numbered_folders(folder)) - set(kept):
         shutil.rmtree(version)
-    used_weights = set()
-    for version in kept:
-        used_weights.update(contents.read_manifest(version)["weights"].values())
-    for path in (folder / layout.WEIGHTS).glob("*"):
-        if re.match("[0-9a-f]{16}", path.name) and path.name not in used_weights:
-            shutil.rmtree(path)
+    used = {name for number in numbers for name in contents.shared_names(folder, number)}
+    shared.delete_others(folder, used)
     for draft in folder.glob(f".{layout.POINTER}.*.tmp"):
         draft.unlink()

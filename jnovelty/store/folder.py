@@ -13,16 +13,23 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jnovelty.core.erasure import Digests
-from jnovelty.core.errors import ModelError, counted, listing
+from jnovelty.core.erasure import Erasures
+from jnovelty.core.errors import ModelError, NewerFormatError, counted, listing
 from jnovelty.core.history import Entry, History, changes_since
 from jnovelty.core.inputs import Labelled, ids_of
-from jnovelty.fitting.state import Parts
+from jnovelty.core.kept import kept_of
+from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import checksums, files
 from jnovelty.runtime.progress import log
 from jnovelty.store import contents, deleting, rescue
-from jnovelty.store.contents import NewerFormatError
-from jnovelty.store.layout import LOCK, MARKER, WEIGHTS, numbered_folders, version_folder
+from jnovelty.store.layout import (
+    DAMAGE,
+    FORMAT,
+    LOCK,
+    MARKER,
+    numbered_folders,
+    version_folder,
+)
 from jnovelty.store.pointer import (
     Pointer,
     holds_model,
@@ -41,19 +48,18 @@ _OUT_OF_REACH = (
 
 
 def load(
-    folder: Path, version: int | None = None, earlier: Parts | None = None
-) -> tuple[Parts, Pointer]:
+    folder: Path, version: int | None = None, held: contents.WeightsByName | None = None
+) -> tuple[contents.Loaded, Pointer]:
     """Read the current version, or another that the folder keeps.
 
-    Weights that an `earlier` load has read are not read again.
+    Weights that are `held`, from an earlier load, are not read again.
     """
-    held = earlier.memo.get(contents.HELD, {}) if earlier else {}
     while True:
         pointer = read_pointer(folder)
         if version is not None:
             _check_kept(folder, pointer, version)
         try:
-            return _read_version(folder, int(version or pointer.current), held), pointer
+            return _read_version(folder, int(version or pointer.current), held or {}), pointer
         except ModelError:
             if read_pointer(folder) == pointer:  # else a writer pruned it under us: read the new
                 raise
@@ -65,16 +71,16 @@ def stamp(folder: Path) -> bytes:
     return b"%d %b" % (number, checksums.stamp(version_folder(folder, number)))
 
 
-def erased_in(folder: Path) -> Digests:
+def erased_in(folder: Path) -> Erasures:
     """Return what the folder's model remembers as erased, or nothing if there is no model.
 
     If the current version is damaged, another one tells: none is older than the last purge.
     """
     pointer = _pointer_so_far(folder)
     for number in reversed(pointer.versions) if pointer else ():
-        with suppress(*contents.DAMAGE):
-            return contents.read_digests(version_folder(folder, number))[0]
-    return Digests()
+        with suppress(*DAMAGE):
+            return contents.read_digests(folder, number)[0]
+    return Erasures()
 
 
 def all_rows_in(folder: Path) -> list[Labelled]:
@@ -82,8 +88,8 @@ def all_rows_in(folder: Path) -> list[Labelled]:
     found = list(rescue.rescued_rows(folder).values())
     pointer = _pointer_so_far(folder)
     for number in pointer.versions if pointer else ():
-        with suppress(*contents.DAMAGE):
-            found.append(contents.read_given_rows(version_folder(folder, number)))
+        with suppress(ModelError, *DAMAGE):
+            found.append(contents.read_given_rows(folder, number))
     return found
 
 
@@ -106,12 +112,12 @@ def kept_versions(folder: Path, pointer: Pointer) -> list[dict[str, Any]]:
 def history_of(folder: Path, number: int) -> History:
     """Read a version's history. It is empty if the version is too damaged to tell."""
     try:
-        return contents.read_manifest(version_folder(folder, number))["history"]
-    except contents.DAMAGE:
+        return contents.read_manifest(folder, number)["history"]
+    except DAMAGE:
         return []
 
 
-def check_destination(folder: Path, overwrite: bool, successor: Parts | None = None) -> None:
+def check_destination(folder: Path, overwrite: bool, successor: ModelState | None = None) -> None:
     """Refuse a folder of other things, and a model that `successor` was not made from."""
     if not holds_model(folder):
         is_free = folder.is_dir() and (is_marked(folder) or not any(folder.iterdir()))
@@ -157,53 +163,53 @@ def writing(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def save(folder: Path, parts: Parts, overwrite: bool) -> Pointer:
+def save(folder: Path, model: ModelState, overwrite: bool) -> Pointer:
     """Check that the model may be saved in the folder, and commit it under the lock."""
-    check_destination(folder, overwrite, parts)
+    check_destination(folder, overwrite, model)
     with writing(folder):
-        check_destination(folder, overwrite, parts)  # again, now that no one else can write
+        check_destination(folder, overwrite, model)  # again, now that no one else can write
         # Saving twice should not push out an earlier version, but does replace a damaged one.
         current = _current_history(folder)
-        if current and current[-1]["id"] == parts.identity:
+        if current and current[-1]["id"] == model.identity:
             with suppress(ModelError):
                 return load(folder)[1]
-        return commit(folder, parts)
+        return commit(folder, model)
 
 
-def commit(folder: Path, parts: Parts) -> Pointer:
-    """Make `parts` the current version, and delete those that are no longer kept.
+def commit(folder: Path, model: ModelState) -> Pointer:
+    """Make `model` the current version, and delete those that are no longer kept.
 
     Call it while `writing`.
     """
     before = _pointer_so_far(folder)
     current = history_of(folder, before.current) if before else []
-    if not _descends_from(parts, current):
-        parts = _with_erasures_of(folder, parts)
-    purges = _unsaved_purges(folder, parts, current)
+    if not _descends_from(model, current):
+        model = _with_erasures_of(folder, model)
+    purges = _unsaved_purges(folder, model, current)
     if purges:
         rescue.rescued_rows(folder)  # a damaged file stops the purge before anything is deleted
-    pointer = _next_pointer(folder, before, parts, is_purge=bool(purges))
+    pointer = _next_pointer(folder, before, model, is_purge=bool(purges))
     version = version_folder(folder, pointer.current)
     shutil.rmtree(version, ignore_errors=True)  # what a killed writer left
     try:
         if not holds_model(folder):
             mark_unsaved(folder)
-        contents.write(parts, version, folder / WEIGHTS)
-        rescue.rename_labels(folder, current, parts.history)
+        contents.write(model, folder, pointer.current)
+        rescue.rename_labels(folder, current, model.history)
         for number in before.kept if before else ():
             if number not in pointer.versions:
-                rescue.rescue(folder, number, parts)
+                rescue.rescue(folder, number, model)
         write_pointer(folder, pointer)
     finally:
         deleting.prune(folder)
     if purges:
         deleting.purge(folder)
-        rescue.purge(folder, parts, purges)
+        rescue.purge(folder, model, purges)
         log.info(_OUT_OF_REACH)
     return pointer
 
 
-def rollback(folder: Path, to: int | None = None) -> tuple[Parts, Pointer]:
+def rollback(folder: Path, to: int | None = None) -> tuple[ModelState, Pointer]:
     """Make another kept version current, by default the one that the current was made from."""
     read_pointer(folder)  # before a lock file is made in a folder that is no model's
     with writing(folder):
@@ -215,18 +221,18 @@ def rollback(folder: Path, to: int | None = None) -> tuple[Parts, Pointer]:
                 f"It keeps {listing(pointer.kept)}"
             )
         _check_kept(folder, pointer, target)
-        parts = _read_version(folder, target, {})
+        model = _read_version(folder, target, {}).state
         history = history_of(folder, pointer.current)
-        rescue.rename_labels(folder, history, parts.history)
+        rescue.rename_labels(folder, history, model.history)
         left_behind = [entry["id"] for entry in history]
         moved = {
-            "format": contents.read_manifest(version_folder(folder, target))["format"],
+            "format": contents.read_manifest(folder, target)["format"],
             "versions": [*(number for number in pointer.versions if number != target), target],
-            "undone": _still_undone([*pointer.undone, *left_behind], parts),
+            "undone": _still_undone([*pointer.undone, *left_behind], model),
         }
         pointer = pointer.model_copy(update=moved)
         write_pointer(folder, pointer)
-    return parts, pointer
+    return model, pointer
 
 
 def _check_kept(folder: Path, pointer: Pointer, version: int) -> None:
@@ -236,9 +242,9 @@ def _check_kept(folder: Path, pointer: Pointer, version: int) -> None:
         )
 
 
-def _read_version(folder: Path, number: int, held: contents.Held) -> Parts:
+def _read_version(folder: Path, number: int, held: contents.WeightsByName) -> contents.Loaded:
     try:
-        return contents.read(version_folder(folder, number), folder / WEIGHTS, held)
+        return contents.read(folder, number, held)
     except NewerFormatError:
         raise
     except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
@@ -265,7 +271,7 @@ def _pointer_so_far(folder: Path) -> Pointer | None:
         latest = max((int(path.name) for path in found), default=0)
         if not whole:
             return None
-        return Pointer(format=contents.FORMAT, versions=whole, latest=latest, made_from={})
+        return Pointer(format=FORMAT, versions=whole, latest=latest, made_from={})
 
 
 def _current_history(folder: Path) -> History:
@@ -278,44 +284,48 @@ def _current_history(folder: Path) -> History:
         return []
 
 
-def _descends_from(parts: Parts, history: History) -> bool:
-    return bool(history) and not changes_since(history, parts.history)
+def _descends_from(model: ModelState, history: History) -> bool:
+    return bool(history) and not changes_since(history, model.history)
 
 
-def _with_erasures_of(folder: Path, parts: Parts) -> Parts:
+def _with_erasures_of(folder: Path, model: ModelState) -> ModelState:
     """Hand the folder's erasures on to a model that replaces its own, and must respect them."""
     erased = erased_in(folder)
-    held = int(erased.contains(parts.all_rows.ids).sum())
+    held = int(erased.cover(model.rows.ids, model.rows.kept).sum())
     if held:
         raise ModelError(
             f"this model holds {counted(held, 'row')} erased from {folder}. "
-            "Forget those texts with purge=True first, or choose another folder"
+            "Forget them with purge=True first, or choose another folder"
         )
-    return replace(parts, erased=parts.erased.union(erased))
+    return replace(model, erased=model.erased.union(erased))
 
 
-def _unsaved_purges(folder: Path, parts: Parts, current: History) -> list[Entry]:
+def _unsaved_purges(folder: Path, model: ModelState, current: History) -> list[Entry]:
     """Return the model's purges that the folder has yet to carry out.
 
     Another model's versions go only if a purge is the change that is being saved, or if they hold
     a text that this model has erased.
     """
-    purges = [entry for entry in changes_since(parts.history, current) if entry.get("purged")]
+    purges = [entry for entry in changes_since(model.history, current) if entry.get("purged")]
     if not purges or not holds_model(folder):
         return []
-    is_same_model = bool(current) and parts.history[0]["id"] == current[0]["id"]
-    if is_same_model or parts.history[-1].get("purged"):
+    is_same_model = bool(current) and model.history[0]["id"] == current[0]["id"]
+    if is_same_model or model.history[-1].get("purged"):
         return purges
-    held_ids = (ids_of(rows.inputs) for rows in all_rows_in(folder))
-    return purges if any(parts.erased.contains(ids).any() for ids in held_ids) else []
+    erased = (
+        model.erased.cover(ids_of(rows.inputs), kept_of(rows)) for rows in all_rows_in(folder)
+    )
+    return purges if any(is_erased.any() for is_erased in erased) else []
 
 
-def _next_pointer(folder: Path, before: Pointer | None, parts: Parts, is_purge: bool) -> Pointer:
-    """Return the pointer that makes `parts` the current version, under a new number."""
+def _next_pointer(
+    folder: Path, before: Pointer | None, model: ModelState, is_purge: bool
+) -> Pointer:
+    """Return the pointer that makes `model` the current version, under a new number."""
     if before is None:
-        return Pointer(format=contents.FORMAT, versions=[1], latest=1, made_from={})
+        return Pointer(format=FORMAT, versions=[1], latest=1, made_from={})
     number = max(before.latest, *before.versions) + 1
-    parent = _made_from(folder, before, parts)
+    parent = _made_from(folder, before, model)
     if is_purge:
         kept = [number]
     else:
@@ -323,27 +333,27 @@ def _next_pointer(folder: Path, before: Pointer | None, parts: Parts, is_purge: 
         kept = [*sorted([*others[-(KEPT_VERSIONS - 2) :], parent]), number]
     made_from = before.made_from | {number: parent}
     return Pointer(
-        format=contents.FORMAT,
+        format=FORMAT,
         versions=kept,
         latest=number,
         made_from={version: made_from[version] for version in kept if version in made_from},
-        undone=_still_undone(before.undone, parts),
+        undone=_still_undone(before.undone, model),
         last_purge=number if is_purge else before.last_purge,
     )
 
 
-def _made_from(folder: Path, pointer: Pointer, parts: Parts) -> int:
+def _made_from(folder: Path, pointer: Pointer, model: ModelState) -> int:
     """Find the kept version that the model is a change of, or else the one that it replaces."""
     version_of = {}
     for number in pointer.versions:
         history = history_of(folder, number)
         if history:
             version_of[history[-1]["id"]] = number
-    for entry in reversed(parts.history[:-1]):
+    for entry in reversed(model.history[:-1]):
         if entry["id"] in version_of:
             return version_of[entry["id"]]
     return pointer.current
 
 
-def _still_undone(changes: list[str], current: Parts) -> list[str]:
+def _still_undone(changes: list[str], current: ModelState) -> list[str]:
     return sorted(set(changes) - {entry["id"] for entry in current.history})

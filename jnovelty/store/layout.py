@@ -1,12 +1,18 @@
 """The names of the files and folders inside a model's folder."""
 
 from pathlib import Path
+from zipfile import BadZipFile
+
+FORMAT = 3
+# What reading a damaged version's files can raise.
+DAMAGE = (OSError, ValueError, LookupError, TypeError, EOFError, BadZipFile)
 
 POINTER = "jnovelty-model.json"
 LOCK = "jnovelty.lock"
 # It tells our folder from another while there is no pointer. Some systems delete a released lock.
 MARKER = "jnovelty.folder"
 VERSIONS = "versions"
+SHARED = "shared"
 WEIGHTS = "weights"
 CHECKPOINTS = "checkpoints"
 RESCUED = "rescued"

@@ -6,11 +6,10 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jnovelty.core.errors import ModelError
+from jnovelty.core.errors import ModelError, NewerFormatError
 from jnovelty.export.layout import holds_export
 from jnovelty.runtime import files
-from jnovelty.store.contents import FORMAT, NewerFormatError
-from jnovelty.store.layout import CHECKPOINTS, LOCK, MARKER, POINTER, numbered_folders
+from jnovelty.store.layout import CHECKPOINTS, FORMAT, LOCK, MARKER, POINTER, numbered_folders
 
 
 class Pointer(BaseModel):

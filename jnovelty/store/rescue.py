@@ -12,17 +12,22 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
+from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, ModelError, counted
 from jnovelty.core.history import Entry, History, changes_since, follow_renames
 from jnovelty.core.inputs import Labelled, among, are_texts, ids_of
+from jnovelty.core.kept import Kept, column_name, field_name, kept_of, values_in
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Keys, Mask, Role, roles_of, spelled_id
-from jnovelty.fitting.state import Parts
+from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import files
-from jnovelty.store import contents
-from jnovelty.store.layout import RESCUED, version_folder
+from jnovelty.store import arrays, contents
+from jnovelty.store.layout import DAMAGE, RESCUED
 from jnovelty.tables import reading, writing
+from jnovelty.tables.kept_columns import kept_in
 from jnovelty.tables.source import Source
+
+_FIELDS = ("id", "text", "label", "role")
 
 
 def rescue_files(folder: Path) -> list[Path]:
@@ -41,19 +46,18 @@ def rescued_rows(folder: Path) -> dict[Path, Labelled]:
         except InputError as error:
             raise ModelError(f"a rescue file is damaged: {error}. Or move it away") from None
         if table.rows:
-            found[path] = reading.rows_of(table)
+            found[path] = reading.rows_of(table)._replace(kept=_kept_in(table))
     return found
 
 
-def rescue(folder: Path, number: int, current: Parts) -> None:
+def rescue(folder: Path, number: int, current: ModelState) -> None:
     """Write the labels that would go with version `number` to a rescue file, and name that."""
-    version = version_folder(folder, number)
     try:
-        history = contents.read_manifest(version)["history"]
+        history = contents.read_manifest(folder, number)["history"]
         if not _may_lose_labels(history, current):
             return
-        rows = contents.read_given_rows(version)
-    except contents.DAMAGE:
+        rows = contents.read_given_rows(folder, number)
+    except (ModelError, *DAMAGE):
         notify("damaged", f"version {number} is deleted, and was too damaged to read its labels")
         return
     lost = _lost(rows, history, current)
@@ -83,7 +87,7 @@ def rename_labels(folder: Path, before: History, after: History) -> None:
             _write(path, rows._replace(labels=np.array([names[y] for y in rows.labels], object)))
 
 
-def purge(folder: Path, current: Parts, purges: list[Entry]) -> None:
+def purge(folder: Path, current: ModelState, purges: list[Entry]) -> None:
     """Remove from every rescue file what these changes have purged."""
     for draft in (folder / RESCUED).glob(".version-*.tmp"):
         draft.unlink()
@@ -95,7 +99,7 @@ def purge(folder: Path, current: Parts, purges: list[Entry]) -> None:
             _write(path, rows.take(~purged))
 
 
-def _may_lose_labels(history: History, current: Parts) -> bool:
+def _may_lose_labels(history: History, current: ModelState) -> bool:
     """Tell from a version's history whether the current model can lack its labels unasked.
 
     Along one line of changes, only a later audit drops a label that no one withdrew.
@@ -105,12 +109,12 @@ def _may_lose_labels(history: History, current: Parts) -> bool:
     return is_side_branch or any(entry["action"] == "calibrate" for entry in later)
 
 
-def _lost(rows: Labelled, history: History, current: Parts) -> Labelled:
+def _lost(rows: Labelled, history: History, current: ModelState) -> Labelled:
     """Return a version's rows that the current model lacks, though no one asked for that.
 
     Their labels get the names that the current model uses.
     """
-    ids, roles, held = ids_of(rows.inputs), roles_of(rows), current.all_rows
+    ids, roles, held = ids_of(rows.inputs), roles_of(rows), current.rows
     names = follow_renames(set(rows.labels), history, current.history)
     renamed = rows._replace(labels=np.array([names[label] for label in rows.labels], object))
     if changes_since(history, current.history):
@@ -126,21 +130,24 @@ def _lost(rows: Labelled, history: History, current: Parts) -> Labelled:
     later = changes_since(current.history, history)
     for entry in later:
         if entry["id"] in current.withdrawn:
-            lost[lost] = ~current.withdrawn[entry["id"]].contains(ids[lost])
+            lost[lost] = ~_is_withdrawn(rows.take(lost), current.withdrawn[entry["id"]])
     candidates = renamed.take(lost)
     purges = [entry for entry in later if entry.get("purged")]
     return candidates.take(~_is_purged(candidates, current, purges))
 
 
-def _is_purged(rows: Labelled, current: Parts, purges: list[Entry]) -> Mask:
+def _is_purged(rows: Labelled, current: ModelState, purges: list[Entry]) -> Mask:
     """Find the rows whose text is erased, or whose label or text one of these purges removed."""
-    ids = ids_of(rows.inputs)
-    purged = current.erased.contains(ids)
+    purged = current.erased.cover(ids_of(rows.inputs), kept_of(rows))
     for entry in purges:
         purged |= among(rows.labels, entry.get("labels", ()))
         if entry["id"] in current.withdrawn:
-            purged |= current.withdrawn[entry["id"]].contains(ids)
+            purged |= _is_withdrawn(rows, current.withdrawn[entry["id"]])
     return purged
+
+
+def _is_withdrawn(rows: Labelled, digests: Digests) -> Mask:
+    return digests.contains(ids_of(rows.inputs)) | digests.contains_values(kept_of(rows))
 
 
 def _is_held(
@@ -160,16 +167,30 @@ def _is_held(
     return np.array([pair in present for pair in pairs], bool) & ~(is_draw & has_fewer)
 
 
+def _kept_in(table: reading.Table) -> Kept:
+    """Read a rescue file's further columns, which are its rows' kept values."""
+    ours = {*_FIELDS, "row"} if table.source.path.endswith(".npz") else set(_FIELDS)
+    columns = [column_name(field) for field in table.columns if field not in ours]
+    return kept_in(table, columns)
+
+
 def _write(path: Path, rows: Labelled) -> None:
     path.parent.mkdir(exist_ok=True)
-    ids = [spelled_id(row_id) for row_id in ids_of(rows.inputs).tolist()]
-    roles = [Role(role).name.lower() for role in roles_of(rows)]
+    kept = kept_of(rows)
+    columns: dict[str, Any] = {
+        "id": [spelled_id(row_id) for row_id in ids_of(rows.inputs).tolist()],
+        "text": rows.inputs,
+        "label": rows.labels,
+        "role": [Role(role).name.lower() for role in roles_of(rows)],
+    }
+    for column in sorted({column for values in kept for column, _ in values}):
+        columns[field_name(column)] = values_in(kept, column)
     if are_texts(rows.inputs):
-        columns = {"id": ids, "text": rows.inputs, "label": rows.labels, "role": roles}
         lines = zip(*columns.values(), strict=True)
         records = (dict(zip(columns, line, strict=True)) for line in lines)
         writing.write_table(path, dict.fromkeys(columns, "string"), records)
         return
-    arrays: dict[str, Any] = {"id": ids, "labels": rows.labels.astype(str), "role": roles}
-    with files.replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, embeddings=rows.inputs, **arrays)
+    vectors, labels = columns.pop("text"), columns.pop("label")
+    strings = {name: np.array(cells, str) for name, cells in (columns | {"labels": labels}).items()}
+    with files.replacing(path) as draft:
+        draft.write_bytes(arrays.to_bytes(strings | {"embeddings": vectors}))

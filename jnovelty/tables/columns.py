@@ -28,12 +28,13 @@ def dotted_names(source: Source) -> list[str]:
 
 def columns_in(source: Source, records: Sequence[Record]) -> list[str]:
     """Return the columns that any of the records has, and the nested fields that were asked for."""
-    nested_names = [
-        name
-        for name in dotted_names(source)
-        if any(_nested_field(record, name, _ABSENT) is not _ABSENT for record in records)
-    ]
+    nested_names = [name for name in dotted_names(source) if has_nested_field(records, name)]
     return list(dict.fromkeys(chain(*records, nested_names)))
+
+
+def has_nested_field(records: Iterable[Record], name: str) -> bool:
+    """Tell whether any of the records has a field such as `data.text`, even a null one."""
+    return any(_nested_field(record, name, _ABSENT) is not _ABSENT for record in records)
 
 
 def _nested_field(value: Any, name: str, default: object = None) -> Any:

@@ -10,12 +10,11 @@ from jnovelty.core.notices import notify
 from jnovelty.tables import reading
 
 
-def named(table: reading.Table, names: Mapping[int, str]) -> Labelled:
-    """Return the rows of the named clusters, and those that have a label already.
+def named(table: reading.Table, rows: Labelled, names: Mapping[int, str]) -> Labelled:
+    """Return those of the table's rows that are of a named cluster, or have a label already.
 
     A row's label comes before its cluster's name.
     """
-    rows = reading.rows_of(table)
     cells = reading.column_of(table, "cluster", "--name needs the file of `discover --output`")
     # A spreadsheet or pandas may have saved 3 as 3.0.
     clusters = [cell.strip().removesuffix(".0") for cell in cells]

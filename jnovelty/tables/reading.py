@@ -18,6 +18,7 @@ from jnovelty.tables.columns import (
     choose_text_columns,
     columns_in,
     dotted_names,
+    has_nested_field,
     join_cells,
     matching_columns,
     read_cell,
@@ -159,14 +160,13 @@ def inputs_of(table: Table) -> Inputs:
 def has_column(table: Table, name: str) -> bool:
     """Tell whether `column_of` finds a column of this name, whatever its case and outer spaces.
 
-    A nested field, such as `data.text`, counts if the table's source names it as a text or label
-    column, and a record in the first chunk has it.
+    A nested field, such as `data.text`, counts if a record in the first chunk has it.
     """
-    columns = table.columns
-    if table.rows and "." in name:
-        first_chunk = next(iter(table.chunks))
-        columns = [*columns, *columns_in(table.source, first_chunk.records)]
-    return bool(matching_columns(columns, name))
+    if matching_columns(table.columns, name):
+        return True
+    if not table.rows or "." not in name:
+        return False
+    return has_nested_field(next(iter(table.chunks)).records, name)
 
 
 def column_of(table: Table, name: str, advice: str) -> Shaped[np.ndarray, " rows"]:

@@ -8,7 +8,7 @@ from helpers import parameters
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
 from jnovelty.core.config import STRATEGIES
-from jnovelty.fitting import classifier
+from jnovelty.fitting.heads import TrainingSet
 
 FEEDBACK = toy.texts(["tree"], 8)
 TEST = toy.texts([*toy.OLD, "tree"], 20, seed=1)
@@ -22,14 +22,14 @@ def accuracy(model, method):
 @pytest.fixture
 def trained_on(monkeypatch):
     """The classes and keys of each training run's rows."""
-    tasks, original = [], classifier.Lesson.distinct
+    tasks, original = [], TrainingSet.distinct_rows
 
-    def spy(lesson):
-        rows = original(lesson)
-        tasks.append(SimpleNamespace(labels=lesson.targets[rows], copies=lesson.rows.copies[rows]))
+    def spy(training):
+        rows = original(training)
+        tasks.append(SimpleNamespace(labels=training.targets[rows], copies=training.copies[rows]))
         return rows
 
-    monkeypatch.setattr(classifier.Lesson, "distinct", spy)
+    monkeypatch.setattr(TrainingSet, "distinct_rows", spy)
     return tasks
 
 
@@ -52,7 +52,7 @@ def test_each_strategy_trains_on_its_rows_and_never_on_held_out_ones(
     new = old.accommodate(*FEEDBACK, strategy)
     new.save("model")  # by then its head is trained
     assert np.bincount(trained_on[-1].labels).tolist() == sizes
-    memory = old._parts.rows
+    memory = old._state.examples
     assert not np.isin(trained_on[-1].copies, memory.copies[memory.held_out]).any()
     assert new.classes == (*toy.OLD, "tree")
     assert new.info()["calibration_rows"] == old.info()["calibration_rows"]
@@ -113,7 +113,7 @@ def test_the_same_feedback_twice_adds_nothing(model):
 
 
 def test_feeding_back_a_held_out_text_leaves_it_held_out(model):
-    memory = model._parts.rows
+    memory = model._state.examples
     row = np.flatnonzero(memory.held_out)[0]
     with pytest.warns(JnoveltyWarning, match="1 text already held out"):
         new = model.accommodate([memory.texts[row]], [memory.labels[row]])
@@ -146,7 +146,7 @@ def test_forgetting(model):
     for method in ("kernel", "maxprob"):
         assert smaller.detect(TEST[0][20:60], method).nearest.tolist() == TEST[1][20:60]
     assert smaller.detect(TEST[0][:20]).novel.all()
-    assert not any("apple" in text for text in smaller._parts.rows.texts)
+    assert not any("apple" in text for text in smaller._state.examples.texts)
     for labels, message in (
         (["tree"], "no class 'tree'"),
         (toy.OLD[:2], "two classes"),

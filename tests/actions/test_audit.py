@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from helpers import detected, refused, reported, run, write_csv
+from helpers import detected, other_rows, refused, reported, run, write_csv
 from scipy import stats
 
 import jnovelty
@@ -42,11 +42,11 @@ def test_an_audit_restores_the_rate_and_survives_changes(method):
 
 def test_audit_scores_are_those_of_a_fit_without_the_row(vector_model):
     vectors, labels = reworded(range(5), 6, 1)
-    scores = vector_model.calibrate(vectors, labels)._parts
+    audited = vector_model.calibrate(vectors, labels)
     for at in (0, 29):
         rest = vector_model.calibrate(np.delete(vectors, at, 0), np.delete(labels, at))
-        own = (scores.aside.embeddings == vectors[at]).all(axis=1)
-        found = scores.detectors["kernel"].audit[own]
+        is_row = (other_rows(audited).embeddings == vectors[at]).all(axis=1)
+        found = audited._state.default_detector.calibration.audit.scores[is_row]
         np.testing.assert_allclose(found, rest.detect(vectors[[at]]).score, atol=0.02)
 
 
@@ -167,11 +167,11 @@ def test_audit_rows_through_edits(model):
 
 def test_tuned_layers_never_see_the_audit_and_it_moves_with_them(tuned):
     audited = tuned.calibrate(*AUDIT).accommodate(*toy.texts(["bird"], 8), "sampled")
-    aside = audited._parts.aside
+    aside = other_rows(audited)
     np.testing.assert_allclose(aside.embeddings, audited.embed(aside.texts), atol=1e-4)
     # An audit row cannot count if the layers have seen its twin.
     unseen = ~np.isin(
-        aside.duplicates, audited._parts.rows.duplicates[~audited._parts.rows.held_out]
+        aside.duplicates, audited._state.examples.duplicates[~audited._state.examples.held_out]
     )
     assert audited.info()["calibration_rows"] == {"kernel": sum(unseen & (aside.labels != "tree"))}
 

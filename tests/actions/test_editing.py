@@ -66,7 +66,9 @@ def test_relabelled_rows_go_on_calibrating(method):
 
 
 def test_correcting_only_a_held_out_row_needs_no_training(tuned):
-    text = tuned._parts.rows.texts[tuned._parts.rows.held_out & (tuned._parts.targets == 0)][0]
+    text = tuned._state.examples.texts[
+        tuned._state.examples.held_out & (tuned._state.example_targets == 0)
+    ][0]
     with pytest.warns(JnoveltyWarning, match="1 text already held out"):
         assert (text, "metal") in pairs(tuned.accommodate([text], ["metal"], "sampled"))
 
@@ -174,8 +176,8 @@ def test_forgetting_texts_says_what_it_did_not_find_and_what_is_alike(model):
 
 
 def test_a_class_that_loses_its_trained_rows_trains_on_its_held_out_ones(vector_model):
-    parts = vector_model._parts
-    gone = parts.rows.embeddings[~parts.rows.held_out & (parts.targets == 0)]
+    state = vector_model._state
+    gone = state.examples.embeddings[~state.examples.held_out & (state.example_targets == 0)]
     smaller = vector_model.forget(texts=gone)
     assert smaller.info()["per_class"]["0"]["rows"] == 5
     assert smaller.detect(np.eye(12)[:1], "knn").nearest.tolist() == ["0"]
@@ -185,7 +187,7 @@ def test_a_purged_text_leaves_no_trace(saved, model):
     secret = "oak yew 4111 1111"
     run("accommodate", write_csv("one.csv", [secret], ["fruit"]))
     detected("test.csv", "--method", "knn")
-    rows = jnovelty.load(saved)._parts.rows
+    rows = jnovelty.load(saved)._state.examples
     traces = [secret.encode(), rows.ids[-1].tobytes(), rows.copies[-1].tobytes()]
     traces.append(rows.embeddings[-1].tobytes())
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from helpers import contents, refused, reported, run, write_csv
+from helpers import contents, other_rows, refused, reported, run, write_csv
 from scipy import stats
 
 import jnovelty
@@ -154,5 +154,5 @@ def test_the_newest_traffic_is_kept(large, monkeypatch):
     monkeypatch.setattr(adapt, "MOST_TRAFFIC", 600)
     with pytest.warns(JnoveltyWarning, match="leaves out 400 texts"):
         twice = large.adapt(batch(1)).adapt(np.vstack([batch(2), batch(2)]))
-    held = set(map(bytes, twice._parts.aside.embeddings))
+    held = set(map(bytes, other_rows(twice).embeddings))
     assert (len(held), held >= set(map(bytes, batch(2)))) == (600, True)

@@ -96,7 +96,7 @@ def test_chunks_line_ends_and_unicode_form_change_nothing(monkeypatch):
 def test_scores_agree_with_scikit_learn(styled):
     texts, labels = written(KNOWN, 15)
     model = jnovelty.train(texts, labels, config=styled | {"holdout": 0})
-    everything, settings = texts + written(HABITS, 3, seed=1)[0], model._parts.config.detectors
+    everything, settings = texts + written(HABITS, 3, seed=1)[0], model._state.config.detectors
     blocks = []
     for analyzer, view in zip(REFERENCE, module.VIEWS, strict=True):
         tfidf = TfidfVectorizer(analyzer=analyzer, binary=True, min_df=2, norm=None).fit(texts)
@@ -104,7 +104,7 @@ def test_scores_agree_with_scikit_learn(styled):
         others = [len(set(analyzer(text)) - tfidf.vocabulary_.keys()) for text in everything]
         squares = np.sum(block**2, axis=1) + np.multiply(others, (1 + np.log(46 / 2)) ** 2)
         blocks.append(block * np.sqrt(view.share / squares)[:, None])
-    dense = embed(model._parts.encoder, tokenize(model._parts.encoder, everything).ids)
+    dense = embed(model._state.encoder, tokenize(model._state.encoder, everything).ids)
     scale = np.sqrt(settings.ngram_embedding_share / dense[:45].var(axis=0).sum())
     x = np.hstack([*blocks, (dense - dense[:45].mean(axis=0)) * scale])
     ridge = Ridge(settings.ngram_ridge, fit_intercept=False)
@@ -147,7 +147,7 @@ def test_a_score_does_not_depend_on_the_batch(authors):
 def test_the_weights_are_bounded(styled, monkeypatch):
     monkeypatch.setattr(ngram, "MOST_WEIGHTS", 900)
     model = jnovelty.train(*written(KNOWN, 20), config=styled)
-    assert model._parts.detectors["kernel"].state["weights"].shape == (300, 3)
+    assert model._state.detectors["kernel"].state["weights"].shape == (300, 3)
     assert model.evaluate(*written(KNOWN, 10, seed=1))["closed_set_accuracy"] > 0.9
 
 

@@ -25,7 +25,7 @@ def test_placeholder_losses_are_prosers_cross_entropies():
 def test_the_bias_accepts_95_percent_of_held_out_texts():
     config = toy.QUICK | {"holdout": 0.5}
     model = jnovelty.train(*toy.blobs(range(4), 100, spread=0.3), config=config)
-    memory = model._parts.rows
+    memory = model._state.examples
     scores = model.detect(memory.embeddings[memory.held_out], "placeholder").score
     assert np.mean(scores <= 0) == 0.95
 
@@ -36,7 +36,7 @@ def test_the_placeholder_objective_shapes_the_encoder(config, tuned, monkeypatch
         "tuning": config["tuning"] | {"objective": "placeholder", "batch_size": 15}
     }
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=2)
-    assert model._parts.head().keys() == tuned._parts.head().keys()
+    assert model._state.head.weights.keys() == tuned._state.head.weights.keys()
     assert mixed  # the mixtures' loss was part of the step
     figures = model.evaluate(*toy.texts(toy.TOPICS, 20, seed=1), "maxprob")
     assert figures["closed_set_accuracy"] > 0.95

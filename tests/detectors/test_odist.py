@@ -1,6 +1,7 @@
 """ODIST: its shifted texts, their cache, its extra class and its rule."""
 
 import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,8 @@ from jnovelty.detectors import adb, network
 from jnovelty.detectors.base import Features
 from jnovelty.encoders import language, shifts
 from jnovelty.encoders.text import embed
-from jnovelty.fitting import features
 from jnovelty.fitting.shifted import shifted_ids
-from jnovelty.store import cache
+from jnovelty.runtime import user_cache
 from jnovelty.text.reader import tokenize
 from jnovelty.training.head import standardised
 
@@ -92,12 +92,12 @@ def test_a_model_without_the_head_is_refused(role, checkpoint):
 
 
 def test_only_training_rows_are_shifted_and_only_once(model, monkeypatch):
-    parts, calls = model._parts, spy(monkeypatch, shifts, "_deletions")
-    rows = ~parts.rows.held_out
-    first = shifted_ids(parts.encoder, parts.config.shifts, parts.rows, rows)
-    assert {" ".join(words) for words, _ in calls} == set(parts.rows.texts[rows])
+    state, calls = model._state, spy(monkeypatch, shifts, "_deletions")
+    rows = ~state.examples.held_out
+    first = shifted_ids(state.encoder, state.config.shifts, state.examples, rows)
+    assert {" ".join(words) for words, _ in calls} == set(state.examples.texts[rows])
     assert len(first) == len(calls) == rows.sum()
-    again = shifted_ids(parts.encoder, parts.config.shifts, parts.rows, rows)
+    again = shifted_ids(state.encoder, state.config.shifts, state.examples, rows)
     assert len(calls) == rows.sum()
     assert list(map(list, again)) == list(map(list, first))
 
@@ -106,18 +106,18 @@ def test_a_damaged_cache_only_costs_time():
     def generate(texts):
         return [[text.upper()] for text in texts]
 
-    cache.generated("upper", ["a"], generate)
+    user_cache.generated("upper", ["a"], generate)
     next(Path(os.environ["JNOVELTY_CACHE"]).rglob("*.sqlite")).write_bytes(b"junk" * 1000)
-    assert cache.generated("upper", ["a", "b", "a"], generate) == [["A"], ["B"], ["A"]]
-    assert cache.generated("upper", ["b"], None) == [["B"]]
+    assert user_cache.generated("upper", ["a", "b", "a"], generate) == [["A"], ["B"], ["A"]]
+    assert user_cache.generated("upper", ["b"], None) == [["B"]]
 
 
 def test_a_changed_model_folder_is_not_served_from_the_cache(model, monkeypatch):
-    parts, calls = model._parts, spy(monkeypatch, shifts, "_deletions")
-    local = parts.config.shifts.model_copy(update={"filler": "."})
+    state, calls = model._state, spy(monkeypatch, shifts, "_deletions")
+    local = state.config.shifts.model_copy(update={"filler": "."})
     for version in "112":
         Path("config.json").write_text(version)
-        shifted_ids(parts.encoder, local, parts.rows, np.arange(len(parts.rows.texts)) == 0)
+        shifted_ids(state.encoder, local, state.examples, np.arange(len(state.examples.texts)) == 0)
     assert len(calls) == 2
 
 
@@ -133,7 +133,7 @@ def test_purging_removes_generated_texts(saved):
 
 
 def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
-    probes, encoder = toy.texts(toy.TOPICS, 30, seed=1)[0], model._parts.encoder
+    probes, encoder = toy.texts(toy.TOPICS, 30, seed=1)[0], model._state.encoder
     probes += [text.split()[0] for text in probes]
     found = model.detect(probes, "odist", published_rule=True)
     state = model._fitted["odist"].state
@@ -171,7 +171,7 @@ def test_the_extra_class_shapes_the_layers_and_is_dropped(config, tuned):
 
 
 def test_the_benchmark_embeds_shifts_with_the_tuned_encoder(files, monkeypatch):
-    embedded = spy(monkeypatch, features, "embed")
+    embedded = spy(monkeypatch, sys.modules[shifted_ids.__module__], "embed")
     run("benchmark", "open-set", "old.csv", "--config", "quick.yaml", "--tune-layers", 1,
         "--method", "odist", "--seed", 0, "--known-ratio", 1)  # fmt: skip
     [(encoder, ids)] = embedded

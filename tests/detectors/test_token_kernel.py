@@ -16,8 +16,8 @@ from jnovelty.text.reader import tokenize
 @pytest.fixture(scope="module")
 def reference(model):
     """Scores of texts, by scikit-learn's ridge on some rows of the model's memory."""
-    parts = model._parts
-    memory, settings = parts.rows, parts.config.detectors
+    state = model._state
+    memory, settings = state.examples, state.config.detectors
     assert len(set(memory.copies)) == len(memory.copies)
     tfidf = TfidfVectorizer(analyzer=str.split, binary=True, norm=None).fit(memory.texts)
     rarity = dict(zip(tfidf.get_feature_names_out(), tfidf.idf_, strict=True))
@@ -30,14 +30,14 @@ def reference(model):
         return tfidf.transform(texts).toarray() / np.array(lengths)[:, None]
 
     def gram(texts, rows):
-        x = embed(parts.encoder, tokenize(parts.encoder, texts).ids).astype(float)
+        x = embed(state.encoder, tokenize(state.encoder, texts).ids).astype(float)
         gamma = settings.kernel_gamma / memory.embeddings.var(0).sum()
         shared = bags(texts) @ bags(memory.texts[rows]).T
         return rbf_kernel(x, memory.embeddings[rows], gamma) + settings.kernel_token_share * shared
 
     def scores(texts, rows):
         ridge = KernelRidge(alpha=settings.kernel_ridge, kernel="precomputed")
-        ridge.fit(gram(memory.texts[rows], rows), np.eye(3)[parts.targets[rows]])
+        ridge.fit(gram(memory.texts[rows], rows), np.eye(3)[state.example_targets[rows]])
         return 1 - ridge.predict(gram(texts, rows)).max(axis=1)
 
     return scores
@@ -48,10 +48,10 @@ def test_scores_and_left_out_scores(exact_rows, config, reference, monkeypatch):
     monkeypatch.setattr(solver, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
     monkeypatch.setattr(solver, "_CHUNK", 50)
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=config)
-    texts, rows = model._parts.rows.texts, np.arange(120)
+    texts, rows = model._state.examples.texts, np.arange(120)
     probes = [*toy.texts(toy.TOPICS, 3, seed=1)[0], "apple oak elm", "gold"]
     np.testing.assert_allclose(model.detect(probes).score, reference(probes, rows), atol=1e-4)
-    calibration = model._parts.detectors["kernel"].calibration
+    calibration = model._state.detectors["kernel"].calibration.scores
     for row in (0, 57, 119):
         assert np.abs(calibration - reference(texts[[row]], rows != row)).min() < 2e-5
 
@@ -59,8 +59,10 @@ def test_scores_and_left_out_scores(exact_rows, config, reference, monkeypatch):
 def test_a_share_of_zero_reads_only_the_embeddings(config):
     settings = config | {"detectors": {"kernel_token_share": 0}}
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=settings)
-    parts, probes = model._parts, toy.texts(toy.TOPICS, 3, seed=1)[0]
-    plain = jnovelty.fit_detector("kernel", parts.targets, embeddings=parts.rows.embeddings)
-    vectors = embed(parts.encoder, tokenize(parts.encoder, probes).ids)
+    state, probes = model._state, toy.texts(toy.TOPICS, 3, seed=1)[0]
+    plain = jnovelty.fit_detector(
+        "kernel", state.example_targets, embeddings=state.examples.embeddings
+    )
+    vectors = embed(state.encoder, tokenize(state.encoder, probes).ids)
     expected = jnovelty.score_detector(plain, embeddings=vectors)[0]
     np.testing.assert_allclose(model.detect(probes).score, expected, atol=1e-5)

@@ -47,7 +47,7 @@ def test_candidates_score_as_in_zo_clip(config):
     seen, (texts, _) = ["apple", "iron", "golf"], toy.texts(toy.TOPICS, 2)
     settings = config | {"prompt": "the {}", "detectors": {"zeroshot_candidates": 4}}
     model = jnovelty.train(classes=seen, config=settings)
-    encoder = model._parts.encoder
+    encoder = model._state.encoder
     others = {"the", "some", *" ".join(toy.TOPICS.values()).split()} - set(seen)
     x, names, words = (
         embed(encoder, tokenize(encoder, own).ids).astype(float)

@@ -13,7 +13,6 @@ from tokenizers import Tokenizer
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
 from jnovelty.encoders.pretrained import load_encoder
-from jnovelty.text.reader import foreign
 
 TEXTS = ["Apple pear", "iron " * 9 + "golf oak", "the elm " * 30, "tin"]
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
@@ -240,4 +239,4 @@ def test_a_setting_that_cannot_apply_gets_a_warning():
 def test_scripts_without_spaces_are_foreign_to_an_english_encoder(text, expected):
     from_hub(TINY)
     encoder = load_encoder(TINY, None, None, None)
-    assert foreign(encoder, encoder.read(np.array([text], object))).tolist() == [expected]
+    assert encoder.foreign(encoder.read(np.array([text], object))).tolist() == [expected]

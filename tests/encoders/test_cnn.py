@@ -19,7 +19,7 @@ def network(checkpoint):
 
 
 def test_packed_texts_match_a_plain_convolution(network):
-    encoder = network._parts.encoder
+    encoder = network._state.encoder
     weights = encoder.pretrained | encoder.tuned
     texts = ["", "oak", "gold " * 62, "apple iron " * 40, *toy.texts(toy.TOPICS, 5)[0]]
     ids, expected = tokenize(encoder, texts).ids, []

@@ -99,7 +99,7 @@ def test_deep_and_circular_folders():
 
 def test_names_alone_then_examples(settings):
     model = jnovelty.train(classes=["red", "green"], config=settings)
-    assert len(model._parts.detectors["zeroshot"].state["words"]) == 1  # cat
+    assert len(model._state.detectors["zeroshot"].state["words"]) == 1  # cat
     model.accommodate([painted("blue", at) for at in range(20)], ["blue"] * 20).save("model")
     found = jnovelty.load("model").detect([painted("blue", at) for at in range(50, 60)])
     assert np.mean(found.prediction == "blue") >= 0.7
@@ -159,7 +159,7 @@ def test_the_joint_model_trains_all_three_heads():
     model, (test, truth) = jnovelty.load("model"), bars(range(5), 10, seed=1)
     assert model.info()["calibration_rows"] == {"doc": 8}
     assert model.evaluate(test, truth)["closed_set_accuracy"] == 1
-    weights, x = model._parts.encoder.weights, model._parts.encoder.accept(test, "the test")
+    weights, x = model._state.encoder.weights, model._state.encoder.accept(test, "the test")
     assert (np.argmax(x @ weights["classes"]["kernel"], axis=1) == truth)[:40].all()
     pair = weights["pairs"]
     same = (

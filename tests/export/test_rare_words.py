@@ -85,6 +85,6 @@ def test_a_repeated_text_with_a_rare_word_keeps_its_class(config):
 
 def test_earlier_rows_are_read_again_when_their_word_becomes_common(trained):
     grown = trained.accommodate(["melons plum", "melons grape"], ["fruit", "fruit"])
-    rows = grown._parts.rows
+    rows = grown._state.examples
     assert "pear melons" in rows.inputs
     np.testing.assert_allclose(rows.embeddings, grown.embed(rows.texts), atol=1e-5)

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 import jnovelty
 from jnovelty.detectors.base import KernelCache
 from jnovelty.detectors.kernel import extension, ridge
-from jnovelty.fitting import classifier, refit
+from jnovelty.fitting import heads, plan
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def test_an_update_stays_near_a_whole_refit(large, monkeypatch):
     feedback, test = toy.mixed(["tree", "fruit"], 40, seed=1), toy.mixed(toy.TOPICS, 100, seed=2)[0]
     calls = spy(monkeypatch, extension, "solve")
     quick = large.accommodate(*feedback).detect(test)
-    monkeypatch.setattr(refit, "QUICK_FROM", 10**6)
+    monkeypatch.setattr(plan, "QUICK_FROM", 10**6)
     whole = large.accommodate(*feedback).detect(test)
     assert len(calls) == 1
     assert np.abs(quick.score - whole.score).mean() < 0.01
@@ -62,7 +62,7 @@ def test_later_rounds_reuse_the_factor_and_that_changes_no_answer(large, monkeyp
 
 
 def test_the_head_is_trained_only_when_something_needs_it(model, monkeypatch):
-    trained = spy(monkeypatch, classifier, "trained_head")
+    trained = spy(monkeypatch, heads, "train_head")
     grown = model.accommodate(*toy.texts(["tree"], 10), max_drop=0.1)
     texts, labels = toy.texts([*toy.OLD, "tree"], 5, seed=1)
     assert grown.detect(texts, top=2).nearest.tolist() == labels

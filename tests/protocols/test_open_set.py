@@ -290,11 +290,11 @@ plain = jnovelty.Detector(
 )
 left = dataclasses.replace(plain, fit_left_out=lambda own, config: (0, score(7, own.features)))
 """)
-    parts, own = model._parts, own_detectors.loaded(["mine.py:plain", "mine.py:left"])
-    plain, left = (parts.method(*entry) for entry in own.items())
-    fitted = refit.fit_detector(parts, plain)
-    held_out, count = parts.rows.held_out.sum(), len(fitted.calibration)
+    state, own = model._state, own_detectors.loaded(["mine.py:plain", "mine.py:left"])
+    plain, left = (state.method(*entry) for entry in own.items())
+    fitted = refit.fit_detector(state, plain)
+    held_out, count = state.examples.held_out.sum(), len(fitted.calibration)
     assert set(fitted.calibration) == {120 - held_out + count}
-    updated = refit.fit_detector(replace(parts, detectors={plain.name: fitted}), plain)
+    updated = refit.fit_detector(replace(state, detectors={plain.name: fitted}), plain)
     assert set(updated.calibration) == {held_out - 120}
-    assert set(refit.fit_detector(parts, left).calibration) == {7}
+    assert set(refit.fit_detector(state, left).calibration.scores) == {7}

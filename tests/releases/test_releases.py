@@ -38,7 +38,7 @@ def test_public_names_flags_and_output_fields(config):
 
 def equal_names(model):
     """Classes whose names the toy encoder cannot tell apart. Rounding chooses among those."""
-    state = model._parts.detectors["zeroshot"].state
+    state = model._state.detectors["zeroshot"].state
     seen = np.asarray(state["seen"])
     names = np.array(model.classes)[np.asarray(state.get("owners", range(len(seen))))]
     first = (np.abs(seen[:, None] - seen[None]).max(axis=2) < 1e-6).argmax(axis=1)

@@ -88,7 +88,7 @@ def test_a_bfloat16_model_learns_and_keeps_its_precision(config):
     jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=1).save("model")
     model, (texts, labels) = jnovelty.load("model"), toy.texts(toy.OLD, 10, seed=1)
     assert model.detect(texts, "maxprob").nearest.tolist() == labels
-    encoder = model._parts.encoder
+    encoder = model._state.encoder
     ids = tokenize(encoder, texts).ids
     assert (embed(encoder, ids) != embed(replace(encoder, precision="float32"), ids)).any()
 

@@ -46,7 +46,7 @@ def test_a_killed_worker_ends_the_job_and_resuming_gives_one_process_s_model(job
         assert leader.wait(timeout=90) != 0
         assert "Traceback" not in leader.stderr.read()
     assert contents(saved / "versions") == before
-    assert not jnovelty.load(saved)._parts.encoder.tuned
+    assert not jnovelty.load(saved)._state.encoder.tuned
 
     with pair("--resume") as processes:
         said = [process.communicate(timeout=200) for process in processes]
@@ -56,7 +56,7 @@ def test_a_killed_worker_ends_the_job_and_resuming_gives_one_process_s_model(job
     run(*COMMAND, "--model", "alone")
     together, alone = jnovelty.load(saved), jnovelty.load("alone")
     np.testing.assert_allclose(parameters(together), parameters(alone), atol=1e-4)
-    embeddings = (model._parts.rows.embeddings for model in (together, alone))
+    embeddings = (model._state.examples.embeddings for model in (together, alone))
     np.testing.assert_allclose(*embeddings, atol=1e-4)
 
 

@@ -9,8 +9,7 @@ import toy
 from helpers import contents, python, refused, reported, run, start, write_csv
 
 import jnovelty
-from jnovelty.store import contents as stored
-from jnovelty.store import folder
+from jnovelty.store import folder, row_blocks
 from jnovelty.store.pointer import holds_model
 
 INTERRUPTED = Path(__file__).parents[1].joinpath("interrupted.py")
@@ -109,12 +108,12 @@ def test_saving_over_someone_elses_change_is_refused(saved):
 
 
 def test_a_reader_whose_version_is_deleted_gets_the_new_one(saved, model, monkeypatch):
-    original, smaller = stored._read_arrays, model.forget(["fruit"], purge=True)
+    original, smaller = row_blocks.read, model.forget(["fruit"], purge=True)
 
-    def overtaken(path):
-        monkeypatch.setattr(stored, "_read_arrays", original)
+    def overtaken(*arguments):
+        monkeypatch.setattr(row_blocks, "read", original)
         smaller.save(saved)
-        return original(path)
+        return original(*arguments)
 
-    monkeypatch.setattr(stored, "_read_arrays", overtaken)
+    monkeypatch.setattr(row_blocks, "read", overtaken)
     assert classes(saved) == ("metal", "sport")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy
-from helpers import contents, detected, refused, reported, run, write_csv
+from helpers import contents, detected, other_rows, refused, reported, run, write_csv
 
 import jnovelty
 from jnovelty import JnoveltyWarning
@@ -123,7 +123,7 @@ def test_cleaning_is_saved_and_output_keeps_the_text(step, files, model):
     )
     run("accommodate", write_csv("more.csv", wrapped[:1], ["fruit"]))
     loaded = jnovelty.load("jnovelty-model")
-    assert (loaded.rows()[-1]["text"], loaded._parts.rows.inputs[-1]) == (wrapped[0], PLAIN[0])
+    assert (loaded.rows()[-1]["text"], loaded._state.examples.inputs[-1]) == (wrapped[0], PLAIN[0])
     group = loaded.discover(wrapped, all_texts=True, clusters=1)[0]
     assert set(group.typical) <= set(wrapped)
     assert not {"sender", "body", "regards"} & set(" ".join(group.keywords).split())
@@ -174,7 +174,7 @@ def test_curly_marks_in_training_rows_and_feedback_give_the_model_of_plain_ones(
         model = jnovelty.train([f"{mark}{text}" for text in TEXTS], LABELS, config=config)
         texts, labels = toy.texts(["tree"], 5)
         model = model.accommodate([f"{text}{mark}" for text in texts], labels)
-        assert not any("\u2026" in text for text in model._parts.rows.inputs)
+        assert not any("\u2026" in text for text in model._state.examples.inputs)
         return model.detect(PLAIN).score
 
     np.testing.assert_allclose(scores("\u2026"), scores("..."), atol=1e-4)
@@ -184,11 +184,11 @@ def test_the_vocabulary_follows_the_rows(model):
     audited = model.calibrate(["zebar oak"], ["tree"])
     feedback = ["zebra pear", "zebra plum melons", "melons zebra", "zebra melons"]
     grown = audited.accommodate(feedback, ["fruit"] * 4)
-    assert (grown._parts.rows.inputs[-1], grown._parts.aside.inputs[0]) == (
+    assert (grown._state.examples.inputs[-1], other_rows(grown).inputs[0]) == (
         "zebra melons",
         "zebra oak",
     )
-    np.testing.assert_allclose(grown._parts.aside.embeddings, model.embed(["zebra oak"]), atol=1e-5)
+    np.testing.assert_allclose(other_rows(grown).embeddings, model.embed(["zebra oak"]), atol=1e-5)
     grown.forget(texts=feedback, purge=True).save("model")
     assert not any(b"zebra" in data for data, _ in contents("model").values())
 

@@ -140,7 +140,7 @@ def test_a_batch_too_small_for_an_episode_gets_a_warning(config):
 
 
 def test_only_the_top_layers_change_and_the_memory_follows(tuned):
-    encoder, memory = tuned._parts.encoder, tuned._parts.rows
+    encoder, memory = tuned._state.encoder, tuned._state.examples
     assert list(encoder.tuned) == ["layer_1"]
     assert not np.array_equal(
         encoder.tuned["layer_1"]["up"]["kernel"], encoder.pretrained["layer_1"]["up"]["kernel"]
@@ -204,7 +204,7 @@ def test_presets():
     assert load_config().tune_layers == 0
     paper = load_config("paper")
     assert (paper.encoder, paper.tune_layers, paper.max_tokens) == (
-        "google-bert/bert-base-uncased",
+        "google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594",
         "all",
         512,
     )

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from jnovelty.cli import options
 from jnovelty.cli.terminal import show_results
 from jnovelty.tables.source import Source
 
 _POOLS = ("novel", "flagged", "long-tail")
+_LITERATURE_RATIO = 0.75
 
 
 @click.command()
@@ -85,16 +85,19 @@ def discovery(
     from jnovelty.reports import discovery as report
 
     sets = [read(source._replace(path=path)) for path in data]
-    for each in sets:
-        settings = configure(each.train, config, encoder, tune_layers, None, 0)
-    usual = click.get_current_context().get_parameter_source("ratio") == ParameterSource.DEFAULT
+    for data_set in sets:
+        settings = configure(
+            data_set.train, config, encoder=encoder, tune_layers=tune_layers, seed=0
+        )
+    if protocol == "literature" and not options.is_given("ratio"):
+        ratio = _LITERATURE_RATIO
     plan = benchmark.Plan(
-        0.75 if usual and protocol == "literature" else ratio,
-        seeds,
-        list(dict.fromkeys(methods)),
-        list(dict.fromkeys(pools)),
-        protocol,
-        sorted(set(labels)),
+        ratio=ratio,
+        seeds=seeds,
+        methods=list(dict.fromkeys(methods)),
+        pools=list(dict.fromkeys(pools)),
+        protocol=protocol,
+        labels=sorted(set(labels)),
     )
     benchmark.check(sets, plan)
     with workspace.opened(output, settings, {}) as work:

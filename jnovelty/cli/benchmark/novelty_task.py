@@ -70,21 +70,23 @@ def novelty_task(
     if detection_only and (strategies or feedback_from):
         raise click.UsageError("--detection-only takes no --strategy and no --feedback-from.")
     data = task.read(source._replace(path=source.path or "novelty-task"))
-    own = own_detectors.loaded([*methods, *feedback_from])
-    settings = configure(data.train, config, encoder, tune_layers, None, seed)
-    usual, ways = protocol.defaults(settings)
+    custom = own_detectors.loaded([*methods, *feedback_from])
+    given = {"encoder": encoder, "tune_layers": tune_layers, "seed": seed}
+    usual_methods, usual_strategies = protocol.defaults(
+        configure(data.train, config, None, **given)
+    )
     plan = protocol.make_plan(
         data,
-        methods or usual,
-        feedback_from,
-        () if detection_only else strategies or ways,
-        budgets,
+        methods=methods or usual_methods,
+        feedback_methods=feedback_from,
+        strategies=() if detection_only else strategies or usual_strategies,
+        budgets=budgets,
     )
-    settings = configure(data.train, config, encoder, tune_layers, plan.methods, seed, own)
+    settings = configure(data.train, config, custom, methods=plan.methods, **given)
     # Budgets need no threshold, so every training row is trained on, as in the paper.
     settings = settings.model_copy(update={"holdout": 0.0})
     with workspace.opened(output, settings, data.digests) as work:
-        results = protocol.run(data, settings, plan, work, own)
+        results = protocol.run(data, settings, plan, work, custom)
         written = {"tables.md": report.markdown(results), "report.html": report.page(results)}
         workspace.publish(output, results, written)
     show_results(results, report.summaries(results), as_json)

@@ -76,10 +76,11 @@ def open_set(
     from jnovelty.protocols.open_set.data import read
     from jnovelty.reports import open_set as report
 
-    own = own_detectors.loaded(methods)
+    custom = own_detectors.loaded(methods)
     sets = [read(source._replace(path=path)) for path in data]
-    for each in sets:
-        settings = configure(each.train, config, encoder, tune_layers, methods or None, 0, own)
+    given = {"encoder": encoder, "tune_layers": tune_layers, "methods": methods or None, "seed": 0}
+    for data_set in sets:
+        settings = configure(data_set.train, config, custom, **given)
     plan = protocol.Plan(
         ratios=sorted(set(ratios)),
         seeds=seeds,
@@ -90,7 +91,7 @@ def open_set(
     )
     protocol.check(sets, plan)
     with workspace.opened(output, settings, {}) as work:
-        results = protocol.run(sets, settings, plan, work, own)
+        results = protocol.run(sets, settings, plan, work, custom)
         written = {"tables.md": report.markdown(results), "plot.svg": report.plot(results)}
         workspace.publish(output, results, written)
     show_results(results, report.tables(results), as_json)

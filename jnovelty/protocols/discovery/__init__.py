@@ -19,6 +19,7 @@ PROTOCOLS: dict[str, Any] = {"pools": pools, "literature": literature, "labels":
 
 
 def check(sets: Sequence[DataSet], plan: Plan) -> None:
+    """Refuse whatever would otherwise stop a long run halfway."""
     check_names(sets)
     for data, seed in product(sets, plan.seeds):
         known = known_classes(data, plan.ratio, seed)
@@ -31,14 +32,17 @@ def check(sets: Sequence[DataSet], plan: Plan) -> None:
 def run(
     sets: Sequence[DataSet], config: Config, plan: Plan, work: workspace.Workspace
 ) -> dict[str, Any]:
-    runs, revision, protocol = [], None, PROTOCOLS[plan.protocol]
+    """Run the plan's protocol on each data set and seed, and return the results in plain values."""
+    protocol = PROTOCOLS[plan.protocol]
+    runs = []
+    revision = None
     for data in sets:
         models = Models(data, config, work, {})
         revision = models.revision
         key = workspace.digest(data.digest, config.methods[0], config.detector_settings)
         for seed in plan.seeds:
-            found = protocol.runs(Run(data, models, plan, seed, work, key))
-            runs += [{"data": data.name, "seed": seed} | own for own in found]
+            for figures in protocol.runs(Run(data, models, plan, seed, work, key)):
+                runs.append({"data": data.name, "seed": seed} | figures)
     return {
         "benchmark": "discovery",
         **plan._asdict(),

@@ -18,18 +18,20 @@ from jnovelty.protocols.discovery.plan import Run
 from jnovelty.protocols.workspace import Arrays
 from jnovelty.runtime.progress import log
 
-PLACE, FIGURES = ("method",), ("nmi", "ari", "accuracy", "known_accuracy", "novel_accuracy")
+PLACE = ("method",)
+FIGURES = ("nmi", "ari", "accuracy", "known_accuracy", "novel_accuracy")
 _LABELLED = 0.1  # of each known class's training rows
 
 
 def figures(labels: Shaped[np.ndarray, " rows"], clusters: Clusters, novel: Mask) -> dict[str, Any]:
-    """One matching of groups to classes serves all three accuracies."""
+    """Measure the groups against the classes. One matching serves all three accuracies."""
     from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
     truth = np.unique(labels, return_inverse=True)[1]
-    table, matched = np.zeros((truth.max() + 1, clusters.max() + 1)), np.full(truth.max() + 1, -1)
-    np.add.at(table, (truth, clusters), 1)
-    classes, groups = linear_sum_assignment(-table)
+    contingency = np.zeros((truth.max() + 1, clusters.max() + 1))
+    np.add.at(contingency, (truth, clusters), 1)
+    classes, groups = linear_sum_assignment(-contingency)
+    matched = np.full(truth.max() + 1, -1)
     matched[classes] = groups
     right = matched[truth] == clusters
     return {
@@ -42,30 +44,36 @@ def figures(labels: Shaped[np.ndarray, " rows"], clusters: Clusters, novel: Mask
 
 
 def runs(run: Run) -> list[dict[str, Any]]:
-    train, test = run.split("train"), np.flatnonzero(run.split("test") & run.of_a_class)
-    classes, labels = np.unique(run.labels[train], return_inverse=True)
-    turns = sampling.rank_in_class(labels, np.random.default_rng(run.seed).random(len(labels)))
-    labelled = ~run.novel[train] & (
-        turns < np.round(_LABELLED * np.bincount(labels)).clip(1)[labels]
-    )
-    model = cache(lambda: run.models.trained(run.known, run.seed, False, labelled))
+    """Group the unlabelled training texts with each method, and return the test texts' figures."""
+    train = run.split("train")
+    test = np.flatnonzero(run.split("test") & run.of_a_class)
+    classes, targets = np.unique(run.labels[train], return_inverse=True)
+    turns = sampling.rank_in_class(targets, np.random.default_rng(run.seed).random(len(targets)))
+    quotas = np.round(_LABELLED * np.bincount(targets)).clip(1)
+    labelled = ~run.novel[train] & (turns < quotas[targets])
+    # It is trained on first use, since the workspace may have every result already.
+    trained = cache(lambda: run.models.trained(run.known, run.seed, False, labelled))
 
     def placed(method: str) -> Arrays:
-        """The test texts are not grouped. A kernel that is fitted to the groups places them."""
+        """Return the test texts' groups. A kernel that is fitted to the groups places them."""
         log.info("%s, seed %d: grouping with %s", run.data.name, run.seed, method)
-        parts = model()
-        pool = run.models.encoded(parts, np.flatnonzero(~labelled))
-        request, every = discover.Request(method, len(classes)), np.ones(len(pool), bool)
-        groups = renumbered(discover.grouped(parts, pool, every, np.zeros(len(pool)), request)[0])
-        kernel, pool, groups = parts.method("kernel"), pool.take(groups >= 0), groups[groups >= 0]
-        seen = features(parts, kernel, pool)
-        examples = Examples(seen, groups, pool.copies, pool.copies, groups.max() + 1)
-        state = kernel.fit(examples, parts.config.detectors, run.seed)
-        given = features(parts, kernel, run.models.encoded(parts, test))
+        model = trained()
+        pool = run.models.encoded(model, np.flatnonzero(~labelled))
+        request = discover.Request(method, len(classes))
+        everything, no_doubts = np.ones(len(pool), bool), np.zeros(len(pool))
+        groups = renumbered(discover.grouped(model, pool, everything, no_doubts, request)[0])
+        pool, groups = pool.take(groups >= 0), groups[groups >= 0]
+
+        kernel = model.method("kernel")
+        examples = Examples(
+            features(model, kernel, pool), groups, pool.copies, pool.copies, groups.max() + 1
+        )
+        state = kernel.fit(examples, model.config.detectors, run.seed)
+        given = features(model, kernel, run.models.encoded(model, test))
         return {"clusters": kernel.predict(state, given).nearest}
 
-    return [
-        {"method": method}
-        | figures(run.labels[test], run.cached(placed, method)["clusters"], run.novel[test])
-        for method in run.plan.methods
-    ]
+    results = []
+    for method in run.plan.methods:
+        clusters = run.cached(placed, method)["clusters"]
+        results.append({"method": method} | figures(run.labels[test], clusters, run.novel[test]))
+    return results

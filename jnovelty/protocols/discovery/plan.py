@@ -17,6 +17,8 @@ from jnovelty.protocols.workspace import Arrays
 
 
 class Plan(NamedTuple):
+    """What the benchmark is asked to run."""
+
     ratio: float
     seeds: Sequence[int]
     methods: Sequence[str]
@@ -27,7 +29,7 @@ class Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """Rows are counted through all the splits."""
+    """One data set under one seed. Its rows are numbered through all the splits."""
 
     data: DataSet
     models: Models
@@ -46,7 +48,7 @@ class Run:
 
     @cached_property
     def of_a_class(self) -> Mask:
-        """A label that the training split lacks, as CLINC150's `oos`, is no class."""
+        """Which rows have a class. A label that the training split lacks, as `oos`, is none."""
         return among(self.labels, self.data.train.labels)
 
     @cached_property
@@ -54,10 +56,13 @@ class Run:
         return self.of_a_class & ~among(self.labels, self.known)
 
     def split(self, name: str) -> Mask:
+        """Tell which rows are of the split with this name."""
         splits = self.data.splits
-        return np.repeat([own == name for own in splits], [len(r.labels) for r in splits.values()])
+        sizes = [len(rows.labels) for rows in splits.values()]
+        return np.repeat([split == name for split in splits], sizes)
 
     def cached(self, compute: Callable[..., Arrays], *arguments: Any) -> Arrays:
+        """Call a function with these arguments, unless the workspace has its result."""
         settings = self.key, self.plan.protocol, self.plan.ratio, self.seed, *arguments
         name = f"{compute.__name__.strip('_')}-{workspace.digest(*settings)}"
         return self.work.cached(name, partial(compute, *arguments))

@@ -11,7 +11,8 @@ from scipy.optimize import linear_sum_assignment
 from jnovelty.actions import discover
 from jnovelty.clustering.base import Clusters
 from jnovelty.core import sampling
-from jnovelty.inference import p_values, rules
+from jnovelty.inference import rules
+from jnovelty.inference.calibration import Calibration
 from jnovelty.protocols.discovery.plan import Run
 from jnovelty.protocols.workspace import Arrays
 from jnovelty.runtime.progress import log
@@ -99,13 +100,13 @@ def runs(run: Run) -> list[dict[str, Any]]:
     def flag_test_rows() -> tuple[Bool[np.ndarray, " test"], Float[np.ndarray, " test"]]:
         """Return which test rows the default rule flags, and their chances of a false alarm."""
         answers = run.models.answers(model(), model().config.methods[0])
-        calibration = answers["calibration"]
+        calibration = Calibration.from_arrays({"calibration": answers["calibration"]})
         rows = run.of_a_class[in_test]
         scores = answers["score"][rows]
         _, nearest = np.unique(answers["nearest"], return_inverse=True)
         rule = rules.usable(rules.Rule(), len(calibration))
-        flagged = rules.flags(rule, scores, calibration, answers["blank"][rows])
-        return flagged, p_values.false_alarm_chances(scores, calibration, nearest[rows], flagged)
+        flagged = calibration.flags(rule, scores, answers["blank"][rows])
+        return flagged, calibration.false_alarm_chances(scores, nearest[rows], flagged)
 
     def grouped(pool: str, method: str) -> Arrays:
         """Return the rows of a pool that took part, and the cluster of each."""

@@ -1,9 +1,11 @@
 """The referee: it alone holds the evaluation labels, and hands out those that were earned."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +24,8 @@ from jnovelty.runtime.progress import log
 
 
 class Plan(NamedTuple):
+    """What the benchmark is asked to run."""
+
     methods: tuple[str, ...]
     feedback_methods: tuple[str, ...]  # those whose feedback is accommodated
     strategies: tuple[str, ...]
@@ -35,7 +39,7 @@ class _Cell(NamedTuple):
 
 
 def defaults(config: Config) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Methods and strategies: the paper's, unless there are n-grams, which those would not read."""
+    """Return the paper's methods and strategies or, if there are n-grams, those that read them."""
     if config.detectors.ngrams:
         return ("kernel",), ("instant",)
     methods = "maxprob", "compmean", "euclid", "mahdist", "placeholder", "fewshot", "random"
@@ -43,8 +47,9 @@ def defaults(config: Config) -> tuple[tuple[str, ...], tuple[str, ...]]:
 
 
 def _tenths(task: Task) -> set[int]:
-    """The paper's budgets: tenths of the number of novel detection rows."""
-    return {-(-step * int(task.is_novel.sum()) // 10) for step in range(1, 11)}
+    """Return the paper's budgets, which are tenths of the number of novel detection rows."""
+    novel_rows = int(task.is_novel.sum())
+    return {math.ceil(step * novel_rows / 10) for step in range(1, 11)}
 
 
 def make_plan(
@@ -54,8 +59,10 @@ def make_plan(
     strategies: Sequence[str],
     budgets: Sequence[int],
 ) -> Plan:
+    """Check what was asked against the task, and fill in the defaults."""
     rows = len(task.detection.labels)
-    if beyond := [budget for budget in budgets if budget > rows]:
+    beyond = [budget for budget in budgets if budget > rows]
+    if beyond:
         raise InputError(
             f"a budget cannot exceed the {rows:,} rows of {task.detection.source}: "
             f"lower {listing(beyond)}"
@@ -73,17 +80,16 @@ def run(
     config: Config,
     plan: Plan,
     work: workspace.Workspace,
-    own: Mapping[str, BaseDetector],
+    custom: Mapping[str, BaseDetector],
 ) -> dict[str, Any]:
-    """The results, in plain values."""
+    """Detect, hand out the feedback and accommodate. Return the results in plain values."""
     system = System(task.train, task.detection.inputs, task.accommodation.inputs, config, work)
-    found = {method: system.detect(method, own.get(method)) for method in plan.methods}
-    earned = {
-        (budget, method): feedback(task, flagged(found[method][0], budget, config.seed))
-        for budget in plan.budgets
-        for method in plan.feedback_methods
-    }
-    cells = {_Cell(*at, strategy): earned[at] for at in earned for strategy in plan.strategies}
+    detected = {method: system.detect(method, custom.get(method)) for method in plan.methods}
+    cells: dict[_Cell, Feedback] = {}
+    for budget, method in product(plan.budgets, plan.feedback_methods):
+        novelty, _ = detected[method]
+        earned = feedback(task, flagged(novelty, budget, config.seed))
+        cells |= {_Cell(budget, method, strategy): earned for strategy in plan.strategies}
     sizes = {cell: _trained_rows(task, cell.strategy, given) for cell, given in cells.items()}
     points = defaultdict(list)
     for cell, answers in _accommodate(system, cells, sizes).items():
@@ -96,7 +102,7 @@ def run(
         "benchmark": "novelty-task",
         "seed": config.seed,
         "config": config.model_dump(mode="json"),
-        "encoder": encoder and {"name": encoder["name"], "revision": encoder["revision"]},
+        "encoder": encoder and {"name": encoder["name"], "revision": encoder.get("revision")},
         "versions": workspace.versions(),
         "data": {
             "known": task.known,
@@ -107,7 +113,7 @@ def run(
         },
         "detection": {
             method: detection(task, novelty, task.numbered(nearest), plan.budgets, config.seed)
-            for method, (novelty, nearest) in found.items()
+            for method, (novelty, nearest) in detected.items()
         },
         "accommodation": {
             strategy: {method: _curve(points[strategy, method]) for method in plan.feedback_methods}
@@ -119,13 +125,13 @@ def run(
 def flagged(
     novelty: Float[np.ndarray, " rows"], budget: int, seed: int
 ) -> Bool[np.ndarray, " rows"]:
-    """The most novel rows. Ties fall at random, alike at every budget."""
+    """Flag the most novel rows. Ties fall at random, alike at every budget."""
     order = np.random.default_rng(seed).permutation(len(novelty))
     return within_budget(novelty[order], budget)[np.argsort(order)]
 
 
 def feedback(task: Task, flags: Bool[np.ndarray, " rows"]) -> Feedback:
-    """The labels of the rows that are both flagged and novel. A false alarm earns nothing."""
+    """Return the labels of the rows that are flagged and novel. A false alarm earns nothing."""
     rows = np.flatnonzero(flags & task.is_novel)
     return Feedback(rows, task.detection.labels[rows])
 
@@ -137,7 +143,7 @@ def detection(
     budgets: Sequence[int],
     seed: int,
 ) -> dict[str, Any]:
-    """Scored over K + 1 classes: the novel ones count as one."""
+    """Score a detector at each budget, over K + 1 classes: the novel ones count as one."""
     novel = len(task.known)
     truth = np.minimum(task.numbered(task.detection.labels), novel)
 
@@ -157,6 +163,7 @@ def detection(
 
 
 def _accommodation(task: Task, given: Feedback, answers: Answers) -> dict[str, Any]:
+    """Score a strategy's answers, over the known and the novel classes."""
     known, count = len(task.known), len(task.known) + len(task.novel)
     truth = task.numbered(task.accommodation.labels)
     classes = scoring.per_class(truth, task.numbered(answers.labels), count)
@@ -179,7 +186,7 @@ def _curve(points: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _trained_rows(task: Task, strategy: str, given: Feedback) -> int:
-    """How many rows a strategy learns from: its work, on any machine."""
+    """Count the rows that a strategy learns from, which measures its work on any machine."""
     if not len(given.rows):
         return 0
     known = np.unique(task.train.labels, return_counts=True)[1]
@@ -191,19 +198,27 @@ def _trained_rows(task: Task, strategy: str, given: Feedback) -> int:
 def _accommodate(
     system: System, cells: dict[_Cell, Feedback], sizes: dict[_Cell, int]
 ) -> dict[_Cell, Answers]:
-    """Every cell's answers, with a line of progress for each that takes work."""
+    """Return every cell's answers, with a line of progress for each that takes work."""
     keys = {cell: system.key(cell.strategy, given) for cell, given in cells.items()}
-    waiting = {keys[c]: c for c, given in cells.items() if not system.is_done(c.strategy, given)}
-    total, answers, pace = len(waiting), {}, {}
+    waiting = {
+        keys[cell]: cell
+        for cell, given in cells.items()
+        if not system.is_done(cell.strategy, given)
+    }
+    total = len(waiting)
     if cells:
         log.info("accommodating: %d to run, %d reused", total, len(cells) - total)
+    answers = {}
+    seconds_a_row = {}  # by strategy. One that has not run yet is taken to be like the latest
     for cell, given in cells.items():
         started = time.monotonic()
         answers[cell] = system.accommodate(cell.strategy, given)
-        # Seconds a row. A strategy that has not run yet is taken to be like this one.
-        pace[cell.strategy] = own = answers[cell].seconds / sizes[cell] if sizes[cell] else 0
+        pace = answers[cell].seconds / sizes[cell] if sizes[cell] else 0
+        seconds_a_row[cell.strategy] = pace
         if waiting.pop(keys[cell], None):
-            left = sum(sizes[other] * pace.get(other.strategy, own) for other in waiting.values())
+            left = sum(
+                sizes[other] * seconds_a_row.get(other.strategy, pace) for other in waiting.values()
+            )
             log.info(
                 "[%d/%d] %s, %s, budget %s: %s. About %s left",
                 total - len(waiting),

@@ -4,7 +4,7 @@ import shutil
 import time
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int, Shaped
@@ -14,16 +14,16 @@ from jnovelty.actions.recipe import Recipe
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import muted
+from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import BaseDetector, Method
-from jnovelty.encoders.cached import cached
-from jnovelty.encoders.text import TextEncoder
 from jnovelty.fitting import features, strategies
-from jnovelty.fitting.state import Parts
+from jnovelty.fitting.state import ModelState
 from jnovelty.protocols.own_detectors import identity
 from jnovelty.protocols.workspace import Arrays, Workspace, digest
 from jnovelty.runtime.progress import log
 from jnovelty.store import folder
+from jnovelty.store.handle import ModelFolder
 from jnovelty.store.pointer import holds_model
 from jnovelty.training import head
 from jnovelty.training.checkpoints import Checkpoints
@@ -31,11 +31,15 @@ from jnovelty.training.tuning import Frozen
 
 
 class Feedback(NamedTuple):
+    """The labels that a detector has earned."""
+
     rows: Int[np.ndarray, " earned"]  # of the detection part, ascending
     labels: Shaped[np.ndarray, " earned"]
 
 
 class Answers(NamedTuple):
+    """What a strategy predicts after the feedback, and how long it took to learn that."""
+
     labels: Shaped[np.ndarray, " rows"]  # one for each text of the accommodation part
     seconds: float
 
@@ -43,23 +47,27 @@ class Answers(NamedTuple):
 class Unlabelled:
     """One part's inputs, read and encoded by the starting model at most once."""
 
-    def __init__(self, name: str, inputs: Inputs, model: Parts, work: Workspace) -> None:
-        self._name, self._inputs, self._model, self._work = name, inputs, model, work
+    def __init__(self, name: str, inputs: Inputs, model: ModelState, work: Workspace) -> None:
+        self._name = name
+        self._inputs = inputs
+        self._model = model
+        self._work = work
 
     @cached_property
     def reading(self) -> Reading:
-        found = self._model.encoder.read(self._inputs)
-        intake.note_unread(f"the {self._name} part", self._model.encoder, found, self._model.config)
-        return found
+        encoder = self._model.encoder
+        reading = encoder.read(self._inputs)
+        intake.note_unread(f"the {self._name} part", encoder, reading, self._model.config)
+        return reading
 
     @cached_property
     def encoded(self) -> Encoded:
-        def compute() -> Arrays:
+        def embed() -> Arrays:
             log.info("encoding the %s texts", self._name)
             return {"embeddings": self._model.encoder.embed(self.reading)}
 
-        found = self._work.cached(f"{self._name}-embeddings", compute)
-        return self.reading.with_embeddings(found["embeddings"])
+        embeddings = self._work.cached(f"{self._name}-embeddings", embed)["embeddings"]
+        return self.reading.with_embeddings(embeddings)
 
 
 class System:
@@ -68,108 +76,112 @@ class System:
     def __init__(
         self, training: Labelled, detection: Inputs, final: Inputs, config: Config, work: Workspace
     ) -> None:
-        self._config, self._work = config, work
+        self._config = config
+        self._work = work
         self.start = replace(_starting_model(training, config, work), config=config)
         self._detection = Unlabelled("detection", detection, self.start, work)
         self._final = Unlabelled("accommodation", final, self.start, work)
 
     def detect(
-        self, method: str, own: BaseDetector | None = None
+        self, method: str, custom: BaseDetector | None = None
     ) -> tuple[Float[np.ndarray, " rows"], Shaped[np.ndarray, " rows"]]:
-        """Each detection text's novelty and best known class."""
+        """Return each detection text's novelty and best known class."""
 
         def compute() -> Arrays:
             log.info("detecting with %s", method)
-            novelty, nearest = _scores(
-                self.start, self.start.method(method, own), self._detection.encoded
+            prediction = _predict(
+                self.start, self.start.method(method, custom), self._detection.encoded
             )
-            return {"novelty": novelty, "nearest": nearest}
+            return {"novelty": prediction.novelty, "nearest": prediction.nearest}
 
-        found = self._work.cached(
-            f"{identity(method)}-{digest(self._config.detector_settings)}", compute
-        )
-        return found["novelty"], np.array(self.start.classes, object)[found["nearest"]]
+        key = f"{identity(method)}-{digest(self._config.detector_settings)}"
+        result = self._work.cached(key, compute)
+        return result["novelty"], np.array(self.start.classes, object)[result["nearest"]]
 
     def key(self, strategy: str, feedback: Feedback) -> str:
-        """Equal for equal work, as when two detectors earn the same feedback."""
+        """Name a piece of work. Two detectors that earn the same feedback share it."""
         if strategy == "instant":
             return f"instant-{digest(*feedback, self._config.detector_settings)}"
         return f"{strategy}-{digest(*feedback)}" if len(feedback.rows) else "unchanged"
 
     def is_done(self, strategy: str, feedback: Feedback) -> bool:
+        """Tell whether the workspace has the answers already."""
         return self._work.has(self.key(strategy, feedback))
 
     def accommodate(self, strategy: str, feedback: Feedback) -> Answers:
         """Learn the feedback, from the starting model, and classify the accommodation texts."""
         key = self.key(strategy, feedback)
         # A copy of a training text would overrule its label, and could empty a known class.
-        new = ~np.isin(self._detection.reading.copies[feedback.rows], self.start.rows.copies)
-        feedback = Feedback(feedback.rows[new], feedback.labels[new])
+        is_new = ~np.isin(self._detection.reading.copies[feedback.rows], self.start.rows.copies)
+        feedback = Feedback(feedback.rows[is_new], feedback.labels[is_new])
         checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
-
-        def compute() -> Arrays:
-            # What every strategy shares is no one's cost.
-            pool, tunes = (
-                self._detection.encoded,
-                self._config.tune_layers and strategy != "instant",
-            )
-            final = None if tunes and len(feedback.rows) else self._final.encoded
-            started = time.monotonic()
-            parts, chosen = self._with_feedback(pool, strategy, feedback)
-            if final is None:
-                nearest = self._after_tuning(parts, strategy, chosen, checkpoints)
-            else:
-                parts = strategies.learned(parts, strategy, chosen) if chosen.any() else parts
-                nearest = head.logits(parts.head(), final.embeddings).argmax(1)
-                if strategy == "instant":
-                    nearest = _scores(parts, parts.method("kernel"), final)[1]
-            return {"nearest": nearest, "seconds": time.monotonic() - started}
-
-        found = self._work.cached(key, compute)
+        result = self._work.cached(key, lambda: self._learn(strategy, feedback, checkpoints))
         shutil.rmtree(checkpoints.folder, ignore_errors=True)
         classes = np.array([*self.start.classes, *sorted(set(feedback.labels))], object)
-        return Answers(classes[found["nearest"]], float(found["seconds"]))
+        return Answers(classes[result["nearest"]], float(result["seconds"]))
+
+    def _learn(self, strategy: str, feedback: Feedback, checkpoints: Checkpoints) -> Arrays:
+        """Return each accommodation text's class, and the seconds that the strategy took."""
+        tunes = self._config.tune_layers and strategy != "instant" and len(feedback.rows)
+        # Every strategy shares these encodings, so they are made before the clock starts.
+        pool = self._detection.encoded
+        final = None if tunes else self._final.encoded
+        started = time.monotonic()
+        model, chosen = self._with_feedback(pool, strategy, feedback)
+        if final is None:
+            nearest = self._classify_after_tuning(model, strategy, chosen, checkpoints)
+        else:
+            if chosen.any():
+                model = strategies.learn(model, strategy, chosen)
+            if strategy == "instant":
+                nearest = _predict(model, model.method("kernel"), final).nearest
+            else:
+                nearest = head.logits(model.head.weights, final.embeddings).argmax(axis=1)
+        return {"nearest": nearest, "seconds": time.monotonic() - started}
 
     def _with_feedback(
         self, pool: Encoded, strategy: str, feedback: Feedback
-    ) -> tuple[Parts, Mask]:
-        """The starting model with these rows too, and those that the strategy trains on."""
+    ) -> tuple[ModelState, Mask]:
+        """Return the starting model with these rows too, and those that the strategy trains on."""
         if not len(feedback.rows):
-            return self.start, np.zeros(len(self.start.rows), bool)
+            return self.start, np.zeros(self.start.example_count, bool)
         rows = Labelled(pool.inputs[feedback.rows], feedback.labels, feedback.rows, "the feedback")
-        encoder = cached(self.start.encoder, pool.copies, pool.embeddings)
+        encoder = self.start.encoder.knowing(pool.copies, pool.embeddings)
         with muted():  # they would repeat at every budget
-            parts, fed, _ = accommodate.with_feedback(replace(self.start, encoder=encoder), rows)
-        return parts, strategies.rows_for(parts, strategy, fed, len(self.start.classes))
+            model, given, _ = accommodate.with_feedback(replace(self.start, encoder=encoder), rows)
+        return model, strategies.rows_for(model, strategy, given, len(self.start.classes))
 
     @cached_property
     def _frozen(self) -> Frozen:
-        return Frozen(cast(TextEncoder, self.start.encoder), self._config)
+        return Frozen(self.start.encoder.tunable(), self._config)
 
-    def _after_tuning(
-        self, parts: Parts, strategy: str, chosen: Mask, checkpoints: Checkpoints
+    def _classify_after_tuning(
+        self, model: ModelState, strategy: str, chosen: Mask, checkpoints: Checkpoints
     ) -> Int[np.ndarray, " rows"]:
-        """Only the head is asked, so the model's own rows need no new embeddings."""
-        encoder, trained = strategies.tuned(parts, strategy, chosen, self._frozen, checkpoints)
-        self._frozen.keep(tokens := self._final.reading.tokens)
-        return head.logits(trained, self._frozen.embed(encoder, tokens)).argmax(1)
+        """Tune the layers, and ask only the head, so that the model's rows need no embedding."""
+        encoder, weights = strategies.tune(model, strategy, chosen, self._frozen, checkpoints)
+        tokens = self._final.reading.tokens
+        self._frozen.keep(tokens)
+        return head.logits(weights, self._frozen.embed(encoder, tokens)).argmax(axis=1)
 
 
-def _scores(parts: Parts, method: Method, given: Encoded) -> tuple[np.ndarray, np.ndarray]:
-    examples, config = features.examples(parts, method), parts.config
-    state = method.fit(examples, config.detectors, config.seed)
-    return method.predict(state, features.features(parts, method, given))[:2]
+def _predict(model: ModelState, method: Method, given: Encoded) -> Prediction:
+    """Fit a method on all the model's examples, with no calibration, and run it on these rows."""
+    config = model.config
+    state = method.fit(features.examples(model, method), config.detectors, config.seed)
+    return method.predict(state, features.features(model, method, given))
 
 
-def _starting_model(rows: Labelled, config: Config, work: Workspace) -> Parts:
+def _starting_model(rows: Labelled, config: Config, work: Workspace) -> ModelState:
+    """Train the model of the known classes, unless the workspace has it already."""
     path, checkpoints = work.folder / "model", work.folder / "checkpoints"
     if not holds_model(path):
         log.info("training the starting model on %s rows", f"{len(rows.labels):,}")
         # Detectors are fitted when asked for, so the model saves only one that costs nothing.
         lean = config.model_copy(update={"methods": ("maxprob",), "mend_typos": False})
         with muted("uncalibrated"):
-            parts = train.train(Recipe(lean, rows), Checkpoints(checkpoints, resume=True))
+            model = train.train(Recipe(lean, rows), Checkpoints(checkpoints, resume=True))
         with folder.writing(path):
-            folder.commit(path, parts)
+            folder.commit(path, model)
     shutil.rmtree(checkpoints, ignore_errors=True)
-    return folder.load(path)[0]
+    return ModelFolder(path).open().state

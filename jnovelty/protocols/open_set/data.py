@@ -23,7 +23,7 @@ from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys
 from jnovelty.protocols import downloads
 from jnovelty.protocols.workspace import digest
-from jnovelty.store import cache
+from jnovelty.runtime import user_cache
 from jnovelty.tables import reading
 from jnovelty.tables.source import Source
 
@@ -110,7 +110,7 @@ def _local_source(source: Source) -> Source:
         raise InputError(
             f"{path} is no file, no folder and no data set ({', '.join(downloads.DATA_SETS)})"
         )
-    folder = cache.root() / "data" / source.path
+    folder = user_cache.root() / "data" / source.path
     downloads.download(source.path, folder)
     return Source(str(folder))
 

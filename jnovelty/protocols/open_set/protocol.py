@@ -1,7 +1,7 @@
 """Every data set, known ratio, seed and method, and the means over the seeds."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from functools import cache, partial
 from itertools import product
@@ -13,7 +13,7 @@ from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.metrics import open_set_metrics
 from jnovelty.detectors.base import BaseDetector, Method
-from jnovelty.fitting.state import Parts
+from jnovelty.fitting.state import ModelState
 from jnovelty.inference import rules
 from jnovelty.inference.rules import Rule
 from jnovelty.protocols import own_detectors, workspace
@@ -28,6 +28,8 @@ PUBLISHED = "published"
 
 
 class Plan(NamedTuple):
+    """What the benchmark is asked to run."""
+
     ratios: Sequence[float]  # ascending
     seeds: Sequence[int]
     methods: Sequence[str]
@@ -37,7 +39,7 @@ class Plan(NamedTuple):
 
 
 def check(sets: Sequence[DataSet], plan: Plan) -> None:
-    """Whatever would otherwise stop a long run halfway."""
+    """Refuse whatever would otherwise stop a long run halfway."""
     check_names(sets)
     for rate in plan.rates:
         rules.check(Rule(rate))
@@ -57,33 +59,28 @@ def run(
     config: Config,
     plan: Plan,
     work: workspace.Workspace,
-    own: Mapping[str, BaseDetector],
+    custom: Mapping[str, BaseDetector],
 ) -> dict[str, Any]:
-    """The results, in plain values."""
-    keys = {
-        (data.name, ratio, seed, method): _key(digest, config, plan, ratio, seed, method)
-        for data, digest in ((data, data.digest) for data in sets)
-        for ratio, seed, method in product(plan.ratios, plan.seeds, plan.methods)
-    }
-    waiting = {key for key in keys.values() if not work.has(key)}
-    total, started, revision = len(waiting), time.monotonic(), None
-    runs: list[dict[str, Any]] = []
-    log.info("%d to run, %d reused", total, len(keys) - total)
+    """Run whatever the workspace lacks, and return all the results in plain values."""
+    keys = {}
     for data in sets:
-        models = Models(data, config, work, own)
+        data_digest = data.digest
+        for cell in product(plan.ratios, plan.seeds, plan.methods):
+            keys[data.name, *cell] = _key(data_digest, config, plan, *cell)
+    progress = _Progress({key for key in keys.values() if not work.has(key)})
+    log.info("%d to run, %d reused", progress.total, len(keys) - progress.total)
+
+    runs: list[dict[str, Any]] = []
+    revision = None
+    for data in sets:
+        models = Models(data, config, work, custom)
         revision = models.revision or revision
         for seed in plan.seeds:
             for ratio, method, compute in _steps(models, data, plan, seed):
-                place, key = (data.name, ratio, seed, method), keys[data.name, ratio, seed, method]
-                runs += _runs(
-                    data, plan, ratio, seed, models.methods[method], work.cached(key, compute)
-                )
-                if key in waiting:
-                    waiting.remove(key)
-                    done = total - len(waiting)
-                    left = timedelta(0, round((time.monotonic() - started) / done * len(waiting)))
-                    line = "[%d/%d] %s, ratio %g, seed %d, %s. About %s left"
-                    log.info(line, done, total, *place, left)
+                key = keys[data.name, ratio, seed, method]
+                answers = work.cached(key, compute)
+                runs += _runs(data, plan, ratio, seed, models.methods[method], answers)
+                progress.finish(key, f"{data.name}, ratio {ratio:g}, seed {seed}, {method}")
     return {
         "benchmark": "open-set",
         **plan._asdict(),
@@ -97,23 +94,44 @@ def run(
     }
 
 
+class _Progress:
+    """Logs a line, with the time that is left, for each piece of work that had to be done."""
+
+    def __init__(self, waiting: set[str]) -> None:
+        self.total = len(waiting)
+        self._waiting = waiting
+        self._started = time.monotonic()
+
+    def finish(self, key: str, description: str) -> None:
+        if key not in self._waiting:
+            return
+        self._waiting.remove(key)
+        done = self.total - len(self._waiting)
+        seconds_each = (time.monotonic() - self._started) / done
+        left = timedelta(seconds=round(seconds_each * len(self._waiting)))
+        log.info("[%d/%d] %s. About %s left", done, self.total, description, left)
+
+
 def _key(data: str, config: Config, plan: Plan, ratio: float, seed: int, method: str) -> str:
-    start = plan.ratios[0] if plan.growing else ratio
-    facts = data, config.detector_settings, start, ratio, seed, *["traffic"] * plan.traffic
+    """Return the name under which the workspace keeps one method's answers."""
+    first_ratio = plan.ratios[0] if plan.growing else ratio
+    facts = [data, config.detector_settings, first_ratio, ratio, seed]
+    if plan.traffic:
+        facts.append("traffic")
     return f"{own_detectors.identity(method)}-{workspace.digest(*facts)}"
 
 
 def _steps(
     models: Models, data: DataSet, plan: Plan, seed: int
-) -> Iterator[tuple[float, str, Any]]:
-    """Each ratio and method, with the function that gives its answers. Models are made at need."""
+) -> Iterator[tuple[float, str, Callable[[], Arrays]]]:
+    """Yield each ratio and method, with a function that trains what it needs and answers."""
 
     @cache
-    def trained(ratio: float) -> Parts:
+    def trained(ratio: float) -> ModelState:
         return models.trained(known_classes(data, ratio, seed), seed, not plan.traffic)
 
     @cache
-    def start(method: str) -> Parts:
+    def start(method: str) -> ModelState:
         return models.with_state(trained(plan.ratios[0]), method)
 
     def answers(ratio: float, method: str) -> Arrays:
@@ -128,10 +146,14 @@ def _steps(
 def _runs(
     data: DataSet, plan: Plan, ratio: float, seed: int, method: Method, answers: Arrays
 ) -> Iterator[dict[str, Any]]:
-    known, scores = set(known_classes(data, ratio, seed)), answers["score"]
+    """Yield the figures of one method's answers, for each rule."""
+    known = set(known_classes(data, ratio, seed))
     truth = [label if label in known else None for label in data.test.labels]
-    calibration, wanted = answers["calibration"], [(rate, Rule(rate)) for rate in plan.rates]
-    for name, rule in [*wanted, *[(PUBLISHED, Rule(published=True))] * method.published]:
+    scores, calibration = answers["score"], answers["calibration"]
+    asked: dict[float | str, Rule] = {rate: Rule(rate) for rate in plan.rates}
+    if method.published:
+        asked[PUBLISHED] = Rule(published=True)
+    for name, rule in asked.items():
         rule = rules.usable(rule, len(calibration))
         predictions = answers["nearest"].astype(object)
         predictions[rules.flags(rule, scores, calibration, answers["blank"])] = None

@@ -16,9 +16,10 @@ from fastapi import HTTPException
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
-from jnovelty.inference import deciding, remarks, stream
-from jnovelty.inference.judge import Detections, Judge, Scored
+from jnovelty.inference import remarks
+from jnovelty.inference.detections import Detections, Extras, Scored
 from jnovelty.inference.rules import Rule
+from jnovelty.inference.scorer import Scorer, check_top
 from jnovelty.reports.records import results
 from jnovelty.runtime.cores import cores
 from jnovelty.runtime.progress import log
@@ -26,15 +27,22 @@ from jnovelty.server.detect.batcher import Batcher
 from jnovelty.server.detect.capture import Capture
 from jnovelty.server.detect.metrics import Metrics
 from jnovelty.server.detect.schema import Question
-from jnovelty.server.detect.versions import Versions
+from jnovelty.server.detect.versions import Served, Versions
+from jnovelty.store.opening import Explainer
 
-MOST_REQUESTS = 512
-_CORE_TOKENS = 512  # of a batch
-_LEAST_COST, _EXPLAINING = 3, 25  # it encodes a text again for each of 24 words
-_POLL, _SAVE = 0.25, 5  # seconds
+MOST_REQUESTS = 512  # that may wait at once
+_BATCH_TOKENS = 512  # for each core
+_LEAST_COST = 3  # in tokens, of any text
+_EXPLAINING_COST = 25  # times that of scoring: the text is encoded again for each of 24 words
+_POLL_SECONDS = 0.25  # between two looks at the folder
+_SAVE_SECONDS = 5  # between two saves of the capture
+# The types of the columns of `Scored`, up to its `top`.
+_SCORED_TYPES = (float, int, bool, bool, bool, object, np.uint64)
 
 
 class Limits(NamedTuple):
+    """What a request may have, and what may wait in the queue."""
+
     body_bytes: int
     texts: int
     queued_tokens: int
@@ -42,35 +50,46 @@ class Limits(NamedTuple):
 
 @dataclass(frozen=True)
 class _Scoring:
-    """Equal for requests that can share a batch, which rules do not affect."""
+    """The batcher's work of scoring texts. Requests with equal work can share a batch."""
 
-    judge: Judge
+    scorer: Scorer
     top: int | None
 
     def __call__(self, texts: list[str]) -> list[tuple[Any, ...]]:
-        *columns, best = self.judge.score(np.array(texts, object), self.top)
-        return list(zip(*columns, best or [[] for _ in texts], strict=True))
+        """Score a batch, and return the fields of `Scored` for each text."""
+        *columns, rankings = self.scorer.score(np.array(texts, object), self.top)
+        return list(zip(*columns, rankings or [[] for _ in texts], strict=True))
 
     def gathered(self, rows: Sequence[tuple[Any, ...]]) -> Scored:
-        kinds = float, int, bool, bool, bool, object, np.uint64
-        columns: Any = (np.array([row[at] for row in rows], kind) for at, kind in enumerate(kinds))
-        return Scored._make([*columns, self.top and [row[-1] for row in rows]])
+        """Put one request's rows together again, from whichever batches they were in."""
+        columns: list[np.ndarray] = [
+            np.array([row[place] for row in rows], dtype)
+            for place, dtype in enumerate(_SCORED_TYPES)
+        ]
+        rankings = [row[-1] for row in rows] if self.top else None
+        return Scored._make([*columns, rankings])
 
 
-def _explaining(judge: Judge, texts: Inputs, found: Detections, rows: list[int]) -> list[Any]:
-    assert judge.explained
-    arrays: Any = {n: own[rows] for n, own in vars(found).items() if isinstance(own, np.ndarray)}
-    own = judge.explained(texts[rows], Detections(**arrays))
-    return list(zip(own.neighbours or (), own.words or (), strict=True))
+def _explain_rows(
+    explainer: Explainer, texts: Inputs, detections: Detections, rows: list[int]
+) -> list[Any]:
+    """Return the neighbours and the words of each of these rows."""
+    fields = vars(detections).items()
+    chosen: Any = {name: field[rows] for name, field in fields if isinstance(field, np.ndarray)}
+    explained = explainer(texts[rows], Detections(**chosen))
+    return list(zip(explained.neighbours or (), explained.words or (), strict=True))
 
 
-def cost(text: str, max_tokens: int) -> int:
-    """About its tokens, without the work of finding them. Cleaning reads past the last."""
+def cost(text: str, max_tokens: int | None) -> int:
+    """Estimate a text's tokens, without the work of finding them. Cleaning reads past the last."""
     size = len(text.encode())
-    return min(size // 4 + _LEAST_COST, max_tokens) + size // 64
+    tokens = size // 4 + _LEAST_COST
+    return min(tokens, max_tokens or tokens) + size // 64
 
 
 class Service:
+    """Answers questions from a folder's current version, and keeps up with that folder."""
+
     def __init__(
         self,
         path: Path,
@@ -79,20 +98,24 @@ class Service:
         capture: Capture | None = None,
         allow_explain: bool = False,
     ) -> None:
-        batch = _CORE_TOKENS * cores()
-        self.limits, self._capture = limits, capture
+        batch_tokens = _BATCH_TOKENS * cores()
+        self.limits = limits
+        self._capture = capture
         self._allow_explain = allow_explain
         self._capture_problem: str | None = None  # why the last save failed
-        self.versions = Versions(path, version, batch // _LEAST_COST + 1)
-        self.requests = self.tokens = 0  # admitted and not yet answered. The event loop counts them
+        self.versions = Versions(path, version, most_texts=batch_tokens // _LEAST_COST + 1)
+        # What is admitted and not yet answered. Only the event loop changes these.
+        self.requests = 0
+        self.tokens = 0
         self.metrics = Metrics(self.versions, lambda: (self.requests, self.tokens))
-        self.batcher = Batcher(batch, self.metrics.batch.observe)
+        self.batcher = Batcher(batch_tokens, self.metrics.batch.observe)
         self._save()  # texts may have been erased while no server ran
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
         self._keeper.start()
 
     def stop(self) -> None:
+        """End the threads, and save the capture a last time."""
         self._stopping.set()
         self.batcher.stop()
         self._keeper.join()
@@ -100,13 +123,14 @@ class Service:
         self._save()
 
     def _keep_up(self) -> None:
+        """Take up purges and new versions, and save the capture, until told to stop."""
         saved = time.monotonic()
-        while not self._stopping.wait(_POLL):
+        while not self._stopping.wait(_POLL_SECONDS):
             import_module("scipy.special")  # left out of the start, but no request should wait
             if self.versions.look_for_purge():
                 self._save()
             self.versions.refresh()
-            if time.monotonic() - saved > _SAVE:
+            if time.monotonic() - saved > _SAVE_SECONDS:
                 self._save()
                 saved = time.monotonic()
 
@@ -130,60 +154,86 @@ class Service:
 
     @contextmanager
     def _admitted(self, tokens: int) -> Iterator[None]:
-        """A request may take half of the free room, so there is always some for smaller ones."""
-        if tokens > (most := self.limits.queued_tokens // 2):
+        """Count a request as waiting, or refuse it.
+
+        It may take half of the free room, so that there is always some for smaller ones.
+        """
+        most = self.limits.queued_tokens // 2
+        if tokens > most:
             raise InputError(f"a request may have {most:,} tokens, and this has about {tokens:,}")
         if self.requests >= MOST_REQUESTS or 2 * tokens > self.limits.queued_tokens - self.tokens:
             raise HTTPException(429, "The queue is full. Try again soon.", {"Retry-After": "1"})
-        self.requests, self.tokens = self.requests + 1, self.tokens + tokens
+        self.requests += 1
+        self.tokens += tokens
         try:
             yield
         finally:
-            self.requests, self.tokens = self.requests - 1, self.tokens - tokens
+            self.requests -= 1
+            self.tokens -= tokens
 
     async def answer(self, asked: Question) -> dict[str, Any]:
-        if (count := len(asked.texts)) > self.limits.texts:
+        """Score a request's texts in shared batches, and decide them by its own rule."""
+        count = len(asked.texts)
+        if count > self.limits.texts:
             raise InputError(
                 f"a request may have {self.limits.texts:,} texts, and this has {count:,}"
             )
         served = self.versions.current
-        judge, extras = served.judge(asked.method), stream.Extras(asked.explain, asked.top)
-        stream.check(judge, extras)
-        if asked.explain and not self._allow_explain:
-            raise HTTPException(
-                403, "`explain` shows training texts, so it needs a server started with --explain."
-            )
-        if asked.explain and self.versions.is_purged(served):
-            raise HTTPException(
-                409, f"Version {served.version} was purged, so `explain` may not show its texts."
-            )
-        rule, earlier = served.settled(
-            Rule(
-                asked.false_alarm_rate, asked.budget, asked.published_rule, asked.target_precision
-            ),
-            judge,
+        scorer = served.scorer(asked.method)
+        check_top(asked.top)
+        explainer = self._explainer(served, asked.method) if asked.explain else None
+        asked_rule = Rule(
+            asked.false_alarm_rate, asked.budget, asked.published_rule, asked.target_precision
         )
-        texts = served.model.accept(asked.texts, "the request")
-        costs, heard = [cost(text, judge.max_tokens or 0) for text in texts], list(earlier)
-        with self._admitted(sum(costs) * (_EXPLAINING if asked.explain else 1)):
-            scoring = _Scoring(judge, asked.top)
+        rule, rule_notices = served.resolve(asked_rule, scorer)
+        heard = list(rule_notices)
+        texts = scorer.accept(asked.texts, "the request")
+        most_tokens = scorer.backend.reader.most_tokens
+        costs = [cost(text, most_tokens) for text in texts]
+
+        with self._admitted(sum(costs) * (_EXPLAINING_COST if explainer else 1)):
+            scoring = _Scoring(scorer, asked.top)
             scored = scoring.gathered(await self.batcher.run(scoring, list(texts), costs))
+            detections = scorer.decide(scored, rule)
             with notices.sent_to(heard.append):
-                remarks.on_inputs(judge, remarks.counted_in(scored, markup=False))
-                novel = deciding.flags(rule, judge.standard, scored)
-                remarks.on_flags(judge.standard, rule, int(novel.sum()), count)
-            found = deciding.decided(judge, scored, rule, novel)
-            if asked.explain:
-                work, more = (
-                    partial(_explaining, judge, texts, found),
-                    np.multiply(costs, _EXPLAINING),
-                )
-                why = await self.batcher.run(work, range(count), more.tolist())
-                found = replace(found, neighbours=[w[0] for w in why], words=[w[1] for w in why])
+                scorer.note_inputs(remarks.count(scored, markup=False))
+                remarks.on_flags(scorer.calibration, rule, int(detections.novel.sum()), count)
+            if explainer:
+                detections = await self._explained(explainer, texts, detections, costs)
+
         self.metrics.texts.inc(count)
-        if judge is served.default:
+        if scorer is served.default:
             served.recent.extend(zip(scored.score.tolist(), scored.blank.tolist(), strict=True))
         if self._capture:
             self._capture.add(texts)
-        answer = {"version": served.version, "results": results(found, rule, extras)}
-        return answer | ({"notices": [own._asdict() for own in heard]} if heard else {})
+        records = results(detections, rule, Extras(asked.explain, asked.top))
+        answer = {"version": served.version, "results": records}
+        if heard:
+            return answer | {"notices": [notice._asdict() for notice in heard]}
+        return answer
+
+    def _explainer(self, served: Served, method: str | None) -> Explainer:
+        """Return what explains a request's decisions, if this server may show training texts."""
+        explainer = served.model.explainer(method)
+        if not self._allow_explain:
+            raise HTTPException(
+                403, "`explain` shows training texts, so it needs a server started with --explain."
+            )
+        if self.versions.is_purged(served):
+            raise HTTPException(
+                409, f"Version {served.version} was purged, so `explain` may not show its texts."
+            )
+        return explainer
+
+    async def _explained(
+        self, explainer: Explainer, texts: Inputs, detections: Detections, costs: list[int]
+    ) -> Detections:
+        """Add the explanations, which take their turns in the batcher like any other work."""
+        work = partial(_explain_rows, explainer, texts, detections)
+        costs = [tokens * _EXPLAINING_COST for tokens in costs]
+        reasons = await self.batcher.run(work, range(len(texts)), costs)
+        return replace(
+            detections,
+            neighbours=[neighbours for neighbours, _ in reasons],
+            words=[words for _, words in reasons],
+        )

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -9,68 +10,83 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.api import opening
 from jnovelty.core import notices
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, JnoveltyError
 from jnovelty.core.notices import Notice
-from jnovelty.inference import p_values, rules, surplus
-from jnovelty.inference.judge import Judge
+from jnovelty.inference import surplus
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.settling import settled
+from jnovelty.inference.scorer import Scorer
 from jnovelty.runtime.progress import log
+from jnovelty.store.opening import Opened, Purges, folder_at
 
-WINDOW, FEWEST = 2_000, 200  # texts, for the flagged share and for a verdict
-_RETRY = 10  # seconds. A version that looks damaged may be half copied
+WINDOW = 2_000  # the latest texts, of which the flagged share is taken
+FEWEST = 200  # texts, for a verdict
+_RETRY_SECONDS = 10  # a version that looks damaged may be half copied
+_KEPT_RULES = 64  # resolving a precision takes many tests
 
 
-def _settled(asked: Rule, judge: Judge) -> tuple[Rule, list[Notice]]:
+def _resolve(asked: Rule, scorer: Scorer) -> tuple[Rule, list[Notice]]:
+    """Resolve a rule, and return the notices that it drew."""
     heard: list[Notice] = []
     with notices.sent_to(heard.append):
-        return settled(asked, judge), heard
+        return scorer.resolve(asked), heard
 
 
 class Served:
     """One version, ready to answer. A request keeps the one that it started with."""
 
-    def __init__(self, model: opening.Answering, most_texts: int) -> None:
+    def __init__(self, model: Opened, most_texts: int, compiled: Hashable = None) -> None:
+        """Warm the model up. `compiled` is the attribute of the version that was served before."""
         if model.takes != "texts":
             raise InputError(f"the model takes {model.takes}, and serve takes only texts")
-        model.warm_up(most_texts)
-        self.model, self.version, self.info = model, model.version, model.info()
-        self._judges = {name: model.judge(name) for name in model.methods}
-        self.default = self._judges[model.methods[0]]
-        self.settled = lru_cache(64)(_settled)  # a precision takes many tests
-        self.rule = self.settled(Rule(), self.default)[0]
-        self.recent: deque[tuple[float, bool]] = deque(maxlen=WINDOW)  # score, and blank
+        self.compiled = model.warm_up(most_texts, compiled)
+        self.model = model
+        self.version = model.version
+        self.info = model.info()
+        self._scorers = {name: model.scorer(name) for name in model.methods}
+        self.default = self._scorers[model.methods[0]]
+        self.resolve = lru_cache(_KEPT_RULES)(_resolve)
+        self.rule = self.resolve(Rule(), self.default)[0]
+        # The score of each of the latest texts, and whether it was blank.
+        self.recent: deque[tuple[float, bool]] = deque(maxlen=WINDOW)
 
-    def judge(self, method: str | None) -> Judge:
-        if method is not None and method not in self._judges:  # fitting one would stall the rest
-            raise InputError(f"this server has only these methods: {', '.join(self._judges)}")
-        return self._judges[method] if method else self.default
+    def scorer(self, method: str | None) -> Scorer:
+        """Return the scorer of a saved method. Fitting another would stall the other requests."""
+        if method is None:
+            return self.default
+        if method not in self._scorers:
+            raise InputError(f"this server has only these methods: {', '.join(self._scorers)}")
+        return self._scorers[method]
 
     def window(self) -> dict[str, Any]:
-        """Of its latest texts, by its default method and its own rule."""
+        """Describe the latest texts, by the default method and the stored rule."""
         scores, blank = np.reshape(self.recent.copy(), (-1, 2)).T
-        standard = self.default.standard
-        flagged = rules.flags(self.rule, scores, standard.calibration, blank > 0)
-        enough = len(scores) >= FEWEST and standard.calibration.size
-        p = p_values.p_values(scores, standard.calibration)
+        calibration = self.default.calibration
+        flagged = calibration.flags(self.rule, scores, blank > 0)
+        verdict = None
+        if len(scores) >= FEWEST and len(calibration):
+            verdict = surplus.verdict(calibration.p_values(scores), calibration)
         return {
             "texts": len(scores),
             "flagged_share": flagged.mean() if len(scores) else np.nan,
-            "verdict": surplus.verdict(p, standard) if enough else None,
+            "verdict": verdict,
         }
 
 
 class Versions:
+    """Holds the version that is served, and follows the folder unless one is `pinned`."""
+
     def __init__(self, path: Path, pinned: int | None, most_texts: int) -> None:
-        self._path, self._pinned, self._most_texts = path, pinned, most_texts
-        self._stamp = opening.stamp(path)  # before the load, so that no change is missed
-        self.current = Served(opening.opened(path, pinned), most_texts)
+        self._path = path
+        self._pinned = pinned
+        self._most_texts = most_texts
+        self._stamp = folder_at(path).stamp()  # before the load, so that no change is missed
+        self.current = Served(folder_at(path).open(pinned), most_texts)
         self.problem: str | None = None  # why the folder's current version is not served
-        self._failed = b"", 0.0
-        self._purges = opening.Purges(Digests(), 0)
+        self._failed_stamp = b""
+        self._retry_time = 0.0
+        self._purges = Purges(Digests(), 0)
         self._purges_stamp = b""
         self.look_for_purge()
 
@@ -81,6 +97,7 @@ class Versions:
 
     @property
     def is_stale(self) -> bool:
+        """Whether the folder has a version that cannot be loaded, or has purged this one."""
         return bool(self.problem) or self.is_purged(self.current)
 
     def is_purged(self, served: Served) -> bool:
@@ -94,28 +111,46 @@ class Versions:
         """
         before = self._purges
         with suppress(JnoveltyError, OSError):  # `refresh` reports a folder that cannot be read
-            stamp = opening.stamp(self._path)
+            folder = folder_at(self._path)
+            stamp = folder.stamp()
             if stamp != self._purges_stamp:
-                self._purges, self._purges_stamp = opening.purges(self._path), stamp
+                self._purges = folder.purges()
+                self._purges_stamp = stamp
         if self._pinned and self._purges != before and self.is_purged(self.current):
             log.warning("Warning: version %s was purged. Restart with a kept one", self._pinned)
         return self._purges != before
 
     def refresh(self) -> None:
-        """From one thread. Requests go on meanwhile, with the version that they had."""
+        """Take up the folder's current version, if it is new.
+
+        Call it from one thread. Requests go on meanwhile, with the version that they had.
+        """
+        if self._pinned:
+            return
         stamp = b""
         try:
-            if self._pinned or (stamp := opening.stamp(self._path)) == self._stamp:
+            folder = folder_at(self._path)
+            stamp = folder.stamp()
+            if stamp == self._stamp:
                 self.problem = None
                 return
-            if stamp == self._failed[0] and time.monotonic() < self._failed[1]:
+            if stamp == self._failed_stamp and time.monotonic() < self._retry_time:
                 return
-            model = opening.opened(self._path, earlier=self.current.model)
-            self.current, self._stamp, self.problem = Served(model, self._most_texts), stamp, None
+            model = folder.open(earlier=self.current.model)
+            self.current = Served(model, self._most_texts, self.current.compiled)
+            self._stamp = stamp
+            self.problem = None
             log.info("Now serving version %s.", model.version)
         except Exception as error:  # whatever it is, the old version can go on
-            said = isinstance(error, JnoveltyError | OSError)
-            problem = str(error) if said else f"loading failed ({type(error).__name__})"
-            if problem != self.problem:
-                log.warning("Warning: still serving version %s: %s", self.current.version, problem)
-            self.problem, self._failed = problem, (stamp, time.monotonic() + _RETRY)
+            self._note_failure(error, stamp)
+
+    def _note_failure(self, error: Exception, stamp: bytes) -> None:
+        if isinstance(error, JnoveltyError | OSError):
+            problem = str(error)
+        else:  # its message might quote a text
+            problem = f"loading failed ({type(error).__name__})"
+        if problem != self.problem:
+            log.warning("Warning: still serving version %s: %s", self.current.version, problem)
+        self.problem = problem
+        self._failed_stamp = stamp
+        self._retry_time = time.monotonic() + _RETRY_SECONDS

@@ -7,17 +7,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from jnovelty.api import stored
-from jnovelty.api.model import Model
 from jnovelty.core import notices
 from jnovelty.core.errors import AccuracyDropError, InputError, ModelError, counted, listing
 from jnovelty.core.inputs import Inputs
+from jnovelty.core.kept import Kept, nothing_kept
+from jnovelty.fitting.state import ModelState
 from jnovelty.reports import review
 from jnovelty.server.review.guide import Guide
 from jnovelty.server.review.labels import divided
 from jnovelty.server.review.plan import Plan, planned
 from jnovelty.server.review.work import Change, Journal, Strict, Work
-from jnovelty.store import folder
+from jnovelty.store.handle import ModelFolder, SavedModel
 
 
 class Sync(Strict):
@@ -42,15 +42,26 @@ class FinishedError(ModelError):
 class Desk:
     """Answers the pages of one review, by the folder's current version. Any thread may call it."""
 
-    def __init__(self, model: stored.Stored, texts: Inputs, source: str, max_drop: float) -> None:
+    def __init__(
+        self,
+        model: SavedModel,
+        texts: Inputs,
+        source: str,
+        max_drop: float,
+        kept: Kept | None = None,
+    ) -> None:
+        """Open a review of these texts. `kept` has their values in the model's kept columns."""
         if not any(text.strip() for text in texts):
             raise InputError(f"{source} has no text, so there is nothing to review")
         self.finished = threading.Event()
-        self.saved: stored.Stored | None = None
-        self._source, self._max_drop = source, max_drop
+        self.saved: SavedModel | None = None
+        self._folder = ModelFolder(model.path)
+        self._source = source
+        self._max_drop = max_drop
+        self._kept = nothing_kept(len(texts)) if kept is None else kept
         self._key = uuid.uuid4().hex  # tells this review's tabs and drafts from another's
         self._guide = Guide(model, texts, source)
-        self._shown_models = {model.parts.identity: self.journal.names}
+        self._shown_models = {model.state.identity: self.journal.names}
         self._stamp: bytes | None = None  # the folder's, when it was last compared with the guide
         self._planned: tuple[Work, Plan] | None = None
         self._saved_message = ""
@@ -79,7 +90,7 @@ class Desk:
             left = guide.advice(work).left
             answer: dict[str, Any] = {"revision": work.revision, "left": left, **asked}
             rows = {text["row"] for text in asked.values() if text}
-            if request.model not in (None, guide.model.parts.identity):
+            if request.model not in (None, guide.model.state.identity):
                 answer["content"] = guide.content
             if before != request.known:
                 answer["changes"] = work.changes
@@ -97,7 +108,7 @@ class Desk:
         with self._turn() as guide:
             self._planned = None
             work = guide.journal.read()
-            plan = planned(guide.model, divided(guide, work), adapt, self._max_drop)
+            plan = planned(guide.model, divided(guide, work, self._kept), adapt, self._max_drop)
             self._planned = work, plan
             return plan
 
@@ -110,14 +121,14 @@ class Desk:
             if plan.refusal:
                 raise AccuracyDropError(plan.refusal.removesuffix("."))
 
-            def change(old: stored.Stored) -> Model:
-                if old.parts.identity != plan.base:
+            def change(old: SavedModel) -> ModelState:
+                if old.state.identity != plan.base:
                     raise ModelError("the model has changed meanwhile. Look again")
                 if guide.journal.read().revision != work.revision:
                     raise ModelError("the labels have changed meanwhile. Look again")
                 return plan.model
 
-            self.saved = stored.update(guide.model.path, change)
+            self.saved = self._folder.update(change)
             self._saved_message = _saved_message(guide.model, self.saved)
             try:
                 guide.journal.drop(set(work.ids))
@@ -137,20 +148,20 @@ class Desk:
     def _follow_model(self) -> None:
         """Take up the folder's current version, if another command has changed it."""
         shown = self._guide.model
-        stamp = folder.stamp(shown.path)  # before the load, so that no change is missed
+        stamp = self._folder.stamp()  # before the load, so that no change is missed
         if stamp == self._stamp:
             return
-        model = stored.opened(shown.path, earlier=shown)
+        model = self._folder.open(earlier=shown)
         if model.takes != "texts":
             raise ModelError(f"the model in {model.path} now takes {model.takes}, and not texts")
-        if (model.parts.identity, model.version) != (shown.parts.identity, shown.version):
+        if (model.state.identity, model.version) != (shown.state.identity, shown.version):
             with notices.muted():  # they are about the pool, and were given at the start
                 self._guide = Guide(model, self._guide.texts, self._source)
-            self._shown_models[model.parts.identity] = self.journal.names
+            self._shown_models[model.state.identity] = self.journal.names
         self._stamp = stamp
 
 
-def _saved_message(old: stored.Stored, new: stored.Stored) -> str:
+def _saved_message(old: SavedModel, new: SavedModel) -> str:
     message = f"Saved version {new.version}, with {counted(len(new.classes), 'class')}."
     added = [name for name in new.classes if name not in old.classes]
     return f"{message} New: {listing(added)}." if added else message

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from jnovelty.actions import ask, discover
-from jnovelty.api.stored import Stored
 from jnovelty.clustering.base import Vectors
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
 from jnovelty.core.rows import Encoded
-from jnovelty.fitting import detect
-from jnovelty.inference import p_values, surplus
+from jnovelty.fitting.backend import scorer_of
+from jnovelty.inference import surplus
 from jnovelty.reports import review
 from jnovelty.server.review.work import Journal, Work
+from jnovelty.store import cache
+from jnovelty.store.handle import SavedModel
 
 _OFFERED = 3  # suggestions for a text
 
@@ -24,9 +25,9 @@ _OFFERED = 3  # suggestions for a text
 class Guide:
     """Advises on one pool, by one version of the model. It is not for several threads at once."""
 
-    def __init__(self, model: Stored, texts: Inputs, source: str) -> None:
+    def __init__(self, model: SavedModel, texts: Inputs, source: str) -> None:
         self.model, self.texts = model, texts
-        self.pool = model.pool(texts, source)
+        self.pool = cache.encode_pool(model.state, texts, source, keep=True)
         self.journal = Journal(model, self.pool.ids)
         self.journal.read()  # a damaged file is refused before the slow part
         first = self.journal.first
@@ -35,12 +36,12 @@ class Guide:
             model.classes, model.config.out_of_scope, texts, first, found, vectors
         )
         steady = _is_steady(model, self.pool)
-        self.content |= {"model": model.parts.identity, "version": model.version, "steady": steady}
+        self.content |= {"model": model.state.identity, "version": model.version, "steady": steady}
         self._likely_new = (found.cluster >= 0) & (not steady)
         self._flagged = list(self.content["texts"])
         self._copies = Counter(first)
-        self._adviser = ask.Adviser(model.parts, self.pool)
-        self._audit_order = [first[row] for row in ask.audit_order(model.parts, self.pool).tolist()]
+        self._adviser = ask.Adviser(model.state, self.pool)
+        self._audit_order = [first[row] for row in ask.audit_order(model.state, self.pool).tolist()]
         self._advised: tuple[str, ask.Advice] | None = None
 
     def advice(self, work: Work) -> ask.Advice:
@@ -122,18 +123,19 @@ class Guide:
         return next((at for at, row in enumerate(order) if row not in seen), len(order))
 
 
-def _is_steady(model: Stored, pool: Encoded) -> bool:
+def _is_steady(model: SavedModel, pool: Encoded) -> bool:
     """Tell whether false alarms alone explain the pool's flagged texts, as `drift` judges it."""
-    fitted = model.parts.detectors[model.methods[0]]
-    if not len(fitted.calibration):
+    scorer = scorer_of(model.state)
+    calibration = scorer.calibration
+    if not len(calibration):
         return False
-    scores = detect.score(model.parts, fitted, pool).score
-    return surplus.verdict(p_values.p_values(scores, fitted.calibration), fitted) == surplus.STEADY
+    p_values = calibration.p_values(scorer.score_reading(pool).score)
+    return surplus.verdict(p_values, calibration) == surplus.STEADY
 
 
-def _groups(model: Stored, pool: Encoded) -> tuple[discover.Discovery, Vectors]:
+def _groups(model: SavedModel, pool: Encoded) -> tuple[discover.Discovery, Vectors]:
     try:
-        return discover.discover(model.parts, pool, discover.Request())
+        return discover.discover(model.state, pool, discover.Request())
     except InputError:  # as for a model that was made from names
         notices.notify("no-groups", "this model has too few examples to make groups by")
         nothing = np.full(len(pool), -1), np.zeros(len(pool), bool)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jnovelty.core.errors import counted, listing
 from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs
+from jnovelty.core.kept import Kept
 from jnovelty.server.review.guide import Guide
 from jnovelty.server.review.work import Work
 
@@ -13,21 +14,24 @@ Pairs = Sequence[tuple[int, str]]
 
 
 class Labels(NamedTuple):
+    """What a review has to give to the model."""
+
     texts: Inputs  # the whole pool
+    kept: Kept  # its values in the kept columns
     feedback: Pairs
     audit: Pairs
     conflicts: list[tuple[str, str, str]]  # a text, its label in the audit, and its other label
     notices: list[str]
 
 
-def divided(guide: Guide, work: Work) -> Labels:
+def divided(guide: Guide, work: Work, kept: Kept) -> Labels:
     """Give each labelled text to the feedback or to the audit, and never to both.
 
     A text that was taught cannot test the model, and nor can a copy of it. So the audit takes a
     text that has both kinds of label, unless a new class would be left with no text. A text
     that was erased from the model goes to neither.
     """
-    is_erased = guide.model.parts.erased.contains(guide.pool.ids)
+    is_erased = guide.model.state.erased.texts.contains(guide.pool.ids)
     labels = {row: label for row, label in work.labels.items() if not is_erased[row]}
     draws = [(row, label) for row, label in guide.audit_draws(work) if not is_erased[row]]
     copy_key = guide.pool.copies.tolist()  # equal for texts that the model cannot tell apart
@@ -66,4 +70,4 @@ def divided(guide: Guide, work: Work) -> Labels:
             f"the model has forgotten {listing(sorted(work.forgotten))}, and your earlier answers "
             "of that name are left out. To keep them, go back with rollback before you save"
         )
-    return Labels(guide.texts, feedback, audit, conflicts, notices)
+    return Labels(guide.texts, kept, feedback, audit, conflicts, notices)

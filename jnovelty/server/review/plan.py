@@ -6,66 +6,82 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jnovelty.actions import accommodate, calibrate, forgetting
-from jnovelty.api.model import Model
-from jnovelty.api.stored import Stored
+from jnovelty.actions import accommodate, adapt, calibrate
 from jnovelty.core import notices
-from jnovelty.core.errors import AccuracyDropError, InputError, counted
-from jnovelty.core.inputs import OUT_OF_SCOPE, Inputs, Labelled
-from jnovelty.inference.rules import Rule
+from jnovelty.core.errors import InputError, counted
+from jnovelty.core.inputs import OUT_OF_SCOPE, Labelled
+from jnovelty.fitting import old_accuracy
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.state import ModelState
 from jnovelty.server.guards import sentence
 from jnovelty.server.review.labels import Labels, Pairs
+from jnovelty.store.cache import encode_pool
+from jnovelty.store.handle import SavedModel
 
 
 class Plan(NamedTuple):
+    """The version that finishing would save, and what the page shows of it."""
+
     id: str
     base: str  # the identity of the model that it changes
-    model: Model
-    refusal: str | None
+    model: ModelState
+    refusal: str | None  # why it may not be saved
     shown: dict[str, Any]
 
 
-def planned(old: Stored, labels: Labels, adapt: bool, max_drop: float) -> Plan:
-    """Try the labels on a copy of the model, and describe the result. Nothing is written."""
-    texts, feedback, audit = labels.texts, labels.feedback, labels.audit
-    if not (feedback or audit):
+def planned(old: SavedModel, labels: Labels, with_traffic: bool, max_drop: float) -> Plan:
+    """Try the labels on a copy of the model, and describe the result. Nothing is written.
+
+    `with_traffic` also adapts the model to the rest of the pool.
+    """
+    if not (labels.feedback or labels.audit):
         reason = labels.notices[0] if labels.notices else "nothing is labelled yet"
         raise InputError(f"{reason}. Answer a question, or name a group")
     heard: list[notices.Notice] = []
-    parts, refusal = old.parts, None
     with notices.sent_to(heard.append):
-        if feedback:
-            rows = _labelled(texts, feedback, "your labels")
-            try:
-                parts = accommodate.accommodate(parts, rows, "instant", max_drop=max_drop)
-            except AccuracyDropError:  # once more, for the figures that say what to mend
-                parts = accommodate.accommodate(parts, rows, "instant")
-                refusal = _refusal(max_drop, "Check whether a new class is an old one renamed")
-        if audit:
-            parts = calibrate.calibrate(
-                parts, _labelled(texts, audit, "the audit"), Rule(), (), False
-            )
-        model = Model(parts).adapt(texts) if adapt and not refusal else Model(parts)
-    reports = {entry["action"]: entry for entry in model.info()["history"][len(old.history) :]}
+        model, refusal = _taught(old.state, labels, with_traffic, max_drop)
+    reports = {entry["action"]: entry for entry in model.history[len(old.state.history) :]}
     effects = _effects(old, reports)
     if "adapt" in reports:  # guessed labels can cost accuracy too
-        accuracy = forgetting.old_accuracy(old.parts, model._parts)[old.config.methods[0]]
+        accuracy = old_accuracy.compare_detectors(old.state, model)
         effects.append(_accuracy("With the rest of the pool, the old classes'", accuracy))
-        if accuracy["rows"] and accuracy["before"] - accuracy["after"] > max_drop + 1e-12:
+        if old_accuracy.drops_too_far(accuracy, max_drop):
             refusal = _refusal(max_drop, "Leave the rest of the pool out")
-    counts = Counter(label for _, label in feedback).most_common()
+    counts = Counter(label for _, label in labels.feedback).most_common()
     added = set(model.classes) - set(old.classes)
     # Where adapting declines, the other steps still change the model.
     said = [notice.message.replace("the model is unchanged", "not adapted") for notice in heard]
     shown = {
-        "summary": _summary(old, reports, feedback, adapt and not refusal),
+        "summary": _summary(old, reports, labels.feedback, with_traffic and not refusal),
         "effects": effects,
         "added": [pair for pair in counts if pair[0] in added],
         "extended": [pair for pair in counts if pair[0] not in added],
         "conflicts": labels.conflicts,
         "notices": [sentence(message) for message in dict.fromkeys([*labels.notices, *said])],
     }
-    return Plan(uuid.uuid4().hex, old.parts.identity, model, refusal, shown)
+    return Plan(uuid.uuid4().hex, old.state.identity, model, refusal, shown)
+
+
+def _taught(
+    model: ModelState, labels: Labels, with_traffic: bool, max_drop: float
+) -> tuple[ModelState, str | None]:
+    """Give the model the feedback, the audit and the traffic. Also return a reason to refuse it."""
+    cache, refusal = RefitCache(), None
+    if labels.feedback:
+        rows = _labelled(labels, labels.feedback, "your labels")
+        model = accommodate.accommodate(model, rows, cache=cache)
+        accuracy = model.history[-1]["old_class_accuracy"][model.config.methods[0]]
+        if old_accuracy.drops_too_far(accuracy, max_drop):
+            refusal = _refusal(max_drop, "Check whether a new class is an old one renamed")
+    if labels.audit:
+        model = calibrate.calibrate(
+            model, _labelled(labels, labels.audit, "the audit"), cache=cache
+        )
+    if with_traffic and not refusal:
+        # The feedback may have taught the encoder new words, so the pool is read again.
+        traffic = encode_pool(model, labels.texts, "the traffic")
+        model = adapt.adapt(model, traffic, "the traffic", kept=labels.kept, cache=cache)
+    return model, refusal
 
 
 def _refusal(max_drop: float, advice: str) -> str:
@@ -75,12 +91,15 @@ def _refusal(max_drop: float, advice: str) -> str:
     )
 
 
-def _labelled(texts: Inputs, pairs: Pairs, source: str) -> Labelled:
-    rows, labels = np.array([row for row, _ in pairs]), [label for _, label in pairs]
-    return Labelled(texts[rows], np.array(labels, object), rows + 1, source)
+def _labelled(labels: Labels, pairs: Pairs, source: str) -> Labelled:
+    rows = np.array([row for row, _ in pairs])
+    names = np.array([label for _, label in pairs], object)
+    return Labelled(labels.texts[rows], names, rows + 1, source, kept=labels.kept[rows])
 
 
-def _summary(old: Stored, reports: dict[str, Any], feedback: Pairs, adapt: bool) -> list[str]:
+def _summary(
+    old: SavedModel, reports: dict[str, Any], feedback: Pairs, with_traffic: bool
+) -> list[str]:
     """Say in a sentence what each step does to the model."""
     lines = []
     if "accommodate" in reports:
@@ -104,7 +123,7 @@ def _summary(old: Stored, reports: dict[str, Any], feedback: Pairs, adapt: bool)
             f"It holds {counted(report['kept'], 'unlabelled text')}, and learns from "
             f"{report['taught']:,}."
         )
-    elif adapt:
+    elif with_traffic:
         lines.append("It learns nothing from the rest of the pool. The reason is below.")
     return [*lines, f"This makes one new version. Version {old.version} stays, for rollback."]
 
@@ -118,13 +137,14 @@ def _accuracy(whose: str, figures: dict[str, Any]) -> list[str]:
     return [name, _percent(figures["before"]), _percent(figures["after"])]
 
 
-def _effects(old: Stored, reports: dict[str, Any]) -> list[list[str]]:
-    """Each a name, a figure before and one after."""
+def _effects(old: SavedModel, reports: dict[str, Any]) -> list[list[str]]:
+    """List what the changes do to the figures: each a name, the figure before and the one after."""
     effects = []
-    if report := reports.get("accommodate"):
-        own = report["old_class_accuracy"][old.config.methods[0]]
-        effects.append(_accuracy("The old classes'", own))
-    if report := reports.get("calibrate"):
+    if "accommodate" in reports:
+        accuracy = reports["accommodate"]["old_class_accuracy"][old.config.methods[0]]
+        effects.append(_accuracy("The old classes'", accuracy))
+    if "calibrate" in reports:
+        report = reports["calibrate"]
         rates = [(report[when] or {}).get("false_alarm_rate") for when in ("before", "after")]
         effects.append(["False alarms, by the audit", *map(_percent, rates)])
     return effects

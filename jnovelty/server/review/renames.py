@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from pydantic import BaseModel
 
-from jnovelty.api.stored import Stored
 from jnovelty.core.inputs import OUT_OF_SCOPE
+from jnovelty.store.handle import SavedModel
 
 
 class NameChange(BaseModel):
@@ -28,10 +28,10 @@ class NameHistory(BaseModel):
     out_of_scope: list[str]
 
 
-def name_history(model: Stored) -> NameHistory:
+def name_history(model: SavedModel) -> NameHistory:
     """Collect the renamed and the forgotten classes from a model's history."""
     changes = []
-    for entry in model.history:
+    for entry in model.state.history:
         if entry["action"] == "rename":
             changes.append(
                 NameChange(
@@ -41,7 +41,7 @@ def name_history(model: Stored) -> NameHistory:
         elif entry["action"] == "forget":
             changes += [NameChange(id=entry["id"], old=name) for name in entry["removed"]]
     return NameHistory(
-        training=model.history[0]["id"],
+        training=model.state.history[0]["id"],
         changes=changes,
         out_of_scope=list(model.config.out_of_scope),
     )

@@ -11,7 +11,6 @@ from typing import Any, Generic, Literal, Self, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from jnovelty.api.stored import Stored
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.rows import Keys, spelled_id
@@ -19,6 +18,7 @@ from jnovelty.reports.review import first_rows
 from jnovelty.runtime import files
 from jnovelty.server.review.renames import NameHistory, current_name, name_history
 from jnovelty.store import deleting, layout
+from jnovelty.store.handle import SavedModel
 
 _LONGEST_LABEL = 2_000
 Fields = Literal["group", "label", "audit", "removed", "part"]
@@ -88,7 +88,7 @@ class Journal:
     The file is the only copy, so a purge or another process's change is seen at once.
     """
 
-    def __init__(self, model: Stored, ids: Keys) -> None:
+    def __init__(self, model: SavedModel, ids: Keys) -> None:
         self.path = model.path / layout.REVIEW
         self.names = name_history(model)
         self._model = model
@@ -115,7 +115,7 @@ class Journal:
             models |= known_models
             after = [change for change in before if change["id"] != undo]
             if add and all(change["id"] != add.id for change in after):
-                added = add.model_dump() | {"model": add.model or self._model.parts.identity}
+                added = add.model_dump() | {"model": add.model or self._model.state.identity}
                 after += _mapped([added], self._ids.__getitem__)
             self._write(after, models)
         return self._work(before, models).revision, self._work(after, models)
@@ -134,7 +134,7 @@ class Journal:
 
     def _work(self, saved: Sequence[dict[str, Any]], models: dict[str, NameHistory]) -> Work:
         """Put the saved changes in terms of this pool's rows and this version's class names."""
-        identity = self._model.parts.identity
+        identity = self._model.state.identity
         changes = _mapped(saved, self._rows.get)
         forgotten: set[str] = set()
         for change in changes:

@@ -12,10 +12,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jnovelty.core import sampling
+from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Mask, Role
-from jnovelty.fitting.state import Fitted, Parts
+from jnovelty.fitting.state import ModelState
 from jnovelty.fitting.survey import familiar, survey
-from jnovelty.inference import p_values, surplus
+from jnovelty.inference import surplus
+from jnovelty.inference.calibration import Calibration
 
 _WEIGHT = 0.3  # beside 1 for a labelled row
 _OF_A_CLASS = 0.1  # its own traffic counts as no more rows than this share of its labelled ones
@@ -26,49 +28,55 @@ _FEEDBACK = 1_500  # rows at most
 _UNSURE = 0.15  # the share of the guesses that is left out
 
 
-class Guesses(NamedTuple):
+class PseudoLabels(NamedTuple):
     labels: sampling.Labels  # -1 for no class
     weights: Float[np.ndarray, " rows"]  # 0 for a row that is not taught
 
 
-def guesses(parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]) -> Guesses:
+def for_traffic(
+    model: ModelState, calibration: Calibration, prediction: Prediction
+) -> PseudoLabels:
     """For each traffic row, from its scores by a fit without the traffic."""
-    labels, sure = of_added_classes(parts, fitted, scores)
-    p = p_values.p_values(scores[0], fitted.calibration)
-    free = _free(parts) & (labels < 0)
-    weights = _of_no_class(parts, p, scores[1], free, len(fitted.calibration))
-    return Guesses(labels, np.where(sure, _GUESS_WEIGHT, weights))
+    labels, sure = of_added_classes(model, calibration, prediction)
+    p = calibration.p_values(prediction.novelty)
+    free = _free(model) & (labels < 0)
+    weights = _of_no_class(model, p, prediction.nearest, free, len(calibration))
+    return PseudoLabels(labels, np.where(sure, _GUESS_WEIGHT, weights))
 
 
-def _free(parts: Parts) -> Mask:
+def _free(model: ModelState) -> Mask:
     """The traffic that may be taught: readable, and no duplicate of a labelled row."""
-    rows, traffic = parts.all_rows, parts.all_rows.of_role(Role.TRAFFIC)
+    rows, traffic = model.rows, model.rows.of_role(Role.TRAFFIC)
     return ~(rows.blank | np.isin(rows.duplicates, rows.duplicates[~traffic]))[traffic]
 
 
 def of_added_classes(
-    parts: Parts, fitted: Fitted, scores: tuple[np.ndarray, np.ndarray]
+    model: ModelState, calibration: Calibration, prediction: Prediction
 ) -> tuple[sampling.Labels, Mask]:
     """Each traffic row's class, if feedback added that, or else -1. And whether it is sure."""
-    labels, sure = np.full(len(free := _free(parts)), -1), np.zeros(len(free), bool)
-    if free.any() and not parts.original.all():
-        rows = np.flatnonzero(parts.all_rows.of_role(Role.TRAFFIC))
-        labels[free], sure[free] = _spread(parts, rows[free], familiar(parts, fitted, scores)[free])
+    labels, sure = np.full(len(free := _free(model)), -1), np.zeros(len(free), bool)
+    if free.any() and not model.original.all():
+        rows = np.flatnonzero(model.rows.of_role(Role.TRAFFIC))
+        labels[free], sure[free] = _spread(
+            model, rows[free], familiar(model, calibration, prediction)[free]
+        )
     return labels, sure
 
 
 def _spread(
-    parts: Parts, traffic: Int[np.ndarray, " some"], are_familiar: Mask
+    model: ModelState, traffic: Int[np.ndarray, " some"], are_familiar: Mask
 ) -> tuple[sampling.Labels, Mask]:
     # The feedback joins the traffic, to show which of its regions have a label.
-    fed = np.flatnonzero(parts.rows.of_role(Role.FEEDBACK))
-    turns = sampling.rank_in_class(parts.targets[fed], parts.rows.ids[fed].astype(float))
+    fed = np.flatnonzero(model.examples.of_role(Role.FEEDBACK))
+    turns = sampling.rank_in_class(
+        model.example_targets[fed], model.examples.ids[fed].astype(float)
+    )
     fed = fed[np.argsort(turns, kind="stable")[:_FEEDBACK]]
-    pool = parts.all_rows.take(np.append(traffic, fed))
-    found = survey(parts, pool, np.pad(are_familiar, (0, len(fed))))
+    pool = model.rows.take(np.append(traffic, fed))
+    found = survey(model, pool, np.pad(are_familiar, (0, len(fed))))
     spread = found.spread(found.belief.outputs(fed[:0], fed[:0]))
     labels, best = spread.argmax(axis=1), np.partition(spread, -2, axis=1)[:, -2:]
-    added = np.pad(~parts.original, (0, len(found.names) - len(parts.classes)))[labels]
+    added = np.pad(~model.original, (0, len(found.names) - len(model.classes)))[labels]
     added = (added & np.append(found.explained, False)[found.regions])[: len(traffic)]
     margins = (best[:, 1] - best[:, 0])[: len(traffic)]
     least = np.quantile(margins[added], _UNSURE) if added.any() else 0
@@ -76,10 +84,10 @@ def _spread(
 
 
 def _of_no_class(
-    parts: Parts, p: surplus.PValues, nearest: sampling.Labels, free: Mask, known: int
+    model: ModelState, p: surplus.PValues, nearest: sampling.Labels, free: Mask, known: int
 ) -> Float[np.ndarray, " traffic"]:
-    sizes = np.bincount(parts.targets)
-    free = free & (parts.original | (sizes >= _THIN))[nearest]
+    sizes = np.bincount(model.example_targets)
+    free = free & (model.original | (sizes >= _THIN))[nearest]
     if not surplus.has_surplus(p[free], known):
         return np.zeros(len(p))
     # Half of a class's own texts have a p-value above a half, and hardly any novel ones do.

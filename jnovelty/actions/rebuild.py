@@ -1,0 +1,170 @@
+"""`train --from`: building a model with other settings from the rows of an existing one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jnovelty.actions import intake, recipe, train
+from jnovelty.core import sampling
+from jnovelty.core.config import (
+    Config,
+    ConfigSource,
+    flattened,
+    load_config,
+    merged,
+    nested,
+    presets,
+    read_settings,
+)
+from jnovelty.core.errors import InputError
+from jnovelty.core.history import new_entry
+from jnovelty.core.rows import Role, Rows
+from jnovelty.encoders import kinds
+from jnovelty.encoders.base import Encoder
+from jnovelty.fitting import arrange, names, strategies
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
+from jnovelty.training.checkpoints import Checkpoints
+
+_SOURCE = "the model"
+# The settings that choose a checkpoint and say how it is read.
+_OF_THE_CHECKPOINT = ("encoder", "network", "max_tokens", "pooling", "prefix")
+# What these name is added to the model's own, since its rows depend on those.
+_ADDED_TO = ("out_of_scope", "keep_columns")
+
+
+def rebuild(
+    old: ModelState,
+    source: ConfigSource | None,
+    options: Mapping[str, Any],
+    checkpoints: Checkpoints | None = None,
+) -> ModelState:
+    """Train a model afresh on the old one's rows, with a config and options in place of its own.
+
+    Every row keeps its role, label and kept columns. The rule, the erasures, the history and the
+    settings that are not given stay. An option of None was not given.
+    """
+    config = _configure(old, source, options)
+    encoder = _encoder_for(old, config)
+    model = replace(
+        old.with_full_history(),
+        config=encoder.config_as_used(config),
+        from_checkpoint=config.left_to_checkpoint,
+        encoder=encoder,
+        detectors={},
+    )
+    intake.note_out_of_scope(options.get("out_of_scope") or (), set(old.rows.labels))
+    rows = _encoded_again(model) if encoder.takes == "texts" else model.rows
+    if (config.seed, config.holdout) != (old.config.seed, old.config.holdout):
+        rows = _held_out_anew(model, rows)
+    model = arrange.with_rows(model, rows)
+
+    data = [model.examples.copies, model.example_targets, model.examples.held_out]
+    checkpoints = train.checkpoints_for(checkpoints, config, model.encoder, data)
+    model = strategies.learn(model, "retrain", ~model.examples.held_out, checkpoints)
+    before, after = (flattened(side.config.model_dump()) for side in (old, model))
+    changed = [key for key in after if after[key] != before[key]]
+    return refit(model).with_change(new_entry("rebuild", rows=len(model.rows), changed=changed))
+
+
+def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[str, Any]) -> Config:
+    """Lay the given config and options over the model's settings, and check the result."""
+    settings = old.config.model_dump() | dict.fromkeys(old.from_checkpoint)
+    if isinstance(source, str) and source in presets():
+        settings = _without_preset(settings)
+    if source not in (None, "default"):
+        settings = merged(settings, read_settings(source))
+    settings = merged(settings, {key: value for key, value in options.items() if value is not None})
+    for key in _ADDED_TO:
+        settings[key] = list(dict.fromkeys([*getattr(old.config, key), *settings[key]]))
+    if old.rows.has_names and not options.get("methods"):
+        settings["methods"] = old.config.methods
+    config = load_config(settings)
+    kind = kinds.kind_for(config, old.rows.inputs)
+    if kind.takes != old.encoder.takes:
+        raise InputError(
+            f"the model takes {old.encoder.takes}, and this config is for {kind.takes}"
+        )
+    recipe.check(config, kind, _SOURCE, dict(options))
+    return config
+
+
+def _without_preset(settings: dict[str, Any]) -> dict[str, Any]:
+    """Take the settings that came from a preset back to their defaults, to make room for another.
+
+    The preset is known by its encoder and network. A setting that was changed since stays.
+    """
+    values, defaults = flattened(settings), flattened(read_settings("default"))
+    from_preset = {"encoder", "network"}
+    for name in presets():
+        preset = flattened(read_settings(name))
+        if _identity(defaults | preset) == _identity(values):
+            from_preset |= {key for key, value in preset.items() if _same(values[key], value)}
+    return nested(values | {key: defaults[key] for key in from_preset})
+
+
+def _identity(settings: Mapping[str, Any]) -> tuple[str, str]:
+    return settings["encoder"].partition("@")[0], settings["network"]
+
+
+def _same(value: object, other: object) -> bool:
+    """Compare two settings, of which a list may have become a tuple."""
+    if isinstance(value, tuple) and isinstance(other, Sequence):
+        return value == tuple(other)
+    return value == other
+
+
+def _encoder_for(old: ModelState, config: Config) -> Encoder:
+    """Start from the model's own pretrained weights if they still serve, which needs no network."""
+    as_before = old.config.model_dump() | dict.fromkeys(old.from_checkpoint)
+    same_checkpoint = all(
+        getattr(config, key) in (as_before[key], getattr(old.config, key))
+        for key in _OF_THE_CHECKPOINT
+    )
+    if old.rows.has_names:
+        if config.tune_layers and not old.config.tune_layers:
+            raise InputError("a model that was made from class names needs a frozen encoder")
+        config = recipe.without_mending(config)
+    if same_checkpoint:
+        return old.encoder.restarted(config)
+    if old.encoder.takes != "texts":
+        raise InputError(
+            f"the model keeps only the vectors of its {old.encoder.takes}, so its encoder cannot "
+            "change. Train a new one on the data"
+        )
+    return kinds.named_by(config).create(config, old.rows.texts)
+
+
+def _encoded_again(model: ModelState) -> Rows:
+    """Read and embed every row's text with the model's new encoder."""
+    rows, config = model.rows, model.config
+    encoder = model.encoder.learn_words(model.examples.texts)
+    reading = encoder.read(rows.texts)
+    intake.note_unread(_SOURCE, encoder, reading, config)
+    if config.tune_layers:  # they are embedded once the layers are tuned
+        width = encoder.embed(reading.take(slice(1))).shape[1]
+        embeddings = np.zeros((len(rows), width), np.float32)
+    else:
+        embeddings = train.embed_on_all_hosts(encoder, reading)
+    is_name = rows.of_role(Role.NAME)
+    if is_name.any():
+        embeddings[is_name] = names.embed_phrases(encoder, config, list(rows.texts[is_name]))
+    return replace(rows, **reading.with_embeddings(embeddings).columns())
+
+
+def _held_out_anew(model: ModelState, rows: Rows) -> Rows:
+    """Draw the held-out rows again, unless the user chose them."""
+    if model.has_validation:
+        return rows
+    trained = model.is_example & rows.of_role(Role.TRAIN)
+    held_out = np.zeros(len(rows), bool)
+    if trained.any():
+        held_out[trained] = sampling.hold_out(
+            model.targets[trained],
+            rows.duplicates[trained],
+            model.config.holdout,
+            model.config.seed,
+        )
+    return replace(rows, held_out=held_out)

@@ -1,0 +1,170 @@
+"""An export that is ready to answer. It imports no JAX."""
+
+import copy
+import json
+import mmap
+import os
+import shutil
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+import jnovelty
+from jnovelty.core.erasure import Digests
+from jnovelty.core.errors import InputError, ModelError
+from jnovelty.core.inputs import Inputs, among
+from jnovelty.core.predictions import Prediction
+from jnovelty.core.rows import Embeddings, Keys, Reading
+from jnovelty.export import layout
+from jnovelty.export.session import Session
+from jnovelty.inference.calibration import Calibration
+from jnovelty.inference.rules import Rule
+from jnovelty.inference.scorer import Scorer
+from jnovelty.runtime import checksums, files
+from jnovelty.text.reader import TextReader
+from jnovelty.text.spelling import Spelling
+
+
+@dataclass(frozen=True, eq=False)
+class ExportBackend:
+    """An export's tokenizer and graph, as the `Backend` of a scorer."""
+
+    reader: TextReader
+    session: Session
+    markup: Mapping[str, float]
+
+    published_methods: Sequence[str] = ()
+
+    @property
+    def labelled_copies(self) -> Keys:
+        """None, since an export does not keep them."""
+        return np.empty(0, np.uint64)
+
+    def predict(self, reading: Reading, with_outputs: bool) -> Prediction:
+        return Prediction(*self.session.run(list(reading.tokens), "score", "nearest", "outputs"))
+
+    def embed(self, inputs: Inputs) -> Embeddings:
+        return self.session.run(list(self.reader.read(inputs).tokens), "embedding")[0]
+
+
+def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
+    """Load the tokenizer, the words for typos and the graph from an export's files."""
+    words = json.loads((folder / layout.WORDS).read_bytes())
+    reader = TextReader(
+        tokenizer_json=(folder / layout.TOKENIZER).read_text("utf-8"),
+        max_tokens=manifest["encoder"]["max_tokens"],
+        prefix=manifest["encoder"]["prefix"],
+        clean=tuple(manifest["clean"]),
+        spelling=None if words is None else Spelling(tuple(words)),
+    )
+    return ExportBackend(reader, Session(folder / layout.GRAPH), manifest["markup"])
+
+
+def open_scorer(folder: Path, manifest: dict[str, Any], backend: ExportBackend) -> Scorer:
+    """Make the scorer of an export, with the calibration in its files."""
+    with np.load(folder / layout.CALIBRATION, allow_pickle=False) as arrays:
+        calibration = Calibration.from_arrays(arrays)
+    rule = manifest["rule"]
+    return Scorer(
+        backend=backend,
+        method=manifest["method"],
+        classes=manifest["classes"],
+        original=~among(manifest["classes"], manifest["added"]),
+        calibration=calibration,
+        stored_rule=Rule(rule.get("false_alarm_rate"), precision=rule.get("target_precision")),
+    )
+
+
+def erased_texts(manifest: Mapping[str, Any]) -> Digests:
+    """Return the digests of the texts that were erased from the exported model."""
+    return Digests.from_json(manifest.get("erased", {}))
+
+
+class LoadedExport:
+    """An export's files in memory. It is safe to fork and to share between threads.
+
+    It works from a private copy: its weights are mapped, and a change to them would be fatal.
+    """
+
+    takes = "texts"
+
+    def __init__(self, copy_file: Callable[[str, Path], object], source: object) -> None:
+        """Load the files that `copy_file` writes, given each one's name and a path for it."""
+        with files.scratch() as private:
+            for name in (*layout.FILES, checksums.NAME):
+                with suppress(FileNotFoundError):
+                    copy_file(name, private / name)
+            self.manifest = _checked_manifest(private, source)
+            self.backend = open_backend(private, self.manifest)
+            self._scorer = open_scorer(private, self.manifest, self.backend)
+            self._files = {path.name: _mapped(path) for path in private.iterdir()}
+        self.version: int | None = self.manifest["version"]
+        self.methods: tuple[str, ...] = (self.manifest["method"],)
+        self.text_columns: tuple[str, ...] = tuple(self.manifest["text_columns"])
+        self.of_sample: bool = self.manifest["sample"]
+
+    @classmethod
+    def from_folder(cls, folder: Path) -> Self:
+        """Load the export in a folder, also while a new one is taking its place."""
+        if not layout.holds_export(folder):
+            raise ModelError(f"there is no export in {folder}. Make one with `jnovelty export`")
+        while True:
+            before = checksums.stamp(folder)
+            try:
+                return cls(lambda name, path: shutil.copyfile(folder / name, path), folder)
+            except ModelError:
+                if checksums.stamp(folder) == before:  # else it was replaced under us
+                    raise
+
+    @classmethod
+    def from_contents(cls, contents: Mapping[str, bytes]) -> Self:
+        return cls(lambda name, path: path.write_bytes(contents[name]), "the pickle")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        contents = {name: bytes(content) for name, content in self._files.items()}
+        return self.from_contents, (contents,)
+
+    def info(self) -> dict[str, Any]:
+        """Return its manifest, with a count in place of the digests of erased texts."""
+        return copy.deepcopy(self.manifest) | {"erased": len(erased_texts(self.manifest))}
+
+    def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
+        return self.backend.reader.accept(given, source)
+
+    def scorer(self, method: str | None) -> Scorer:
+        if method not in (None, self._scorer.method):
+            raise InputError(
+                f"this export has only {self._scorer.method}. For {method!r}, use the model, or "
+                "export it with that --method"
+            )
+        return self._scorer
+
+    def explainer(self, method: str | None) -> NoReturn:
+        raise InputError("an export holds no examples to explain by. Use the model for that")
+
+    def warm_up(self, most_texts: int, done: Hashable) -> None:
+        """Do nothing, since an export compiles nothing."""
+
+
+def _checked_manifest(folder: Path, source: object) -> dict[str, Any]:
+    """Read the manifest of an export that is whole, and of a format that this release knows."""
+    fault = checksums.damage(folder)
+    if fault:
+        fault = fault.removeprefix(f"{folder}{os.sep}")
+        raise ModelError(f"the export in {source} is damaged: {fault}. Export it again")
+    manifest = json.loads((folder / layout.MANIFEST).read_bytes())
+    if manifest["format"] > layout.FORMAT:
+        raise ModelError(
+            f"the export in {source} was made by jnovelty {manifest['written_by']}, and is "
+            f"too new for {jnovelty.__version__}. Upgrade jnovelty"
+        )
+    return manifest
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

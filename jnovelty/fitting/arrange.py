@@ -1,0 +1,81 @@
+"""What follows any change to a model's rows, before its head and detectors are fitted again."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from jnovelty.core.config import load_config
+from jnovelty.core.errors import InputError
+from jnovelty.core.inputs import among, numbered
+from jnovelty.core.rows import Keys, Mask, Role, Rows
+from jnovelty.encoders.base import Encoder
+from jnovelty.fitting import duplicates, edits
+from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.heads import PendingHead, TrainingSet
+from jnovelty.fitting.state import ModelState
+
+
+def with_rows(model: ModelState, rows: Rows, cache: RefitCache | None = None) -> ModelState:
+    """Give the model these rows in place of its own. Its head and detectors are then stale.
+
+    This finds the classes, the words for typos, the duplicates and the held-out rows. Old classes
+    keep their order, and new ones follow.
+    """
+    config = model.config
+    is_example = ~rows.of_role(Role.AUDIT, Role.TRAFFIC) & ~among(rows.labels, config.out_of_scope)
+    present = set(rows.labels[is_example])
+    old_classes = [name for name in model.classes if name in present]
+    classes = (*old_classes, *sorted(present.difference(old_classes)))
+    if len(classes) < 2:
+        raise InputError("a model needs two classes or more. Keep more, or train a new one")
+
+    encoder = model.encoder.learn_words(rows.texts[is_example])
+    rows = _read_again(encoder, rows)
+    # The user's own validation rows are a sample of what comes, with its share of near-copies.
+    searched = ~is_example if model.has_validation else np.ones(len(rows), bool)
+    rows = replace(rows, duplicates=_duplicates(rows, searched, classes, cache or RefitCache()))
+    examples = edits.with_holdout(rows.take(is_example), config.holdout, config.seed)
+    others = replace(rows, held_out=~is_example).take(~is_example)
+    return replace(
+        model,
+        classes=classes,
+        encoder=encoder,
+        rows=examples.extended(others),
+        example_count=len(examples),
+    )
+
+
+def with_new_head(model: ModelState) -> ModelState:
+    """Give the model a head for its present examples, to be trained when something reads it."""
+    examples = model.examples
+    training = TrainingSet(model.example_targets, examples.copies, ~examples.held_out)
+    return replace(model, head=PendingHead(training, examples.embeddings, model.config))
+
+
+def with_out_of_scope(model: ModelState, labels: Iterable[str]) -> ModelState:
+    """Make these the labels of no class. It takes effect with the next `with_rows`."""
+    marked = tuple(dict.fromkeys(labels))
+    if marked == model.config.out_of_scope:
+        return model
+    return replace(model, config=load_config(model.config.model_dump(), out_of_scope=marked))
+
+
+def _read_again(encoder: Encoder, rows: Rows) -> Rows:
+    """Encode the rows again whose reading has changed, so that each is read as traffic would be."""
+    outdated = encoder.outdated(rows)
+    if not outdated.any():
+        return rows
+    columns = {name: column.copy() for name, column in rows.columns().items()}
+    for name, column in encoder.encode(rows.texts[outdated]).columns().items():
+        columns[name][outdated] = column
+    return Rows(**columns)
+
+
+def _duplicates(rows: Rows, searched: Mask, classes: tuple[str, ...], cache: RefitCache) -> Keys:
+    """Return a key for each row, equal for copies and for near-copies among the `searched`."""
+    keys = rows.copies.copy()
+    if searched.any():
+        targets = numbered(rows.labels[searched], classes)
+        keys[searched] = duplicates.find(rows.take(searched), targets, cache.duplicates)
+    return keys

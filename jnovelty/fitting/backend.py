@@ -1,0 +1,89 @@
+"""Running a model's encoder and detector for the scorer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from jnovelty import detectors
+from jnovelty.core.predictions import Prediction
+from jnovelty.core.rows import Encoded, Keys, Reading
+from jnovelty.encoders.base import Encoder
+from jnovelty.fitting.features import features
+from jnovelty.fitting.state import Fitted, ModelState
+from jnovelty.inference import remarks
+from jnovelty.inference.detections import Scored
+from jnovelty.inference.scorer import Scorer
+from jnovelty.runtime import devices
+
+
+@dataclass(frozen=True, eq=False)
+class ModelBackend:
+    """A model and one of its detectors, as the `Backend` of a scorer."""
+
+    model: ModelState
+    fitted: Fitted
+
+    @property
+    def reader(self) -> Encoder:
+        return self.model.encoder
+
+    @property
+    def markup(self) -> dict[str, float]:
+        return self.model.markup
+
+    @property
+    def labelled_copies(self) -> Keys:
+        return self.model.labelled_copies
+
+    @property
+    def published_methods(self) -> list[str]:
+        return detectors.with_published_rule()
+
+    def predict(self, reading: Reading, with_outputs: bool) -> Prediction:
+        """Embed the inputs unless they are already, and run the detector on them.
+
+        For a detector that does not rank the classes, the outputs are the head's probabilities.
+        """
+        devices.claim()
+        if not isinstance(reading, Encoded):
+            reading = reading.with_embeddings(self.model.encoder.embed(reading))
+        method = self.fitted.method
+        given = features(self.model, method, reading)
+        prediction = method.predict(self.fitted.state, given, with_outputs)
+        if with_outputs and not len(reading):
+            return prediction._replace(outputs=np.empty((0, len(self.model.classes))))
+        if with_outputs and not method.ranks_classes:
+            return prediction._replace(outputs=softmax(given.logits, axis=1))
+        return prediction
+
+
+def scorer_of(model: ModelState, fitted: Fitted | None = None) -> Scorer:
+    """Return the scorer of the model's default detector, or of another that is `fitted`."""
+    fitted = fitted or model.default_detector
+    return Scorer(
+        backend=ModelBackend(model, fitted),
+        method=fitted.method.name,
+        classes=model.classes,
+        original=model.original,
+        calibration=fitted.calibration,
+        stored_rule=model.rule,
+        needs_examples=fitted.method.needs_examples,
+        reads_ngrams="ngrams" in fitted.method.needs,
+    )
+
+
+def score_with_notices(model: ModelState, given: Encoded) -> Scored:
+    """Score inputs by the default detector, and tell of those that were not read well."""
+    scorer = scorer_of(model)
+    scored = scorer.score_reading(given)
+    scorer.note_inputs(remarks.count(scored))
+    return scored
+
+
+def warm_up_detectors(model: ModelState, most_texts: int) -> None:
+    """Compile the detectors for every batch of up to so many texts."""
+    for fitted in model.detectors.values():
+        scorer = scorer_of(model, fitted)
+        for count in {min(size, most_texts) for size in fitted.method.block_sizes}:
+            scorer.score_reading(model.rows.take(np.zeros(count, int)), top=1)

@@ -1,0 +1,88 @@
+"""The plan of rows: which of a model's rows teach a detector, and which calibrate it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jnovelty.core.rows import Mask, Role
+from jnovelty.detectors.base import Method
+from jnovelty.fitting import edits
+from jnovelty.fitting.state import ModelState
+from jnovelty.inference.p_values import DEFAULT_RATE, rows_needed
+
+QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick, and no core is kept
+_CORE_GROWTH = 1.25
+
+
+@dataclass(frozen=True, eq=False)
+class RowPlan:
+    """The part that each row plays in one detector's fit. Every mask is over `ModelState.rows`."""
+
+    taught: Mask  # the labelled rows that it is fitted on
+    left_out: Mask  # those of them that it also scores as if it had lacked them
+    scored: Mask  # the other rows that it scores once it is fitted
+    calibrating: Mask  # known texts whose scores set the threshold
+    audited: Mask  # the audit's rows that it can score as unseen
+    traffic: Mask  # rows that may teach it by a guessed label
+    core: Mask | None  # the oldest rows, whose share of the work a later refit can reuse
+
+
+def plan_rows(model: ModelState, method: Method) -> RowPlan:
+    """Decide the part of each of the model's rows in this method's fit."""
+    rows = model.rows
+    is_audit, is_traffic = rows.of_role(Role.AUDIT), rows.of_role(Role.TRAFFIC)
+
+    left_out = np.zeros(len(rows), bool)
+    if method.leaves_out and not rows.has_names:
+        # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
+        if not (model.encoder.is_tuned or model.has_validation):
+            left_out |= model.is_example
+        left_out |= is_audit & (model.targets >= 0)
+        if method.rejects:
+            left_out |= is_audit | model.is_out_of_scope
+
+    # With no way to leave them out, audit rows only calibrate. Out-of-scope rows still teach.
+    taught = (model.is_example & ~rows.held_out) | left_out
+    if method.rejects and not method.leaves_out:
+        taught |= model.is_out_of_scope
+
+    audited = is_audit & ~np.isin(rows.duplicates, rows.duplicates[taught & ~left_out])
+    traffic = is_traffic & method.rejects
+    return RowPlan(
+        taught=taught,
+        left_out=left_out,
+        scored=(measuring_rows(model) | is_audit | traffic) & ~left_out,
+        calibrating=_calibrating(model, audited, left_out),
+        audited=audited,
+        traffic=traffic,
+        core=_core(model),
+    )
+
+
+def measuring_rows(model: ModelState) -> Mask:
+    """Find the examples that measure accuracy: the held-out ones, or all of a class with none."""
+    held_out = model.is_example & model.rows.held_out
+    has_held_out = np.isin(model.targets, model.targets[held_out])
+    return model.is_example & (held_out | ~has_held_out) & ~model.rows.of_role(Role.NAME)
+
+
+def _calibrating(model: ModelState, audited: Mask, left_out: Mask) -> Mask:
+    """Choose the audit's known texts if they are enough, and otherwise unseen examples.
+
+    In an audit a text counts as often as it came. Among examples, one of any duplicates counts.
+    """
+    known = audited & (model.targets >= 0)
+    if known.sum() >= rows_needed(DEFAULT_RATE):
+        return known
+    unseen = model.is_example & (model.rows.held_out | left_out)
+    return edits.calibrating(model.rows, unseen)
+
+
+def _core(model: ModelState) -> Mask | None:
+    """Choose the oldest rows, which stay the same until the model has grown by a quarter."""
+    size = max(int((model.examples.roles != Role.FEEDBACK).sum()), QUICK_FROM)
+    while size * _CORE_GROWTH < model.example_count:
+        size = int(size * _CORE_GROWTH)
+    if size >= model.example_count:
+        return None
+    return np.arange(len(model.rows)) < size

@@ -1,0 +1,198 @@
+"""A detector's calibration: what its scores are measured against, and where they are overridden."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int, UInt64
+
+from jnovelty.core.predictions import Prediction
+from jnovelty.core.rows import Keys, Mask
+from jnovelty.inference import rules
+from jnovelty.inference.p_values import p_values
+from jnovelty.inference.rules import Rule
+
+# The class of a text that has none, and of a score from a format that did not keep its class.
+NO_CLASS = -1
+
+
+class Outcome(IntEnum):
+    """What an audit row is, if it is given its nearest class. Saved models hold these numbers."""
+
+    RIGHT = 0
+    WRONG = 1
+    OUT_OF_SCOPE = 2
+    NOVEL = 3
+
+
+def _empty(dtype: type) -> Callable[[], np.ndarray]:
+    return lambda: np.empty(0, dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The audit's rows, each scored as a new text would be."""
+
+    scores: Float[np.ndarray, " audited"] = field(default_factory=_empty(float))
+    classes: Int[np.ndarray, " audited"] = field(default_factory=_empty(np.int32))  # the true ones
+    outcomes: Int[np.ndarray, " audited"] = field(default_factory=_empty(np.int8))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def is_right(self) -> Mask:
+        return self.outcomes == Outcome.RIGHT
+
+    @property
+    def is_novel(self) -> Mask:
+        """Which rows are of no class, be they out of scope or of a new topic."""
+        return self.outcomes >= Outcome.OUT_OF_SCOPE
+
+
+@dataclass(frozen=True, eq=False)
+class Overrides:
+    """The texts of which a model knows better than its detector, by their sorted `Rows.copies`."""
+
+    # Texts that came again and again, and the class of each.
+    repeated: UInt64[np.ndarray, " repeated"] = field(default_factory=_empty(np.uint64))
+    repeated_classes: Int[np.ndarray, " repeated"] = field(default_factory=_empty(np.int32))
+    # The traffic that the detector learned from, as it is scored when left out.
+    traffic: UInt64[np.ndarray, " traffic"] = field(default_factory=_empty(np.uint64))
+    traffic_scores: Float[np.ndarray, " traffic"] = field(default_factory=_empty(float))
+    traffic_classes: Int[np.ndarray, " traffic"] = field(default_factory=_empty(np.int32))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The scores of known texts that a detector had not seen, each with its true class.
+
+    It turns a new score into a p-value, and a rule into flags.
+    """
+
+    scores: Float[np.ndarray, " known"]  # ascending
+    classes: Int[np.ndarray, " known"]
+    on_audit: bool = False  # whether these are the audit's known texts
+    on_feedback: bool = False  # whether some had to be drawn from feedback
+    audit: Audit = field(default_factory=Audit)
+    overrides: Overrides = field(default_factory=Overrides)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def p_values(self, scores: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+        """Return for each score the share of known texts that look at least as novel."""
+        return p_values(scores, self.scores)
+
+    def flags(self, rule: Rule, scores: Float[np.ndarray, " rows"], blank: Mask) -> Mask:
+        """Tell which rows are novel by a resolved rule."""
+        return rules.flags(rule, scores, self.scores, blank)
+
+    def override(self, prediction: Prediction, copies: Keys, blank: Mask) -> Prediction:
+        """Correct a detector's prediction for stored traffic, repeated texts and blank ones."""
+        novelty, nearest = prediction.novelty.astype(float), prediction.nearest.copy()
+        # Stored traffic was taught as of no class, which would make even known texts look novel.
+        is_stored, places = _look_up(copies, self.overrides.traffic)
+        novelty[is_stored] = self.overrides.traffic_scores[places]
+        nearest[is_stored] = self.overrides.traffic_classes[places]
+        if len(self):
+            # A text that came again and again is known, however unlike the rest of its class.
+            is_repeated, places = _look_up(copies, self.overrides.repeated)
+            median = self.scores[[(len(self) - 1) // 2, len(self) // 2]].mean()
+            novelty[is_repeated] = np.minimum(novelty[is_repeated], median)
+            nearest[is_repeated] = self.overrides.repeated_classes[places]
+            # A text with no known word has a meaningless embedding, which may land anywhere.
+            highest = self.scores[-1]
+            novelty[blank] = np.maximum(novelty[blank], highest + 1e-6 * max(abs(highest), 1))
+        return prediction._replace(novelty=novelty, nearest=nearest)
+
+    def usual_scores(self, *outcomes: Outcome) -> Float[np.ndarray, " usual"]:
+        """Return the scores of the audit's rows with these outcomes, if the audit sets the rate.
+
+        Their like is to be expected in the traffic.
+        """
+        return self.audit.scores[np.isin(self.audit.outcomes, outcomes) & self.on_audit]
+
+    def expected_share(self, rule: Rule, *outcomes: Outcome) -> tuple[float, int]:
+        """Return the share of texts that the rule should flag, and the rows that this rests on.
+
+        Beside the known texts, the audit's rows with these outcomes count.
+        """
+        scores = np.append(self.scores, self.usual_scores(*outcomes))
+        flagged = self.flags(rule, scores, blank=np.zeros(len(scores), bool))
+        if rule.rate and rule.cut is None:
+            # Each calibration score has itself above it, which a new text has not.
+            false_alarms = len(self) * rule.rate
+        else:
+            false_alarms = flagged[: len(self)].sum()
+        return float(false_alarms + flagged[len(self) :].sum()) / len(scores), len(scores)
+
+    def false_alarm_chances(
+        self, scores: Float[np.ndarray, " rows"], nearest: Int[np.ndarray, " rows"], flagged: Mask
+    ) -> Float[np.ndarray, " rows"]:
+        """Estimate for each row of a batch the chance that it is a known text.
+
+        That is the share that is expected of the other rows which are as novel and near the same
+        class. The accepted rows tell how many known texts a class has. With none, none is expected.
+        """
+        if flagged.all() or not len(self):
+            return np.zeros(len(scores))
+        # A p-value cannot fall below 1 / (n + 1), which in a large input would explain any group.
+        # Past the calibration scores it falls on as fast as it does among their top tenth.
+        top = self.scores[-max(2, len(self) // 10) :]
+        beyond = np.maximum(scores - top[-1], 0) / (np.mean(top - top[0]) or np.inf)
+        p = self.p_values(scores) * np.exp(-beyond)
+        accepted = np.bincount(nearest, ~flagged)[nearest]
+        known = accepted / (1 - min(p[flagged].max(initial=0), 0.5))
+        keys = np.sort(2 * nearest + p)  # by class, and within it by p-value
+        as_novel = np.searchsorted(keys, 2 * nearest + p, "right")
+        others = as_novel - np.searchsorted(keys, 2 * nearest) - 1
+        return np.minimum(known * p / np.maximum(others, 0.5), 1)
+
+    def to_arrays(self) -> dict[str, Any]:
+        """Return its arrays, under the names that saved models and exports use."""
+        return {
+            "calibration": self.scores,
+            "calibration_classes": self.classes,
+            "on_audit": self.on_audit,
+            "on_feedback": self.on_feedback,
+            "audit": self.audit.scores,
+            "audit_classes": self.audit.classes,
+            "outcomes": self.audit.outcomes,
+            "repeated": self.overrides.repeated,
+            "repeated_as": self.overrides.repeated_classes,
+            "guessed": self.overrides.traffic,
+            "guessed_scores": self.overrides.traffic_scores,
+            "guessed_as": self.overrides.traffic_classes,
+        }
+
+    @classmethod
+    def from_arrays(cls, saved: Mapping[str, Any]) -> "Calibration":
+        """Read what `to_arrays` gave. What an earlier format did not keep is empty or unknown."""
+        arrays = cls(np.empty(0), np.empty(0, np.int32)).to_arrays() | dict(saved)
+        for scores, classes in (("calibration", "calibration_classes"), ("audit", "audit_classes")):
+            if classes not in saved:
+                arrays[classes] = np.full(len(arrays[scores]), NO_CLASS, np.int32)
+        return cls(
+            scores=arrays["calibration"],
+            classes=arrays["calibration_classes"],
+            on_audit=bool(arrays["on_audit"]),
+            on_feedback=bool(arrays["on_feedback"]),
+            audit=Audit(arrays["audit"], arrays["audit_classes"], arrays["outcomes"]),
+            overrides=Overrides(
+                repeated=arrays["repeated"],
+                repeated_classes=arrays["repeated_as"],
+                traffic=arrays["guessed"],
+                traffic_scores=arrays["guessed_scores"],
+                traffic_classes=arrays["guessed_as"],
+            ),
+        )
+
+
+def _look_up(keys: Keys, ascending: Keys) -> tuple[Mask, Int[np.ndarray, " found"]]:
+    """Tell which keys are among the ascending ones, and where each of those is."""
+    places = np.searchsorted(ascending, keys)
+    found = np.searchsorted(ascending, keys, "right") > places
+    return found, places[found]

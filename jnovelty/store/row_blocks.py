@@ -1,0 +1,176 @@
+"""Format 3's rows: blocks that versions share, and each version's small table that points to them.
+
+A block holds what an edit seldom changes: a row's text, kept values, tokens and embedding. The
+table holds its labels and role. A version uses a block only if it has every row in it, so a
+forgotten text is gone with the last version that had it.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jnovelty.core.errors import ModelError, NewerFormatError
+from jnovelty.core.inputs import are_texts, numbered
+from jnovelty.core.kept import as_column
+from jnovelty.core.rows import Role, Rows
+from jnovelty.store import arrays, shared
+from jnovelty.store.layout import DAMAGE
+
+TABLE = "rows.npz"
+_BLOCK_ROWS = 256  # to drop or change one row, so many are written again
+_SMALL_BLOCK = 64  # rows
+_MOST_SMALL_BLOCKS = 16  # past this, as after many small edits, they are joined
+_PLAIN_COLUMNS = ("ids", "copies", "truncated", "blank", "embeddings")
+
+
+def write(rows: Rows, labels: Sequence[str], version: Path, folder: Path) -> list[str]:
+    """Store the rows of a new version, and return the names of their blocks.
+
+    `labels` has every label of the rows. Only rows that no block of the folder has are written.
+    """
+    keys = _content_keys(rows)
+    blocks = _reusable_blocks(folder, set(keys))
+    stored = {key for block_keys in blocks.values() for key in block_keys}
+    # Rows of one role and label often go together, and then take whole blocks with them.
+    order = np.lexsort((numbered(rows.labels, labels), rows.roles))
+    new_rows = list({keys[row]: row for row in order.tolist() if keys[row] not in stored}.values())
+    for start in range(0, len(new_rows), _BLOCK_ROWS):
+        chosen = new_rows[start : start + _BLOCK_ROWS]
+        block_keys = [keys[row] for row in chosen]
+        content = arrays.to_bytes(_pack_block(rows.take(chosen), block_keys))
+        blocks[shared.write_file(folder, content, ".npz")] = block_keys
+
+    all_keys = [key for block_keys in blocks.values() for key in block_keys]
+    places = {key: place for place, key in enumerate(all_keys)}
+    has_label = rows.labels != ""
+    table = {
+        "places": np.array([places[key] for key in keys], np.int32),
+        "label_counts": has_label.astype(np.int32),
+        "labels": numbered(rows.labels[has_label], labels),
+        "roles": rows.roles,
+        "held_out": rows.held_out,
+        "duplicates": rows.duplicates ^ rows.copies,  # mostly zeros, which pack small
+        "audits": rows.audits,
+    }
+    (version / TABLE).write_bytes(arrays.to_bytes(table, compress=True))
+    return list(blocks)
+
+
+def read(
+    version: Path, folder: Path, block_names: Sequence[str], labels: Sequence[str], of_texts: bool
+) -> Rows:
+    """Read a version's rows. Raises a ModelError with the bare fault if a block is damaged."""
+    table = arrays.from_bytes((version / TABLE).read_bytes())
+    blocks = [arrays.from_bytes(shared.read_file(folder, name)) for name in block_names]
+    _check_understood(table, blocks)
+    unpacked = [_unpack_block(block, of_texts) for block in blocks]
+    columns = {
+        name: np.concatenate([block[name] for block in unpacked])[table["places"]]
+        for name in unpacked[0]
+    }
+    row_labels = np.full(len(table["places"]), "", object)
+    row_labels[table["label_counts"] > 0] = np.array(labels, object)[table["labels"]]
+    return Rows(
+        **{"inputs": columns["embeddings"]} | columns,
+        labels=row_labels,
+        roles=table["roles"],
+        held_out=table["held_out"],
+        duplicates=table["duplicates"] ^ columns["copies"],
+        audits=table["audits"],
+    )
+
+
+def _check_understood(table: dict[str, Any], blocks: list[dict[str, Any]]) -> None:
+    """Refuse rows that the format can hold and this release cannot, rather than read a part."""
+    features = {
+        "several labels": table["label_counts"].max() > 1,
+        "a role": not np.isin(table["roles"], list(Role)).all(),
+        "parts": any(block["part_counts"].any() for block in blocks),
+    }
+    for feature, is_used in features.items():
+        if is_used:
+            raise NewerFormatError(
+                f"the model has rows with {feature} that this jnovelty cannot read. "
+                "Upgrade jnovelty"
+            )
+
+
+def _strings(rows: Rows) -> list[list[Any]]:
+    """Return for each row its text, its prepared text if that differs, and its kept values."""
+    prepared = rows.inputs if are_texts(rows.inputs) else rows.texts
+    return [
+        [text, None if as_read == text else as_read, dict(kept)]
+        for text, as_read, kept in zip(rows.texts, prepared, rows.kept, strict=True)
+    ]
+
+
+def _content_keys(rows: Rows) -> list[bytes]:
+    """Return a digest of all that a block holds of each row."""
+    keys = []
+    for row, strings in enumerate(_strings(rows)):
+        digest = hashlib.blake2b(json.dumps(strings).encode(), digest_size=16)
+        digest.update(rows.tokens[row].tobytes())
+        for name in _PLAIN_COLUMNS:
+            digest.update(getattr(rows, name)[row].tobytes())
+        keys.append(digest.digest())
+    return keys
+
+
+def _pack_block(rows: Rows, keys: list[bytes]) -> dict[str, Any]:
+    tokens, token_counts = arrays.joined(rows.tokens)
+    return {
+        "keys": np.frombuffer(b"".join(keys), np.uint8).reshape(len(keys), -1),
+        "strings": np.frombuffer(json.dumps(_strings(rows), ensure_ascii=False).encode(), np.uint8),
+        "tokens": tokens,
+        "token_counts": token_counts,
+        # Where each part of a message starts and ends. A text that is read whole has none.
+        "parts": np.empty((0, 2), np.int32),
+        "part_counts": np.zeros(len(rows), np.int32),
+        **{name: getattr(rows, name) for name in _PLAIN_COLUMNS},
+    }
+
+
+def _unpack_block(block: dict[str, Any], of_texts: bool) -> dict[str, Any]:
+    strings = json.loads(block["strings"].tobytes())
+    columns = {name: block[name] for name in _PLAIN_COLUMNS}
+    columns["texts"] = np.array([text for text, _, _ in strings], object)
+    columns["kept"] = as_column(tuple(kept.items()) for _, _, kept in strings)
+    columns["tokens"] = arrays.split(block["tokens"], block["token_counts"])
+    if of_texts:
+        inputs = [text if as_read is None else as_read for text, as_read, _ in strings]
+        columns["inputs"] = np.array(inputs, object)
+    return columns
+
+
+def _reusable_blocks(folder: Path, wanted: set[bytes]) -> dict[str, list[bytes]]:
+    """Find whole blocks of wanted rows alone, the largest first and with no row twice.
+
+    Returns the keys of each one's rows, by its name.
+    """
+    candidates = {}
+    for path in shared.file_paths(folder, ".npz"):
+        with suppress(*DAMAGE), np.load(path, allow_pickle=False) as block:
+            keys = [key.tobytes() for key in block["keys"]]
+            if wanted.issuperset(keys):
+                candidates[path.name] = keys
+    chosen: dict[str, list[bytes]] = {}
+    covered: set[bytes] = set()
+    for name, keys in sorted(candidates.items(), key=lambda item: -len(item[1])):
+        if covered.isdisjoint(keys) and _is_whole(folder, name):
+            chosen[name] = keys
+            covered.update(keys)
+    large = {name: keys for name, keys in chosen.items() if len(keys) >= _SMALL_BLOCK}
+    return large if len(chosen) - len(large) >= _MOST_SMALL_BLOCKS else chosen
+
+
+def _is_whole(folder: Path, name: str) -> bool:
+    try:
+        shared.read_file(folder, name)
+    except ModelError:
+        return False
+    return True
