@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from jnovelty.core.errors import InputError, counted
 from jnovelty.core.notices import notify
 
-DEFAULT_RATE = 0.10
+DEFAULT_RATE = 0.10  # the share of known texts that is flagged, unless a rule says otherwise
 
 
 def p_values(scores: ArrayLike, calibration: ArrayLike) -> Float[np.ndarray, " rows"]:
@@ -18,13 +18,14 @@ def p_values(scores: ArrayLike, calibration: ArrayLike) -> Float[np.ndarray, " r
     With the scores of held-out known texts as `calibration`, flagging `p <= rate` raises false
     alarms at no more than that rate, ties included. With no calibration scores all are NaN.
     """
-    given = np.asarray(scores, float)
+    scores = np.asarray(scores, float)
     known = np.sort(np.asarray(calibration, float), axis=None)
-    if np.isnan(given).any() or np.isnan(known).any():
+    if np.isnan(scores).any() or np.isnan(known).any():
         raise InputError("a score is NaN, and cannot be ranked")
     if not known.size:
-        return np.full(given.shape, np.nan)
-    return (1 + known.size - np.searchsorted(known, given)) / (known.size + 1)
+        return np.full(scores.shape, np.nan)
+    at_least_as_high = known.size - np.searchsorted(known, scores)
+    return (1 + at_least_as_high) / (known.size + 1)
 
 
 def rows_needed(rate: float) -> int:
@@ -39,7 +40,8 @@ def usable_rate(asked: float | None, rows: int, usual: float = DEFAULT_RATE) -> 
     the `usual` one gives way, with a notice.
     """
     rate = usual if asked is None else asked
-    if rows and 1 / (rows + 1) <= rate:
+    lowest_rate = 1 / (rows + 1)
+    if rows and lowest_rate <= rate:
         return rate
     needed = counted(rows_needed(rate), "calibration text")
     problem = (
@@ -53,5 +55,5 @@ def usable_rate(asked: float | None, rows: int, usual: float = DEFAULT_RATE) -> 
             f"{problem}. Using a rate of 0: no score is flagged. Use a budget, or more texts",
         )
         return 0.0
-    notify("rate", f"{problem}. Using a rate of {1 / (rows + 1):.3g}")
-    return 1 / (rows + 1)
+    notify("rate", f"{problem}. Using a rate of {lowest_rate:.3g}")
+    return lowest_rate

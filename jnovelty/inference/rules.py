@@ -18,14 +18,15 @@ class Rule(NamedTuple):
     `Scorer.resolve` turns a rule that was asked for into one that can be applied.
     """
 
-    rate: float | None = None
-    budget: int | None = None
-    published: bool = False
-    precision: float | None = None
+    rate: float | None = None  # the share of known texts that may be flagged
+    budget: int | None = None  # the number of texts to flag
+    published: bool = False  # the method's own rule decides: a score above 0 is novel
+    precision: float | None = None  # the share of the predictions that must be right
     cut: float | None = None  # the highest score that is routed, under a resolved precision
 
     @property
     def is_by_rate(self) -> bool:
+        """Whether a false-alarm rate sets the threshold."""
         return not self.published and self.budget is None
 
     def described(self) -> dict[str, float]:
@@ -71,6 +72,7 @@ def flags(
     """Tell which rows are novel by a `usable` rule. Unless it is a budget, a blank row is."""
     if rule.budget is not None:
         return within_budget(scores, rule.budget)
+    # Only the published rule has no rate.
     novel = scores > 0 if rule.rate is None else p_values(scores, calibration) <= rule.rate
     if rule.cut is not None:
         novel = novel & (scores > rule.cut)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 from scipy.special import bdtrc
 
 from jnovelty.core.errors import InputError, counted
@@ -18,78 +19,103 @@ from jnovelty.inference.rules import Rule
 from jnovelty.inference.surplus import NEW_TOPICS, REWORDED, STEADY
 from jnovelty.inspection import describe
 
-_NEXT = {STEADY: None, NEW_TOPICS: "discover", REWORDED: "calibrate"}
-_ENOUGH = 200
-_BINS = 10
-_CHANCE, _FACTOR = 0.01, 1.5  # for a class to have moved
+_NEXT_COMMAND = {STEADY: None, NEW_TOPICS: "discover", REWORDED: "calibrate"}
+_ENOUGH = 200  # fewer texts bring a notice
+_BINS = 10  # of the histogram of p-values
+_FACTOR = 1.5  # by which a class must differ from what was expected, to have moved
+_CHANCE = 0.01  # of such a difference arising by luck, shared among the classes
 
 
-def drift(model: ModelState, given: Encoded, source: str) -> dict[str, Any]:
-    """By the model's default method and rule, in plain values."""
+def drift(model: ModelState, traffic: Encoded, source: str) -> dict[str, Any]:
+    """Compare traffic with the calibration texts, and report in plain values.
+
+    It goes by the model's default method and rule.
+    """
     scorer = scorer_of(model)
     calibration = scorer.calibration
-    if not len(given):
+    if not len(traffic):
         raise InputError(f"{source} has no rows")
-    if not (known := len(calibration)):
+    if not len(calibration):
         raise InputError(
             "the model has no calibration texts to compare with. Give `calibrate` an audit"
         )
-    if len(given) < _ENOUGH:
-        notify("few", f"{source}: {counted(len(given), 'text')} show only a large drift. Give 500")
-    rule, scored = scorer.resolve(Rule()), score_with_notices(model, given)
-    p, flagged = calibration.p_values(scored.score), scorer.flags(scored, rule)
-    verdict, outside = (
-        surplus.verdict(p, calibration),
-        calibration.usual_scores(Outcome.OUT_OF_SCOPE),
-    )
-    expected, usual = calibration.expected_share(rule, Outcome.OUT_OF_SCOPE)[0], len(outside)
+    if len(traffic) < _ENOUGH:
+        notify(
+            "few", f"{source}: {counted(len(traffic), 'text')} show only a large drift. Give 500"
+        )
+    rule = scorer.resolve(Rule())
+    scored = score_with_notices(model, traffic)
+    p_values = calibration.p_values(scored.score)
+    flagged = scorer.flags(scored, rule)
+    verdict = surplus.verdict(p_values, calibration)
+    expected_share, _ = calibration.expected_share(rule, Outcome.OUT_OF_SCOPE)
+    # Out-of-scope texts are no news, as far as the audit had them too.
+    out_of_scope = len(calibration.usual_scores(Outcome.OUT_OF_SCOPE))
+    out_of_scope_share = out_of_scope / (len(calibration) + out_of_scope)
     return {
         "verdict": verdict,
-        "next": _NEXT[verdict],
-        "rows": len(given),
+        "next": _NEXT_COMMAND[verdict],
+        "rows": len(traffic),
         "flagged_share": float(flagged.mean()),
-        "expected_share": expected,
-        "novel_share": max(0.0, surplus.novel_share(p) - usual / (known + usual)),
+        "expected_share": expected_share,
+        "novel_share": max(0.0, surplus.novel_share(p_values) - out_of_scope_share),
         "calibrated_on": describe.calibrated_on(model, calibration),
-        "p_values": np.bincount(
-            np.ceil(p * _BINS - 1e-9).astype(int) - 1, minlength=_BINS
-        ).tolist(),
-        "moved": _moved(model, scored, flagged, expected),
+        "p_values": _histogram(p_values).tolist(),
+        "moved": _moved(model, scored, flagged, expected_share),
     }
 
 
+def _histogram(p_values: surplus.PValues) -> Int[np.ndarray, " bins"]:
+    """Count the p-values in equal bins, each of which includes its upper edge."""
+    bins = np.ceil(p_values * _BINS - 1e-9).astype(int) - 1
+    return np.bincount(bins, minlength=_BINS)
+
+
 def _moved(
-    model: ModelState, scored: Scored, flagged: Mask, expected: float
+    model: ModelState, scored: Scored, flagged: Mask, flag_rate: float
 ) -> list[dict[str, Any]]:
-    """Classes with more flagged texts near them, or another share of the accepted texts."""
-    count = len(model.classes)
-    usual = model.targets[plan_rows(model, model.default_detector.method).calibrating]
-    had, near, alarms = (
-        np.bincount(x, minlength=count) for x in (usual, scored.nearest, scored.nearest[flagged])
-    )
-    accepted, total, level = near - alarms, int((~flagged).sum()), _CHANCE / count
-    found = []
-    for at in np.argsort(-alarms, kind="stable"):
-        share, before = accepted[at] / max(total, 1), had[at] / len(usual)
-        changes = {
-            "flagged": alarms[at] > _FACTOR * expected * near[at]
-            and bdtrc(alarms[at] - 1, near[at], expected) < level,
-            # A class that was added later has no share to compare with.
-            "grew": had[at]
-            and share > _FACTOR * before
-            and surplus.chance(accepted[at], total, before, len(usual)) < level,
-            "shrank": share * _FACTOR < before
-            and surplus.chance(total - accepted[at], total, 1 - before, len(usual)) < level,
-        }
-        if any(changes.values()):
-            found.append(
+    """List the classes with more flagged texts near them, or another share of the accepted texts.
+
+    `flag_rate` is the share of texts that should be flagged. Those with most flags come first.
+    """
+    classes = len(model.classes)
+    calibrating = model.targets[plan_rows(model, model.default_detector.method).calibrating]
+    calibration_counts = np.bincount(calibrating, minlength=classes)
+    nearest_counts = np.bincount(scored.nearest, minlength=classes)
+    flagged_counts = np.bincount(scored.nearest[flagged], minlength=classes)
+    all_accepted = int((~flagged).sum())
+    level = _CHANCE / classes
+
+    moved = []
+    for number in np.argsort(-flagged_counts, kind="stable"):
+        nearest = nearest_counts[number]
+        flags = flagged_counts[number]
+        accepted = nearest - flags
+        share = accepted / max(all_accepted, 1)
+        usual_share = calibration_counts[number] / len(calibrating)
+
+        changes = []
+        if flags > _FACTOR * flag_rate * nearest and bdtrc(flags - 1, nearest, flag_rate) < level:
+            changes.append("flagged")
+        # A class that was added later has no share to compare with.
+        if calibration_counts[number] and share > _FACTOR * usual_share:
+            chance = surplus.chance(accepted, all_accepted, usual_share, len(calibrating))
+            if chance < level:
+                changes.append("grew")
+        if share * _FACTOR < usual_share:
+            elsewhere = all_accepted - accepted
+            chance = surplus.chance(elsewhere, all_accepted, 1 - usual_share, len(calibrating))
+            if chance < level:
+                changes.append("shrank")
+        if changes:
+            moved.append(
                 {
-                    "class": model.classes[at],
-                    "changes": [name for name, holds in changes.items() if holds],
-                    "nearest": int(near[at]),
-                    "flagged": int(alarms[at]),
+                    "class": model.classes[number],
+                    "changes": changes,
+                    "nearest": int(nearest),
+                    "flagged": int(flags),
                     "share": float(share),
-                    "expected_share": float(before),
+                    "expected_share": float(usual_share),
                 }
             )
-    return found
+    return moved
