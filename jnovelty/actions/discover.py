@@ -1,5 +1,6 @@
 """From flagged texts to ranked groups that a person can name."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -20,7 +21,8 @@ from jnovelty.inference import remarks, rules
 from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import unreadable
 
-TYPICAL, BORDERLINE = 10, 5
+TYPICAL = 10  # a group shows so many of its most typical texts
+BORDERLINE = 5  # and so many of its least typical
 _FALSE_ALARMS = 0.4  # a group is dropped if a greater share of it is likely to be false alarms
 
 
@@ -44,6 +46,7 @@ class Group:
 
     @property
     def size(self) -> int:
+        """The number of its texts."""
         return len(self.rows)
 
 
@@ -68,120 +71,160 @@ class Discovery:
         return self.groups[cluster]
 
     def feedback(self, names: Mapping[int, object]) -> tuple[Inputs, Shaped[np.ndarray, " _"]]:
-        """The texts and labels of the named groups, for `Model.accommodate`."""
+        """Return the texts and labels of the named groups, for `Model.accommodate`."""
         for cluster in names:
             if cluster not in range(len(self)):
                 raise InputError(f"there is no group {cluster!r} among these {len(self):,}")
         rows = np.flatnonzero(np.isin(self.cluster, list(names)))
-        return self._inputs[rows], np.array([spell(names[c]) for c in self.cluster[rows]], object)
+        labels = [spell(names[cluster]) for cluster in self.cluster[rows]]
+        return self._inputs[rows], np.array(labels, object)
 
 
 class Request(NamedTuple):
+    """What to group, and how."""
+
     method: str = "graph"
-    clusters: int | None = None
+    clusters: int | None = None  # None lets the method find their number
     everything: bool = False  # and not only the flagged texts
-    rate: float | None = None
+    rate: float | None = None  # the false-alarm rate at which texts are flagged
 
 
 def check(model: ModelState, request: Request) -> None:
+    """Raise an InputError for a request that this model cannot serve."""
     clustering.check(request.method, request.clusters, len(model.classes))
-    if (
-        request.clusters is None
-        and np.median(np.bincount(model.example_targets)[model.example_targets]) < 2
-    ):
-        raise InputError(
-            "most known classes have no two examples to show how fine a class is. "
-            "Give a number of clusters"
-        )
+    if request.clusters is None:
+        class_sizes = np.bincount(model.example_targets)
+        if np.median(class_sizes[model.example_targets]) < 2:
+            raise InputError(
+                "most known classes have no two examples to show how fine a class is. "
+                "Give a number of clusters"
+            )
     if request.everything and request.rate is not None:
         raise InputError("all texts are to be grouped, so no false-alarm rate applies")
     rules.check(Rule(request.rate))
 
 
-def discover(model: ModelState, given: Encoded, request: Request) -> tuple[Discovery, Vectors]:
-    """The groups, and the flagged texts in the space in which they were compared."""
+def discover(model: ModelState, pool: Encoded, request: Request) -> tuple[Discovery, Vectors]:
+    """Return the groups, and the flagged texts in the space in which they were compared."""
     check(model, request)
     scorer = scorer_of(model)
     rule = None if request.everything else scorer.resolve(Rule(request.rate))
-    scored = score_with_notices(model, given)
-    flagged = scorer.flags(scored, rule) if rule else np.ones(len(given), bool)
-    if rule:
+    scored = score_with_notices(model, pool)
+    if rule is None:
+        flagged = np.ones(len(pool), bool)
+    else:
+        flagged = scorer.flags(scored, rule)
         remarks.on_flags(scorer.calibration, rule, int(flagged.sum()), len(flagged))
-    doubts = scorer.calibration.false_alarm_chances(scored.score, scored.nearest, flagged)
-    clusters, x = grouped(model, given, flagged, doubts, request)
-    return _described(model, given, flagged, clusters, x, scored.nearest), x
+    chances = scorer.calibration.false_alarm_chances(scored.score, scored.nearest, flagged)
+    clusters, vectors = grouped(model, pool, flagged, chances, request)
+    return _described(model, pool, flagged, clusters, vectors, scored.nearest), vectors
 
 
 def grouped(
     model: ModelState,
-    given: Encoded,
+    pool: Encoded,
     flagged: Bool[np.ndarray, " rows"],
-    doubts: Float[np.ndarray, " rows"],
+    false_alarm_chances: Float[np.ndarray, " rows"],
     request: Request,
 ) -> tuple[Clusters, Vectors]:
-    """Each input's group, and the flagged inputs as unit vectors.
+    """Return each input's group, and the flagged inputs as unit vectors.
 
-    `doubts` are the chances that they are false alarms.
+    Unless the request gives their number, groups that are tiny, likely false alarms or noise are
+    dropped. An unreadable input is in no group, and its vector is 0.
     """
-    clusters, rng = np.full(len(flagged), -1), np.random.default_rng(model.config.seed)
-    blank = unreadable(given, model.config.detectors.ngrams)
-    if not (rows := np.flatnonzero(flagged & ~blank)).size:
+    clusters = np.full(len(flagged), -1)
+    blank = unreadable(pool, model.config.detectors.ngrams)
+    rows = np.flatnonzero(flagged & ~blank)
+    if not rows.size:
         return clusters, np.zeros((flagged.sum(), 2), np.float32)
+
     # Copies count once, and are sorted by their hash, so the order of the inputs cannot matter.
-    _, first, copy_of = np.unique(given.copies[rows], return_index=True, return_inverse=True)
-    lesson = space.known_rows(model, len(first), rng)
-    pool, seen = space.points(model, given.take(rows[first]), model.examples.take(lesson), rng)
-    known = Known(seen, base.renumbered(model.example_targets[lesson]))
-    found = clustering.cluster(request.method, pool, known, request.clusters, rng)
-    x = np.zeros((flagged.sum(), pool.vectors.shape[1]), np.float32)
-    clusters[rows] = found[copy_of]
-    x[~blank[flagged]] = base.directions(pool.vectors, known)[0][copy_of]
+    _, first, copy_of = np.unique(pool.copies[rows], return_index=True, return_inverse=True)
+    distinct = pool.take(rows[first])
+    rng = np.random.default_rng(model.config.seed)
+    known_rows = space.known_rows(model, len(distinct), rng)
+    examples = model.examples.take(known_rows)
+    points, known_points = space.points(model, distinct, examples, rng)
+    known = Known(known_points, base.renumbered(model.example_targets[known_rows]))
+    distinct_clusters = clustering.cluster(request.method, points, known, request.clusters, rng)
+    clusters[rows] = distinct_clusters[copy_of]
+
+    directions, _ = base.directions(points.vectors, known)
+    vectors = np.zeros((flagged.sum(), points.vectors.shape[1]), np.float32)
+    vectors[~blank[flagged]] = directions[copy_of]
+
     if request.clusters is None:
-        small = np.bincount(clusters[clusters >= 0]) < base.SMALLEST
-        dropped = small | (base.group_means(doubts, clusters) > _FALSE_ALARMS)
-        if are_texts(given.inputs):
-            dropped |= keywords.are_noise(
-                given.inputs[rows[first]], found, model.examples.inputs[lesson]
-            )
+        dropped = base.group_sizes(clusters) < base.SMALLEST
+        dropped |= base.group_means(false_alarm_chances, clusters) > _FALSE_ALARMS
+        if are_texts(pool.inputs):
+            dropped |= keywords.are_noise(distinct.inputs, distinct_clusters, examples.inputs)
         clusters = base.without(clusters, dropped)
-    return clusters, x
+    return clusters, vectors
 
 
 def _described(
     model: ModelState,
-    given: Encoded,
+    pool: Encoded,
     flagged: Bool[np.ndarray, " rows"],
     clusters: Clusters,
-    x: Vectors,
+    vectors: Vectors,
     nearest: Int[np.ndarray, " rows"],
 ) -> Discovery:
-    close = np.zeros(len(clusters))
-    close[flagged] = np.nan_to_num(base.closeness(x, clusters[flagged]))
-    tightness, sizes = base.group_means(close, clusters), np.bincount(clusters[clusters >= 0])
-    order = np.argsort(-sizes * tightness, kind="stable")
-    clusters, tightness = np.append(np.argsort(order), -1)[clusters], tightness[order]
-    by_group = np.lexsort((-close, clusters))[np.sum(clusters < 0) :]
-    members = np.split(by_group, np.cumsum(sizes[order]))[:-1]
+    """Rank the groups, and give each its name, keywords and texts to show."""
+    closeness = np.zeros(len(clusters))
+    closeness[flagged] = np.nan_to_num(base.closeness(vectors, clusters[flagged]))
+    clusters, tightness = _ranked(clusters, closeness)
+    members = _members(clusters, closeness)
 
-    texts = given.texts if are_texts(given.inputs) else None
+    has_texts = are_texts(pool.inputs)
     words: list[list[str]] = [[] for _ in members]
-    if texts is not None and members:
-        contrast = model.examples.inputs[:: -(-len(model.examples) // base.SAMPLE)]
-        owners = np.append(clusters[flagged], np.full(len(contrast), -1))
-        words = keywords.keywords([*given.inputs[flagged], *contrast], owners)
-    shown = [() if texts is None else tuple(dict.fromkeys(texts[rows])) for rows in members]
-    typical = [own[:TYPICAL] for own in shown]
-    groups = (
-        Group(
-            cluster=at,
+    texts: list[tuple[str, ...]] = [() for _ in members]  # distinct, the most typical first
+    if has_texts and members:
+        words = _keywords(model, pool.inputs[flagged], clusters[flagged])
+        texts = [tuple(dict.fromkeys(pool.texts[rows])) for rows in members]
+    typical = [group_texts[:TYPICAL] for group_texts in texts]
+
+    groups = []
+    for cluster, name in enumerate(keywords.names(words, typical, model.classes)):
+        rows = members[cluster]
+        group = Group(
+            cluster=cluster,
             name=name,
-            keywords=tuple(words[at]),
-            rows=members[at],
-            typical=typical[at],
-            borderline=shown[at][TYPICAL:][-BORDERLINE:],
-            tightness=float(tightness[at]),
-            nearest=model.classes[np.bincount(nearest[members[at]]).argmax()],
+            keywords=tuple(words[cluster]),
+            rows=rows,
+            typical=typical[cluster],
+            borderline=texts[cluster][TYPICAL:][-BORDERLINE:],
+            tightness=float(tightness[cluster]),
+            nearest=model.classes[np.bincount(nearest[rows]).argmax()],
         )
-        for at, name in enumerate(keywords.names(words, typical, model.classes))
-    )
-    return Discovery(tuple(groups), clusters, flagged, given.inputs if texts is None else texts)
+        groups.append(group)
+    return Discovery(tuple(groups), clusters, flagged, pool.texts if has_texts else pool.inputs)
+
+
+def _ranked(
+    clusters: Clusters, closeness: Float[np.ndarray, " rows"]
+) -> tuple[Clusters, Float[np.ndarray, " groups"]]:
+    """Renumber the groups by size times tightness, and return their tightness in that order."""
+    tightness = base.group_means(closeness, clusters)
+    order = np.argsort(-base.group_sizes(clusters) * tightness, kind="stable")
+    # A row in no group has the number -1, which picks the appended -1.
+    ranks = np.append(np.argsort(order), -1)
+    return ranks[clusters], tightness[order]
+
+
+def _members(
+    clusters: Clusters, closeness: Float[np.ndarray, " rows"]
+) -> list[Int[np.ndarray, " members"]]:
+    """List the rows of each group, the most typical first."""
+    ungrouped = np.sum(clusters < 0)
+    by_group = np.lexsort((-closeness, clusters))[ungrouped:]
+    group_ends = np.cumsum(base.group_sizes(clusters))
+    return np.split(by_group, group_ends)[:-1]  # nothing follows the last end
+
+
+def _keywords(model: ModelState, texts: Inputs, clusters: Clusters) -> list[list[str]]:
+    """Find the words that set each group apart from the other texts and the model's examples."""
+    stride = math.ceil(len(model.examples) / base.SAMPLE)
+    contrast = model.examples.inputs[::stride]
+    in_no_group = np.full(len(contrast), -1)
+    return keywords.keywords([*texts, *contrast], np.append(clusters, in_no_group))

@@ -18,8 +18,10 @@ from jnovelty.fitting import arrange
 from jnovelty.fitting.state import ModelState
 from jnovelty.inference import remarks
 
-_NATURAL_REPEATS = 0.5
-_COMPARED = 200  # rows of a class
+_NATURAL_REPEATS = 0.5  # the share of validation rows that may repeat a training row unremarked
+_COMPARED = 200  # the most rows of a new class that are compared with the rows of no class
+_RIVAL_QUANTILE = 0.75  # of the distances from a class's rows to their nearest classmate
+# Labels that usually mean "none of these", with only their letters and digits.
 _CATCH_ALL = re.compile(
     "others?|misc|miscellaneous|unknown|none|noneoftheabove|na|oos|ood|outof(scope|domain)"
     "|(nlu|default)?fallback(intent)?|un(categori[sz]ed|classified|related)|irrelevant|offtopic"
@@ -29,16 +31,19 @@ _CATCH_ALL = re.compile(
 
 
 def note_unread(source: str, encoder: Encoder, reading: Reading, config: Config) -> None:
+    """Give notice of texts that the encoder cuts short, cannot read, or finds foreign."""
     if config.detectors.ngrams:  # they read every text whole
         return
-    if cut := int(reading.truncated.sum()):
+    cut = int(reading.truncated.sum())
+    if cut:
         limit = max(map(len, reading.tokens))
         notify(
             "truncated",
             f"{source}: {counted(cut, 'text')} cut to {limit} tokens. "
             "To read more, train with --max-windows",
         )
-    if blank := int(reading.blank.sum()):
+    blank = int(reading.blank.sum())
+    if blank:
         notify(
             "blank",
             f"{source}: {counted(blank, 'text')} with no word that the encoder knows. To `detect` "
@@ -48,8 +53,11 @@ def note_unread(source: str, encoder: Encoder, reading: Reading, config: Config)
 
 
 def note_disputed(rows: Labelled, copies: Keys) -> None:
-    disputed = sampling.disputed(numbered(rows.labels, sorted(set(rows.labels))), copies)
-    if texts := len(np.unique(copies[disputed])):
+    """Give notice of texts that have more than one label."""
+    labels = numbered(rows.labels, sorted(set(rows.labels)))
+    disputed = sampling.disputed(labels, copies)
+    texts = len(np.unique(copies[disputed]))
+    if texts:
         notify(
             "disputed",
             f"{rows.source}: {counted(texts, 'text')} with more than one label "
@@ -60,8 +68,10 @@ def note_disputed(rows: Labelled, copies: Keys) -> None:
 def note_single_examples(
     targets: sampling.Labels, copies: Keys, classes: Sequence[str], first: int = 0
 ) -> None:
+    """Give notice of classes with one distinct example, from class number `first` on."""
     sizes = np.bincount(targets[sampling.distinct(targets, copies)])
-    if single := [classes[at] for at in np.flatnonzero(sizes == 1).tolist() if at >= first]:
+    single = [classes[number] for number in range(first, len(sizes)) if sizes[number] == 1]
+    if single:
         notify(
             "single-example",
             f"only one example of {listing(single)}: it is learned, but more would help",
@@ -69,7 +79,10 @@ def note_single_examples(
 
 
 def note_leaks(source: str, duplicates: Keys, trained: int) -> None:
-    """The validation rows come after the trained ones. Some repeats are natural."""
+    """Give notice if most validation rows duplicate a training row. Some repeats are natural.
+
+    `duplicates` has the keys of the `trained` rows first, and then those of the validation rows.
+    """
     share = np.isin(duplicates[trained:], duplicates[:trained]).mean()
     if share > _NATURAL_REPEATS:
         notify(
@@ -80,7 +93,9 @@ def note_leaks(source: str, duplicates: Keys, trained: int) -> None:
 
 
 def note_catch_alls(classes: Sequence[str]) -> None:
-    if names := [name for name in classes if _CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", name))]:
+    """Give notice of classes whose name suggests that they mean "none of these"."""
+    names = [name for name in classes if _CATCH_ALL.fullmatch(re.sub(r"[\W_]", "", name))]
+    if names:
         notify(
             "catch-all",
             f"{listing(names)} looks like a catch-all. As a class it takes in new topics, and "
@@ -89,7 +104,9 @@ def note_catch_alls(classes: Sequence[str]) -> None:
 
 
 def note_out_of_scope(labels: Sequence[str], present: Collection[str]) -> None:
-    if absent := [label for label in labels if label not in present]:
+    """Give notice of out-of-scope labels that no row has."""
+    absent = [label for label in labels if label not in present]
+    if absent:
         notify(
             "out-of-scope",
             f"there is no row labelled {listing(absent)}. "
@@ -120,15 +137,23 @@ def check_known(model: ModelState, labels: Sequence[str], others: Iterable[str] 
 
 
 def note_rivals(model: ModelState, added: Sequence[str]) -> None:
-    """Rows of no class that are as near a new one as most of its own rows are to each other."""
-    others = model.rows.take(~model.rows.of_role(Role.TRAFFIC) & (model.targets < 0))
-    for name in added if len(others) else ():
-        own = model.examples.embeddings[model.examples.labels == name][:_COMPARED]
-        if len(own) < 2:
+    """Give notice of rows of no class that look like one of the `added` classes.
+
+    They are as near to that class as most of its own rows are to each other.
+    """
+    classless = model.rows.take(~model.rows.of_role(Role.TRAFFIC) & (model.targets < 0))
+    if not len(classless):
+        return
+    for name in added:
+        members = model.examples.embeddings[model.examples.labels == name][:_COMPARED]
+        if len(members) < 2:
             continue
-        usual = np.quantile(np.sort(cdist(own, own, "cosine"))[:, 1], 0.75)
-        near = cdist(others.embeddings, own, "cosine").min(axis=1) <= usual
-        if ids := np.unique(others.ids[near]).tolist():
+        # Column 0 has each row's distance to itself.
+        to_nearest_member = np.sort(cdist(members, members, "cosine"))[:, 1]
+        usual_distance = np.quantile(to_nearest_member, _RIVAL_QUANTILE)
+        distances = cdist(classless.embeddings, members, "cosine").min(axis=1)
+        ids = np.unique(classless.ids[distances <= usual_distance]).tolist()
+        if ids:
             notify(
                 "rivals",
                 f"{counted(len(ids), 'text')} of the audit or out of scope look like {name!r} "

@@ -133,13 +133,13 @@ def _grow_regions(pool: Points, known: Known, scale: _ClassScale) -> Regions:
     graph = seeded.graph_of(pool, known)
     pins = seeded.seeds(graph, scale.link_cosine)
     clusters = _drop_fringes(graph, _merge(graph, pins, scale), pins, scale)
-    clusters = seeded.settled(graph.x, graph.bags, clusters, pins, _SETTLING_ROUNDS)
+    clusters = seeded.settled(graph.vectors, graph.bags, clusters, pins, _SETTLING_ROUNDS)
     return Regions(clusters[: graph.free], np.unique(graph.pins[pins >= 0]), graph)
 
 
 def _merge(graph: seeded.Graph, pins: Clusters, scale: _ClassScale) -> Clusters:
     """Merge the graph's rows at the known classes' scale, or the groups' if they are bigger."""
-    smooth = smoothed(graph.x, graph.near.links(scale.link_cosine), _SMOOTHINGS)
+    smooth = smoothed(graph.vectors, graph.near.links(scale.link_cosine), _SMOOTHINGS)
     classes = pins.max() + 1
     pool_leaves = classes + merging.small_groups(smooth[: graph.free], _FEWEST_LEAVES)
     leaves = np.append(pool_leaves, pins)
@@ -160,7 +160,7 @@ def _drop_fringes(
 ) -> Clusters:
     """Dissolve the small, loose groups. They are the fringes of big ones, which take them back."""
     sizes = group_sizes(clusters)
-    tightness = base.group_means(closeness(graph.x, clusters), clusters)
+    tightness = base.group_means(closeness(graph.vectors, clusters), clusters)
     small = sizes < _FRINGE_SIZE * np.median(sizes[clusters[: graph.free]])
     fringe = small & (tightness < _FRINGE_TIGHTNESS * scale.tightness)
     fringe[: pins.max() + 1] = False  # the known classes stay

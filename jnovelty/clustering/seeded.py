@@ -24,7 +24,7 @@ _SLIGHT = 0.1  # of an average group. A class with fewer texts does not get one 
 class Graph(NamedTuple):
     """A pool's rows, and after them the pinned ones, which never change their group."""
 
-    x: Vectors  # unit vectors
+    vectors: Vectors  # unit vectors
     bags: sparse.csr_array
     near: Neighbours
     pins: Int[np.ndarray, " pinned"]  # the class of each pinned row
@@ -32,7 +32,7 @@ class Graph(NamedTuple):
     @property
     def free(self) -> int:
         """Return the number of the pool's rows, which are free to change their group."""
-        return len(self.x) - len(self.pins)
+        return len(self.vectors) - len(self.pins)
 
 
 def graph_of(pool: Points, known: Known) -> Graph:
@@ -54,7 +54,7 @@ def seeds(graph: Graph, least: float = -np.inf) -> Int[np.ndarray, " pinned"]:
     """
     rows = graph.near.rows[: graph.free]
     cosines = graph.near.cosines[: graph.free]
-    times_chosen = np.bincount(rows[cosines >= least], minlength=len(graph.x))[graph.free :]
+    times_chosen = np.bincount(rows[cosines >= least], minlength=len(graph.vectors))[graph.free :]
     absent = base.group_means(times_chosen, graph.pins) < _CHOSEN_BY
     return base.without(graph.pins, absent)
 
@@ -92,7 +92,7 @@ def settled(
 
 def into(graph: Graph, count: int, rng: np.random.Generator) -> Clusters:
     """Put the pool's rows in `count` groups: one for each class that it has, and then new ones."""
-    smooth = smoothed(graph.x, graph.near.links(), 1)
+    smooth = smoothed(graph.vectors, graph.near.links(), 1)
     pool = smooth[: graph.free]
     pinned = smooth[graph.free :]
     pins = seeds(graph)

@@ -4,11 +4,11 @@ A row whose twin stays in the fit looks far more familiar than a new text will, 
 is set with all of them left out.
 """
 
+import math
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
@@ -19,15 +19,24 @@ from jnovelty.core import sampling
 from jnovelty.core.inputs import Inputs, are_texts
 from jnovelty.core.rows import Embeddings, Keys, Reading
 
-# A key for each row, by which near-copies sort together, and which of some rows are near-copies.
-_Likeness: TypeAlias = tuple[np.ndarray, Callable[[Any], Bool[np.ndarray, "some some"]]]
+_Pairs: TypeAlias = Bool[np.ndarray, "chunk chunk"]
 
-# Near-copies lie within such a share of the squared distance to their neighbour of such a rank.
-_TEXTS, _VECTORS, _MANY_VECTORS = (0.5, 4), (0.35, 4), (0.02, 64)
-_MANY_TEXTS = 0.1  # or their cosine is this close to 1, which finds sets of any size
-_SHARED_WORDS = 0.7
+
+class _Nearness(NamedTuple):
+    """Near-copies lie within a `share` of the squared distance to their neighbour of a `rank`."""
+
+    share: float
+    rank: int
+
+
+_NEAR_TEXTS = _Nearness(share=0.5, rank=4)
+_NEAR_VECTORS = _Nearness(share=0.35, rank=4)
+_MANY_NEAR_VECTORS = _Nearness(share=0.02, rank=64)  # finds larger sets
+_ALWAYS_NEAR = 0.1  # texts whose cosine is this close to 1 are near, which finds sets of any size
+_SHARED_WORDS = 0.7  # two texts are much alike if they share more than this of the longer's words
 _AT_ONCE = 1_024  # rows that are compared with each other, so that the time is linear
-_TEMPLATE_SETS, _TEMPLATE_ROWS = 2, 10
+_TEMPLATE_SETS = 2  # a class that is all one pattern has at most so many sets of near-copies
+_TEMPLATE_ROWS = 10  # and more rows than this
 _NUMBER = re.compile(r"(?<![a-z])[a-z]*+\d[a-z\d]*")  # also as part of a code, like INC0042
 _WORD = re.compile(r"[^\W_]+")
 
@@ -45,85 +54,114 @@ def find(reading: Reading, targets: sampling.Labels, cache: DuplicatesCache | No
     keys, first, copy_of = np.unique(reading.copies, return_index=True, return_inverse=True)
     by_class = np.argsort(targets[first], kind="stable")
     class_starts = np.flatnonzero(np.diff(targets[first][by_class])) + 1
-    shared_keys, by_members = keys.copy(), {}
+    shared_keys = keys.copy()
+    by_members = {}
     for members in np.split(by_class, class_starts):
         identity = keys[members].tobytes(), reading.ids[first[members]].tobytes()
         leaders = cache.by_members.get(identity)
         if leaders is None:
-            leaders = _in_class(reading.inputs[first[members]])
+            leaders = _leaders(reading.inputs[first[members]])
         by_members[identity] = leaders
         shared_keys[members] = keys[members][leaders]
     cache.by_members = by_members
     return shared_keys[copy_of]
 
 
-def _in_class(inputs: Inputs) -> Int[np.ndarray, " rows"]:
-    """The first of each row's near-copies."""
-    rank, alike = (_of_texts if are_texts(inputs) else _of_vectors)(inputs)
-    found = np.arange(len(inputs))
-    for some in np.array_split(np.argsort(rank, kind="stable"), -(-len(rank) // _AT_ONCE)):
-        count, sets = connected_components(sparse.csr_array(alike(some := np.sort(some))))
-        # A class that is all one pattern, like "error 4012", will go on being so.
-        if count > _TEMPLATE_SETS or len(rank) <= _TEMPLATE_ROWS or len(rank) > _AT_ONCE:
-            found[some] = some[np.unique(sets, return_index=True)[1]][sets]
-    return found
-
-
-def _of_texts(texts: Shaped[np.ndarray, " rows"]) -> _Likeness:
-    """By words and pairs of words, without numbers. What the whole class has counts for little."""
-    vocabulary: dict[Any, int] = {}
-    columns, ends = [], [0]
-    for text in texts:
-        words = _WORD.findall(_NUMBER.sub(" ", text.casefold()))
-        terms = dict.fromkeys([*words, *pairwise(words)])
-        columns += [vocabulary.setdefault(term, len(vocabulary)) for term in terms]
-        ends.append(len(columns))
-    counts = np.bincount(np.array(columns, int), minlength=len(vocabulary) + 1)
-    shape = len(texts), len(counts)
-    bags = sparse.csr_array((np.log((len(texts) + 1) / counts[columns]), columns, ends), shape)
-    bags = sparse.diags_array((bags.power(2).sum(axis=1) + 1e-12) ** -0.5) @ bags
-    # Each text's rarest term that another has too.
-    shared = np.where(counts > 1, 1 / np.maximum(counts + np.linspace(0, 0.5, len(counts)), 1), 0)
-    rank = (bags.sign() @ sparse.diags_array(shared)).max(axis=1).toarray()
-
-    def alike(some: Any) -> Bool[np.ndarray, "some some"]:
-        distances = 1 - (bags[some] @ bags[some].T).toarray()
-        return (distances < _MANY_TEXTS) | _stand_out(distances, *_TEXTS)
-
-    return rank, alike
-
-
-def _of_vectors(vectors: Embeddings) -> _Likeness:
-    centred: Float[np.ndarray, "rows width"] = vectors - vectors.mean(axis=0, dtype=np.float64)
-
-    def alike(some: Any) -> Bool[np.ndarray, "some some"]:
-        squares = np.sum((x := centred[some]) ** 2, axis=1)
-        distances = squares[:, None] + squares - 2 * x @ x.T
-        return _stand_out(distances, *_VECTORS) | _stand_out(distances, *_MANY_VECTORS)
-
-    return centred @ np.random.default_rng(0).standard_normal(centred.shape[1]), alike
-
-
-def _stand_out(
-    distances: Float[np.ndarray, "n n"], share: float, neighbour: int
-) -> Bool[np.ndarray, "n n"]:
-    """Where a class is crowded, rows come close by chance, and so must come closer to count."""
-    rank = min(neighbour, len(distances) // 2)
-    usual = np.partition(distances, rank, axis=1)[:, rank]
-    return distances < share * np.minimum(usual[:, None], usual)
-
-
 def much_like(inputs: Inputs, others: Inputs) -> Bool[np.ndarray, " rows"]:
-    """The texts that have most of the words of one of the others, and few more, in any class."""
+    """Tell which texts have most of the words of one of the others, and few more, in any class."""
+    alike = np.zeros(len(inputs), bool)
     if not are_texts(inputs):
-        return np.zeros(len(inputs), bool)
+        return alike
     from sklearn.feature_extraction.text import CountVectorizer  # takes a second to import
 
+    vectorizer = CountVectorizer(binary=True, token_pattern=_WORD.pattern)
     # The last text keeps the vocabulary from being empty.
-    words = CountVectorizer(binary=True, token_pattern=_WORD.pattern)
-    bags = words.fit_transform([*inputs, *others, "a"])
-    own, sizes, found = bags[: len(inputs)], np.diff(bags.indptr), np.zeros(len(inputs), bool)
-    for at in range(len(inputs), len(sizes) - 1):
-        shared = own @ bags[at].toarray()[0]
-        found |= shared > _SHARED_WORDS * np.maximum(sizes[: len(inputs)], sizes[at])
-    return found
+    bags = vectorizer.fit_transform([*inputs, *others, "a"])
+    word_counts = np.diff(bags.indptr)
+    input_bags = bags[: len(inputs)]
+    for other in range(len(inputs), len(inputs) + len(others)):
+        shared = input_bags @ bags[other].toarray()[0]
+        longer = np.maximum(word_counts[: len(inputs)], word_counts[other])
+        alike |= shared > _SHARED_WORDS * longer
+    return alike
+
+
+def _leaders(inputs: Inputs) -> Int[np.ndarray, " rows"]:
+    """Return the first of each row's near-copies, among the distinct rows of one class."""
+    rows = _Texts(inputs) if are_texts(inputs) else _Vectors(inputs)
+    order = np.argsort(rows.sort_keys(), kind="stable")
+    leaders = np.arange(len(inputs))
+    for unsorted in np.array_split(order, math.ceil(len(inputs) / _AT_ONCE)):
+        chunk = np.sort(unsorted)
+        set_count, sets = connected_components(sparse.csr_array(rows.near_copies(chunk)))
+        # A class that is all one pattern, like "error 4012", will go on being so.
+        is_template = set_count <= _TEMPLATE_SETS and _TEMPLATE_ROWS < len(inputs) <= _AT_ONCE
+        if not is_template:
+            _, first_of_set = np.unique(sets, return_index=True)
+            leaders[chunk] = chunk[first_of_set][sets]
+    return leaders
+
+
+class _Texts:
+    """The texts of a class, compared by their words and pairs of words, without numbers.
+
+    What the whole class has counts for little.
+    """
+
+    def __init__(self, texts: Shaped[np.ndarray, " rows"]) -> None:
+        vocabulary: dict[str | tuple[str, str], int] = {}
+        columns = []
+        row_starts = [0]
+        for text in texts:
+            words = _WORD.findall(_NUMBER.sub(" ", text.casefold()))
+            terms = dict.fromkeys([*words, *pairwise(words)])
+            columns += [vocabulary.setdefault(term, len(vocabulary)) for term in terms]
+            row_starts.append(len(columns))
+        # The texts that have each term. A spare column keeps the table from being empty.
+        self._counts = np.bincount(np.array(columns, int), minlength=len(vocabulary) + 1)
+        idf = np.log((len(texts) + 1) / self._counts[columns])
+        bags = sparse.csr_array((idf, columns, row_starts), (len(texts), len(self._counts)))
+        inverse_lengths = (bags.power(2).sum(axis=1) + 1e-12) ** -0.5
+        self._bags = sparse.diags_array(inverse_lengths) @ bags
+
+    def sort_keys(self) -> Float[np.ndarray, " rows"]:
+        """Return keys by which near-copies sort together: each text's rarest shared term."""
+        tie_breaks = np.linspace(0, 0.5, len(self._counts))
+        rarity = np.where(self._counts > 1, 1 / np.maximum(self._counts + tie_breaks, 1), 0)
+        return (self._bags.sign() @ sparse.diags_array(rarity)).max(axis=1).toarray()
+
+    def near_copies(self, chunk: Int[np.ndarray, " chunk"]) -> _Pairs:
+        """Tell which pairs of these rows are near-copies."""
+        bags = self._bags[chunk]
+        distances = 1 - (bags @ bags.T).toarray()
+        return (distances < _ALWAYS_NEAR) | _unusually_near(distances, _NEAR_TEXTS)
+
+
+class _Vectors:
+    """The vectors of a class, compared by their squared distances."""
+
+    def __init__(self, vectors: Embeddings) -> None:
+        self._centred = vectors - vectors.mean(axis=0, dtype=np.float64)
+
+    def sort_keys(self) -> Float[np.ndarray, " rows"]:
+        """Return keys by which near-copies sort together: a fixed random projection."""
+        direction = np.random.default_rng(0).standard_normal(self._centred.shape[1])
+        return self._centred @ direction
+
+    def near_copies(self, chunk: Int[np.ndarray, " chunk"]) -> _Pairs:
+        """Tell which pairs of these rows are near-copies."""
+        vectors = self._centred[chunk]
+        squares = np.sum(vectors**2, axis=1)
+        distances = squares[:, None] + squares - 2 * vectors @ vectors.T
+        in_small_sets = _unusually_near(distances, _NEAR_VECTORS)
+        return in_small_sets | _unusually_near(distances, _MANY_NEAR_VECTORS)
+
+
+def _unusually_near(distances: Float[np.ndarray, "chunk chunk"], nearness: _Nearness) -> _Pairs:
+    """Tell which pairs are much nearer than both rows are to their other neighbours.
+
+    Where a class is crowded, rows come close by chance, and so must come closer to count.
+    """
+    rank = min(nearness.rank, len(distances) // 2)
+    usual = np.partition(distances, rank, axis=1)[:, rank]
+    return distances < nearness.share * np.minimum(usual[:, None], usual)

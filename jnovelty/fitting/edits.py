@@ -113,26 +113,40 @@ def with_values_of(given: Rows, replaced: Rows) -> Rows:
 
 
 def with_holdout(rows: Rows, share: float, seed: int) -> Rows:
-    """After an edit: duplicates on one side, a row of each class to train on, some to calibrate."""
-    labels, sets = numbered(rows.labels, sorted(set(rows.labels))), rows.duplicates
+    """Mend the held-out split after an edit.
+
+    Duplicates end up on one side, each class has a row to train on, and some rows are left to
+    calibrate with.
+    """
+    labels = numbered(rows.labels, sorted(set(rows.labels)))
+    sets = rows.duplicates
     held = np.isin(sets, sets[rows.held_out]) & ~sampling.disputed(labels, sets)
-    held &= np.isin(labels, labels[~held])
+    held &= np.isin(labels, labels[~held])  # a class that is all held out goes back to training
     if not rows.has_names:
-        more = sampling.hold_out(labels, sets, share, seed) & ~np.isin(labels, labels[held])
-        held = _enough(rows, held, held | more)
+        class_has_none = ~np.isin(labels, labels[held])
+        extra = sampling.hold_out(labels, sets, share, seed) & class_has_none
+        held = _widened_if_too_few(rows, held, held | extra)
     return replace(rows, held_out=held)
 
 
 def calibrating(rows: Rows, unseen: Mask) -> Mask:
-    """Of the rows that a fit has not seen, those that set its threshold: one of any duplicates."""
-    able = np.flatnonzero(_enough(rows, unseen & (rows.roles == Role.TRAIN), unseen))
+    """Choose the rows that set a fit's threshold, among those that it has not seen.
+
+    Training rows are preferred, and only one of any duplicates counts.
+    """
+    preferred = unseen & (rows.roles == Role.TRAIN)
+    candidates = np.flatnonzero(_widened_if_too_few(rows, preferred, unseen))
+    _, first_of_set = np.unique(rows.duplicates[candidates], return_index=True)
     chosen = np.zeros(len(rows), bool)
-    chosen[able[np.unique(rows.duplicates[able], return_index=True)[1]]] = True
+    chosen[candidates[first_of_set]] = True
     return chosen
 
 
-def _enough(rows: Rows, usual: Mask, more: Mask) -> Mask:
-    """The usual rows, unless there are none, or only `more` can keep the default rate."""
-    few, many = (len(np.unique(rows.duplicates[own])) for own in (usual, more))
+def _widened_if_too_few(rows: Rows, preferred: Mask, wider: Mask) -> Mask:
+    """Return the preferred rows, unless there are none or only the wider keep the default rate."""
+    preferred_count = len(np.unique(rows.duplicates[preferred]))
+    wider_count = len(np.unique(rows.duplicates[wider]))
     needed = p_values.rows_needed(p_values.DEFAULT_RATE)
-    return more if not few or few < needed <= many else usual
+    if preferred_count == 0 or preferred_count < needed <= wider_count:
+        return wider
+    return preferred

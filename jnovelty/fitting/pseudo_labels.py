@@ -15,20 +15,23 @@ from jnovelty.core import sampling
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Mask, Role
 from jnovelty.fitting.state import ModelState
-from jnovelty.fitting.survey import familiar, survey
+from jnovelty.fitting.survey import familiar, in_regions, margins_of, prior_outputs, survey
 from jnovelty.inference import surplus
 from jnovelty.inference.calibration import Calibration
 
-_WEIGHT = 0.3  # beside 1 for a labelled row
-_OF_A_CLASS = 0.1  # its own traffic counts as no more rows than this share of its labelled ones
+_NO_CLASS_WEIGHT = 0.3  # of a row that is taught as of no class, beside 1 for a labelled row
+_GUESS_WEIGHT = 0.5  # of a row that is taught with a guessed label
+# A class's own traffic counts as no more rows than this share of its labelled ones.
+_CLASS_TRAFFIC_SHARE = 0.1
 _THIN = 50  # rows, below which an added class cannot tell its own traffic from novel texts
-_NEGLIGIBLE = 0.02
-_GUESS_WEIGHT = 0.5
-_FEEDBACK = 1_500  # rows at most
+_NEGLIGIBLE = 0.02  # a row with no more than this share of the full weight is not taught
+_MOST_FEEDBACK = 1_500  # rows that are surveyed with the traffic
 _UNSURE = 0.15  # the share of the guesses that is left out
 
 
 class PseudoLabels(NamedTuple):
+    """How each traffic row is taught."""
+
     labels: sampling.Labels  # -1 for no class
     weights: Float[np.ndarray, " rows"]  # 0 for a row that is not taught
 
@@ -36,62 +39,87 @@ class PseudoLabels(NamedTuple):
 def for_traffic(
     model: ModelState, calibration: Calibration, prediction: Prediction
 ) -> PseudoLabels:
-    """For each traffic row, from its scores by a fit without the traffic."""
+    """Give each traffic row a label and a weight, from its scores by a fit without the traffic."""
     labels, sure = of_added_classes(model, calibration, prediction)
-    p = calibration.p_values(prediction.novelty)
-    free = _free(model) & (labels < 0)
-    weights = _of_no_class(model, p, prediction.nearest, free, len(calibration))
+    p_values = calibration.p_values(prediction.novelty)
+    unguessed = _teachable(model) & (labels < 0)
+    weights = _no_class_weights(model, p_values, prediction.nearest, unguessed, len(calibration))
     return PseudoLabels(labels, np.where(sure, _GUESS_WEIGHT, weights))
-
-
-def _free(model: ModelState) -> Mask:
-    """The traffic that may be taught: readable, and no duplicate of a labelled row."""
-    rows, traffic = model.rows, model.rows.of_role(Role.TRAFFIC)
-    return ~(rows.blank | np.isin(rows.duplicates, rows.duplicates[~traffic]))[traffic]
 
 
 def of_added_classes(
     model: ModelState, calibration: Calibration, prediction: Prediction
 ) -> tuple[sampling.Labels, Mask]:
-    """Each traffic row's class, if feedback added that, or else -1. And whether it is sure."""
-    labels, sure = np.full(len(free := _free(model)), -1), np.zeros(len(free), bool)
-    if free.any() and not model.original.all():
-        rows = np.flatnonzero(model.rows.of_role(Role.TRAFFIC))
-        labels[free], sure[free] = _spread(
-            model, rows[free], familiar(model, calibration, prediction)[free]
-        )
+    """Guess each traffic row's class, and tell whether the guess is sure.
+
+    Only the classes that feedback added are guessed. Every other row gets -1.
+    """
+    teachable = _teachable(model)
+    labels = np.full(len(teachable), -1)
+    sure = np.zeros(len(teachable), bool)
+    if teachable.any() and not model.original.all():
+        traffic = np.flatnonzero(model.rows.of_role(Role.TRAFFIC))[teachable]
+        are_familiar = familiar(model, calibration, prediction)[teachable]
+        labels[teachable], sure[teachable] = _guess(model, traffic, are_familiar)
     return labels, sure
 
 
-def _spread(
-    model: ModelState, traffic: Int[np.ndarray, " some"], are_familiar: Mask
+def _teachable(model: ModelState) -> Mask:
+    """Tell which traffic rows may be taught: the readable ones that duplicate no labelled row."""
+    rows = model.rows
+    is_traffic = rows.of_role(Role.TRAFFIC)
+    duplicates_labelled = np.isin(rows.duplicates, rows.duplicates[~is_traffic])
+    return ~(rows.blank | duplicates_labelled)[is_traffic]
+
+
+def _guess(
+    model: ModelState, traffic: Int[np.ndarray, " traffic"], are_familiar: Mask
 ) -> tuple[sampling.Labels, Mask]:
+    """Spread the added classes' labels over these rows, and tell which of the guesses are sure."""
     # The feedback joins the traffic, to show which of its regions have a label.
-    fed = np.flatnonzero(model.examples.of_role(Role.FEEDBACK))
-    turns = sampling.rank_in_class(
-        model.example_targets[fed], model.examples.ids[fed].astype(float)
-    )
-    fed = fed[np.argsort(turns, kind="stable")[:_FEEDBACK]]
-    pool = model.rows.take(np.append(traffic, fed))
-    found = survey(model, pool, np.pad(are_familiar, (0, len(fed))))
-    spread = found.spread(found.belief.outputs(fed[:0], fed[:0]))
-    labels, best = spread.argmax(axis=1), np.partition(spread, -2, axis=1)[:, -2:]
-    added = np.pad(~model.original, (0, len(found.names) - len(model.classes)))[labels]
-    added = (added & np.append(found.explained, False)[found.regions])[: len(traffic)]
-    margins = (best[:, 1] - best[:, 0])[: len(traffic)]
-    least = np.quantile(margins[added], _UNSURE) if added.any() else 0
-    return np.where(added, labels[: len(traffic)], -1), added & (margins >= least)
+    feedback = _feedback_rows(model)
+    pool = model.rows.take(np.append(traffic, feedback))
+    surveyed = survey(model, pool, np.pad(are_familiar, (0, len(feedback))))
+    outputs = surveyed.spread(prior_outputs(surveyed.posterior))[: len(traffic)]
+    explained = in_regions(surveyed.explained, surveyed.regions)[: len(traffic)]
+
+    labels = outputs.argmax(axis=1)
+    # The labels of no class follow the classes, and none of them counts as added.
+    is_added = np.pad(~model.original, (0, len(surveyed.names) - len(model.classes)))
+    guessed = is_added[labels] & explained
+    margins = margins_of(outputs)
+    least_margin = np.quantile(margins[guessed], _UNSURE) if guessed.any() else 0
+    return np.where(guessed, labels, -1), guessed & (margins >= least_margin)
 
 
-def _of_no_class(
-    model: ModelState, p: surplus.PValues, nearest: sampling.Labels, free: Mask, known: int
+def _feedback_rows(model: ModelState) -> Int[np.ndarray, " feedback"]:
+    """Choose the feedback rows to survey, with the classes taking turns."""
+    rows = np.flatnonzero(model.examples.of_role(Role.FEEDBACK))
+    priority = model.examples.ids[rows].astype(float)
+    turns = sampling.rank_in_class(model.example_targets[rows], priority)
+    return rows[np.argsort(turns, kind="stable")[:_MOST_FEEDBACK]]
+
+
+def _no_class_weights(
+    model: ModelState,
+    p_values: surplus.PValues,
+    nearest: sampling.Labels,
+    eligible: Mask,
+    calibration_rows: int,
 ) -> Float[np.ndarray, " traffic"]:
-    sizes = np.bincount(model.example_targets)
-    free = free & (model.original | (sizes >= _THIN))[nearest]
-    if not surplus.has_surplus(p[free], known):
-        return np.zeros(len(p))
+    """Weigh the `eligible` traffic rows as examples of no class.
+
+    All weights are 0 unless those rows have a surplus of novel texts.
+    """
+    class_sizes = np.bincount(model.example_targets)
+    is_established = model.original | (class_sizes >= _THIN)
+    eligible = eligible & is_established[nearest]
+    if not surplus.has_surplus(p_values[eligible], calibration_rows):
+        return np.zeros(len(p_values))
     # Half of a class's own texts have a p-value above a half, and hardly any novel ones do.
-    own = 2 * np.bincount(nearest, free & (p > 0.5), len(sizes))
-    lighter = np.minimum(_OF_A_CLASS * sizes / np.maximum(own, 1e-9), 1)[nearest]
-    found = np.where(p > lighter / 2, lighter, 1)  # few of its own texts are that novel
-    return _WEIGHT * found * (free & (found > _NEGLIGIBLE))
+    class_traffic = 2 * np.bincount(nearest, eligible & (p_values > 0.5), len(class_sizes))
+    allowed = _CLASS_TRAFFIC_SHARE * class_sizes
+    discounts = np.minimum(allowed / np.maximum(class_traffic, 1e-9), 1)[nearest]
+    # The lowest p-values count in full, since few of a class's own texts are that novel.
+    shares = np.where(p_values > discounts / 2, discounts, 1)
+    return _NO_CLASS_WEIGHT * shares * (eligible & (shares > _NEGLIGIBLE))

@@ -9,25 +9,34 @@ from jnovelty.core import sampling
 from jnovelty.core.rows import Encoded
 from jnovelty.fitting.state import ModelState
 
-_LESSON_ROWS = 15  # of each known class at least, if it has them
+_FEWEST_PER_CLASS = 15  # rows that show a known class to grouping, if it has so many
 
 
 def points(
     model: ModelState, pool: Encoded, labelled: Encoded, rng: np.random.Generator
 ) -> tuple[Points, Points]:
-    def of(given: Encoded) -> Points:
-        return Points(given.embeddings, model.encoder.terms(given))
+    """Return a pool and some labelled rows as points in one space.
 
-    both = of(pool), of(labelled)
-    return latent.of_ngrams(*both, rng) if model.config.detectors.ngrams else both
+    A model that reads n-grams gets its vectors from those.
+    """
+    pool_points = Points(pool.embeddings, model.encoder.terms(pool))
+    labelled_points = Points(labelled.embeddings, model.encoder.terms(labelled))
+    if model.config.detectors.ngrams:
+        return latent.of_ngrams(pool_points, labelled_points, rng)
+    return pool_points, labelled_points
 
 
 def known_rows(
     model: ModelState, pool_rows: int, rng: np.random.Generator
-) -> Int[np.ndarray, " some"]:
-    """About as many as the pool has, so that their neighbours lie as close."""
+) -> Int[np.ndarray, " known"]:
+    """Draw the distinct examples that show grouping how fine a class is.
+
+    They are about as many as the pool has, so that their neighbours lie as close. If the classes
+    are too many for a sample, only some are drawn from.
+    """
     rows = sampling.distinct(model.example_targets, model.examples.copies)
-    chosen = rng.permutation(len(model.classes))[: base.SAMPLE // _LESSON_ROWS]
-    quota = max(_LESSON_ROWS, min(pool_rows, base.SAMPLE) / len(chosen))
-    turns = sampling.rank_in_class(model.example_targets[rows], rng.random(len(rows)))
-    return rows[(turns < quota) & np.isin(model.example_targets[rows], chosen)]
+    targets = model.example_targets[rows]
+    classes = rng.permutation(len(model.classes))[: base.SAMPLE // _FEWEST_PER_CLASS]
+    per_class = max(_FEWEST_PER_CLASS, min(pool_rows, base.SAMPLE) / len(classes))
+    turns = sampling.rank_in_class(targets, rng.random(len(rows)))
+    return rows[(turns < per_class) & np.isin(targets, classes)]

@@ -3,10 +3,11 @@
 `ask` and the labels that `adapt` guesses both rest on it.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from jnovelty.clustering import base, graph, keywords
@@ -15,93 +16,139 @@ from jnovelty.clustering.neighbours import smoothed
 from jnovelty.core import sampling
 from jnovelty.core.inputs import OUT_OF_SCOPE, among, are_texts, numbered
 from jnovelty.core.predictions import Outputs, Prediction
-from jnovelty.core.rows import Encoded, Mask, Role
+from jnovelty.core.rows import Encoded, Keys, Mask, Role, Rows
 from jnovelty.detectors.kernel.posterior import Posterior
 from jnovelty.fitting import space
 from jnovelty.fitting.state import ModelState
 from jnovelty.inference.calibration import Calibration
 
-_LABELLED_ROWS = 4_000  # at most, that the belief starts from
-_SMOOTHINGS = 2
-_SPREADS, _OF_NEIGHBOURS = 3, 0.6
+_LABELLED_ROWS = 4_000  # the most that the posterior starts from
+_SMOOTHINGS = 2  # times that each vector is averaged with its neighbours
+_SPREADS = 3  # times that each text's outputs are mixed with its neighbours'
+_NEIGHBOURS_SHARE = 0.6  # in that mix
 _FAMILIAR = 0.2  # a p-value that most known texts pass, and few novel ones
-_SURE_OUTSIDE = 0.5
+_SURE_OUTSIDE = 0.5  # a text with more output for the out-of-scope labels is taken to be so
 
 
 class Survey(NamedTuple):
-    """Of distinct texts."""
+    """The regions of a pool of distinct texts, and the posterior over their classes."""
 
-    x: Vectors  # averaged with their neighbours
-    links: sparse.csr_array
+    vectors: Vectors  # averaged with their neighbours
+    links: sparse.csr_array  # between neighbours
     regions: Clusters
-    explained: Bool[np.ndarray, " regions"]
-    noise: Mask
-    labelled: Mask
-    names: tuple[str, ...]  # of the belief's classes: the model's, then the labels of no class
-    belief: Posterior
+    explained: Bool[np.ndarray, " regions"]  # the model's labels account for these regions
+    noise: Mask  # the texts of the regions that were dropped as noise
+    labelled: Mask  # the texts that the model has a label for
+    names: tuple[str, ...]  # of the posterior's classes: the model's, then the labels of no class
+    posterior: Posterior
 
     def spread(self, outputs: Outputs) -> Outputs:
-        """Mixed with the neighbours', so that a label reaches all of its region."""
-        found, degrees = outputs, np.maximum(self.links.sum(axis=1), 1)[:, None]
+        """Mix each text's outputs with its neighbours', so that a label reaches all its region."""
+        degrees = np.maximum(self.links.sum(axis=1), 1)[:, None]
+        mixed = outputs
         for _ in range(_SPREADS):
-            found = (1 - _OF_NEIGHBOURS) * outputs + _OF_NEIGHBOURS / degrees * (self.links @ found)
-        return found
+            from_neighbours = _NEIGHBOURS_SHARE / degrees * (self.links @ mixed)
+            mixed = (1 - _NEIGHBOURS_SHARE) * outputs + from_neighbours
+        return mixed
 
 
 def familiar(model: ModelState, calibration: Calibration, prediction: Prediction) -> Mask:
-    """The texts that look well like a class that the model was trained with."""
-    p = calibration.p_values(prediction.novelty)
-    return (p > _FAMILIAR) & model.original[prediction.nearest]
+    """Tell which texts look much like a class that the model was trained with."""
+    p_values = calibration.p_values(prediction.novelty)
+    return (p_values > _FAMILIAR) & model.original[prediction.nearest]
 
 
-def is_labelled(model: ModelState, ids: np.ndarray, copies: np.ndarray) -> Mask:
-    own = model.rows.ids[~model.rows.of_role(Role.TRAFFIC)]
-    return np.isin(ids, own) | np.isin(copies, model.labelled_copies)
+def is_labelled(model: ModelState, ids: Keys, copies: Keys) -> Mask:
+    """Tell which texts the model has a labelled row or a labelled copy of."""
+    labelled_ids = model.rows.ids[~model.rows.of_role(Role.TRAFFIC)]
+    return np.isin(ids, labelled_ids) | np.isin(copies, model.labelled_copies)
 
 
-def survey(model: ModelState, pool: Encoded, are_familiar: Mask, weights: Any = 1.0) -> Survey:
-    """`weights` undo the bias of a sample."""
-    rng, rows = np.random.default_rng(model.config.seed), model.rows
-    names = (*model.classes, *sorted(set(rows.labels) - {"", *model.classes}))
-    labels = numbered(rows.labels, names)
-    # Classes take turns, and the rows that were picked for their worth go first.
-    taught = sampling.distinct(labels, rows.copies)
-    taught = taught[labels[taught] >= 0]
-    priority = rng.random(len(taught)) - rows.of_role(Role.FEEDBACK)[taught]
-    turns = sampling.rank_in_class(labels[taught], priority)
-    taught = taught[np.argsort(turns, kind="stable")[: max(_LABELLED_ROWS, len(names))]]
-    lesson = space.known_rows(model, len(pool), rng)
+def in_regions(chosen: Bool[np.ndarray, " regions"], regions: Clusters) -> Mask:
+    """Tell which texts lie in one of the `chosen` regions."""
+    # A text in no region has the number -1, which picks the appended False.
+    return np.append(chosen, False)[regions]
 
-    points, both = space.points(model, pool, rows.take(np.append(taught, lesson)), rng)
-    belief = Posterior(
-        both.take(slice(len(taught))), labels[taught], points, model.config.detectors
-    )
-    known = Known(
-        both.take(slice(len(taught), None)), base.renumbered(model.example_targets[lesson])
-    )
-    regions, seeds, joint = graph.regions(*base.compared(points, known))
-    links = joint.near.links()[: len(pool), : len(pool)]
 
+def margins_of(outputs: Outputs) -> Float[np.ndarray, " rows"]:
+    """Compute how far each text's best output lies above its second best."""
+    best_two = np.partition(outputs, -2, axis=1)[:, -2:]
+    return best_two[:, 1] - best_two[:, 0]
+
+
+def prior_outputs(posterior: Posterior) -> Outputs:
+    """Return the pool's outputs by the model's labels alone, before any answer."""
+    return posterior.outputs(np.empty(0, int), np.empty(0, int))
+
+
+def survey(
+    model: ModelState,
+    pool: Encoded,
+    are_familiar: Mask,
+    weights: Float[np.ndarray, " rows"] | float = 1.0,
+) -> Survey:
+    """Find the regions of a pool of distinct texts, and which of them the model explains.
+
+    If the pool is a sample, `weights` undo its bias.
+    """
+    rng = np.random.default_rng(model.config.seed)
+    names = (*model.classes, *sorted(set(model.rows.labels) - {"", *model.classes}))
+    labels = numbered(model.rows.labels, names)
+    # Some of the model's rows teach the posterior, and others show grouping how fine a class is.
+    taught = _taught_rows(model.rows, labels, max(_LABELLED_ROWS, len(names)), rng)
+    known_rows = space.known_rows(model, len(pool), rng)
+    both = model.rows.take(np.append(taught, known_rows))
+    pool_points, both_points = space.points(model, pool, both, rng)
+    taught_points = both_points.take(slice(len(taught)))
+    posterior = Posterior(taught_points, labels[taught], pool_points, model.config.detectors)
+
+    known_classes = model.example_targets[known_rows]
+    known = Known(both_points.take(slice(len(taught), None)), base.renumbered(known_classes))
+    regions, seeds, joint_graph = graph.regions(*base.compared(pool_points, known))
+    links = joint_graph.near.links()[: len(pool), : len(pool)]
+    sizes = base.group_sizes(regions)
+
+    # Scores tell whether a region is of an original class. An added one has too few rows for that,
+    # so it explains the region that grew from it. The regions that grew from a class come first.
+    seed_classes = np.unique(known_classes)[seeds]
+    of_added_class = np.isin(np.arange(len(sizes)), np.flatnonzero(~model.original[seed_classes]))
     labelled = is_labelled(model, pool.ids, pool.copies)
-    outputs = belief.outputs(np.empty(0, int), np.empty(0, int))
-    outside = outputs[:, among(names, [*model.config.out_of_scope, OUT_OF_SCOPE])].sum(axis=1)
-    sizes = np.bincount(regions[regions >= 0])
-    noise = np.zeros(len(sizes), bool)
+    has_label = base.group_means(labelled, regions) > 0
+    recognised = are_familiar | _surely_out_of_scope(model, posterior, names)
+    mostly_recognised = base.group_means(np.where(recognised, weights, -weights), regions) > 0
+    explained = of_added_class | has_label | mostly_recognised
+
+    is_noise = np.zeros(len(sizes), bool)
     if are_texts(pool.inputs):
-        noise = keywords.are_noise(pool.inputs, regions, model.examples.inputs[lesson])
-    # Scores tell whether a region is of an original class. An added one has too few rows for that.
-    added = np.flatnonzero(~model.original[np.unique(model.example_targets[lesson])[seeds]])
-    explained = np.isin(np.arange(len(sizes)), added) | (base.group_means(labelled, regions) > 0)
-    votes = np.where(are_familiar | (outside > _SURE_OUTSIDE), weights, -weights)
-    explained |= base.group_means(votes, regions) > 0
-    kept = (sizes >= base.SMALLEST) & ~noise
+        is_noise = keywords.are_noise(pool.inputs, regions, model.examples.inputs[known_rows])
+    kept = (sizes >= base.SMALLEST) & ~is_noise
     return Survey(
-        smoothed(joint.x[: len(pool)], links, _SMOOTHINGS),
-        links,
-        base.without(regions, ~kept),
-        explained[kept],
-        np.append(noise, False)[regions],
-        labelled,
-        names,
-        belief,
+        vectors=smoothed(joint_graph.vectors[: len(pool)], links, _SMOOTHINGS),
+        links=links,
+        regions=base.without(regions, ~kept),
+        explained=explained[kept],
+        noise=in_regions(is_noise, regions),
+        labelled=labelled,
+        names=names,
+        posterior=posterior,
     )
+
+
+def _taught_rows(
+    rows: Rows, labels: sampling.Labels, most: int, rng: np.random.Generator
+) -> Int[np.ndarray, " taught"]:
+    """Choose the distinct, labelled rows that the posterior starts from.
+
+    Classes take turns, and feedback goes first, since those rows were picked for their worth.
+    """
+    candidates = sampling.distinct(labels, rows.copies)
+    candidates = candidates[labels[candidates] >= 0]
+    priority = rng.random(len(candidates)) - rows.of_role(Role.FEEDBACK)[candidates]
+    turns = sampling.rank_in_class(labels[candidates], priority)
+    return candidates[np.argsort(turns, kind="stable")[:most]]
+
+
+def _surely_out_of_scope(model: ModelState, posterior: Posterior, names: Sequence[str]) -> Mask:
+    """Tell which texts the posterior puts firmly with the labels of no class."""
+    columns = among(names, [*model.config.out_of_scope, OUT_OF_SCOPE])
+    return prior_outputs(posterior)[:, columns].sum(axis=1) > _SURE_OUTSIDE

@@ -111,11 +111,11 @@ def test_a_region_that_is_out_of_scope_is_asked_about_once(vector_model):
     assert model.ask(vectors).left["regions"] == 0
 
 
-def test_the_belief_is_kernel_ridge_regression_with_the_new_labels():
+def test_the_posterior_is_kernel_ridge_regression_with_the_new_labels():
     (x, y), pool = toy.blobs(range(3), 10, spread=0.4), toy.blobs(range(4), 10, 1, spread=0.4)[0]
     config, none = load_config().detectors, lambda rows: sparse.csr_array((len(rows), 0))
-    belief = Posterior((x, none(x)), y, (pool, none(pool)), config)
-    found = belief.outputs(np.arange(30, 40), np.full(10, 3))
+    posterior = Posterior((x, none(x)), y, (pool, none(pool)), config)
+    found = posterior.outputs(np.arange(30, 40), np.full(10, 3))
     gamma = config.kernel_gamma / x.var(axis=0).sum()
     reference = KernelRidge(alpha=config.kernel_ridge + 1e-4, kernel="rbf", gamma=gamma)
     reference.fit(np.vstack([x, pool[30:]]).astype(float), np.eye(4)[np.append(y, [3] * 10)])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jnovelty.actions import ask, discover
+from jnovelty.actions.adviser import Advice, Adviser
 from jnovelty.clustering.base import Vectors
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
@@ -40,11 +41,11 @@ class Guide:
         self._likely_new = (found.cluster >= 0) & (not steady)
         self._flagged = list(self.content["texts"])
         self._copies = Counter(first)
-        self._adviser = ask.Adviser(model.state, self.pool)
+        self._adviser = Adviser(model.state, self.pool)
         self._audit_order = [first[row] for row in ask.audit_order(model.state, self.pool).tolist()]
-        self._advised: tuple[str, ask.Advice] | None = None
+        self._advised: tuple[str, Advice] | None = None
 
-    def advice(self, work: Work) -> ask.Advice:
+    def advice(self, work: Work) -> Advice:
         """Work out what is left to ask and each text's likeliest labels, once for each revision."""
         if self._advised and self._advised[0] == work.revision:
             return self._advised[1]

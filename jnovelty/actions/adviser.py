@@ -1,0 +1,236 @@
+"""Which text of a pool to ask about next, given the answers so far.
+
+Each text counts by the doubt about its class, and a label settles the texts near it. The next
+question is the one that settles most, and regions that no label explains go first.
+
+The work is done on a sample of the pool's distinct texts. A *row* numbers a text in the pool, and
+a *place* numbers one in the sample.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from jnovelty.clustering import base, keywords
+from jnovelty.clustering.base import Clusters, Vectors
+from jnovelty.clustering.neighbours import neighbours
+from jnovelty.core import sampling
+from jnovelty.core.inputs import are_texts, numbered
+from jnovelty.core.predictions import Outputs, Prediction
+from jnovelty.core.rows import Encoded, Mask
+from jnovelty.fitting.backend import score_with_notices
+from jnovelty.fitting.state import ModelState
+from jnovelty.fitting.survey import familiar, in_regions, margins_of, survey
+
+# The reasons for a question.
+UNEXPLAINED = "unexplained"
+DOUBTFUL = "doubtful"
+
+_REACH = 30  # texts that one label can settle. So few, that a rare class is worth as much as any
+_FADING = 0.15  # the distance (1 - cosine) at which a label settles a text by 1 / e
+_MARGIN = 0.25  # between the best two outputs, at which the doubt is 1 / e
+_IN_DOUBT = 0.15  # a smaller margin is counted as doubtful
+_FAMILIAR_ODDS = 4  # against a familiar text, in the sample of a large pool
+_MOST_LABELS = 800  # answers that move the posterior
+_NAMING_TEXTS = 10  # texts of a region that help to name it
+
+
+class Advice(NamedTuple):
+    """The next questions, and what the answers so far say about the whole pool."""
+
+    rows: Int[np.ndarray, " asked"]
+    reasons: list[str]  # for each question
+    left: dict[str, int]  # as in `Questions`
+    names: Sequence[str]  # the label of each column of the outputs
+    outputs: Outputs  # for each place
+    places: Int[np.ndarray, " pool"]  # for each row, or -1 if it is unreadable
+
+    def best(self, rows: ArrayLike, count: int = 3) -> list[list[str]]:
+        """Return the likeliest labels of any rows of the pool. An unreadable text has none."""
+        places = self.places[np.asarray(rows, int)]
+        ranked = np.argsort(-self.outputs[places[places >= 0]], axis=1)[:, :count]
+        of_readable = iter(np.array(self.names, object)[ranked].tolist())
+        return [next(of_readable) if place >= 0 else [] for place in places]
+
+
+class _Sample(NamedTuple):
+    """The distinct texts that stand for a pool."""
+
+    rows: Int[np.ndarray, " sample"]
+    places: Int[np.ndarray, " pool"]  # of each row's copy or nearest text; -1 if it is unreadable
+    weights: Float[np.ndarray, " sample"]  # how many distinct texts each stands for
+
+
+class Adviser:
+    """Chooses what to ask of one pool, given any answers.
+
+    The pool is surveyed once, so that each `advice` is quick. It is not for several threads at
+    once.
+    """
+
+    def __init__(self, model: ModelState, pool: Encoded) -> None:
+        scored = score_with_notices(model, pool)
+        prediction = Prediction(scored.score, scored.nearest)
+        are_familiar = familiar(model, model.default_detector.calibration, prediction)
+        sample = _draw_sample(pool, ~scored.blank, are_familiar)
+        self._pool = pool
+        self._rows = sample.rows
+        self._places = sample.places
+        if not len(sample.rows):
+            return
+        self._survey = survey(
+            model, pool.take(sample.rows), are_familiar[sample.rows], sample.weights
+        )
+        self._rows_per_place = np.bincount(sample.places[sample.places >= 0])
+        self._settles = _settling_table(self._survey.vectors)
+
+    def advice(
+        self, labels: Mapping[int, str], skipped: Collection[int] = (), count: int = 1
+    ) -> Advice:
+        """Choose up to `count` questions, given the rows that were labelled or skipped.
+
+        `labels` are by row of the pool. If there are many, the first of each class count.
+        """
+        if not len(self._rows):
+            left = {"regions": 0, UNEXPLAINED: 0, DOUBTFUL: 0}
+            return Advice(self._rows, [], left, (), np.empty((0, 1)), self._places)
+        answered = self._places[list(labels)]
+        names = list(dict.fromkeys([*self._survey.names, *labels.values()]))
+        outputs = self._outputs(answered, numbered(labels.values(), names))
+
+        labelled = self._survey.labelled.copy()
+        labelled[answered[answered >= 0]] = True
+        done = labelled | np.isin(np.arange(len(labelled)), self._places[list(skipped)])
+
+        regions = self._survey.regions
+        open_regions = ~self._survey.explained & (base.group_means(labelled, regions) == 0)
+        unexplained = in_regions(open_regions, regions)
+        margins = np.where(labelled | self._survey.noise, np.inf, margins_of(outputs))
+        doubtful = ~unexplained & (margins < _IN_DOUBT)
+
+        # A region whose question was skipped loses its priority, or it would be asked about again
+        # and again.
+        urgent = np.where(unexplained, regions, -1)
+        urgent[np.isin(urgent, urgent[done])] = -1
+        chosen = self._choose(np.exp(-margins / _MARGIN), done, urgent, count)
+        return Advice(
+            rows=self._rows[chosen],
+            reasons=[UNEXPLAINED if unexplained[place] else DOUBTFUL for place in chosen],
+            left={
+                "regions": int(open_regions.sum()),
+                UNEXPLAINED: int(self._rows_per_place[unexplained].sum()),
+                DOUBTFUL: int(self._rows_per_place[doubtful].sum()),
+            },
+            names=names,
+            outputs=self._survey.spread(outputs),
+            places=self._places,
+        )
+
+    def suggestions(self, advice: Advice) -> list[str]:
+        """Suggest a label for each question: the likeliest, or a name for an unexplained region."""
+        has_keywords = are_texts(self._pool.inputs)
+        likeliest = advice.best(advice.rows, 1)
+        suggestions = []
+        for row, reason, labels in zip(advice.rows, advice.reasons, likeliest, strict=True):
+            if has_keywords and reason == UNEXPLAINED:
+                region = self._survey.regions[self._places[row]]
+                suggestions.append(self._region_names[region])
+            else:
+                suggestions.append(labels[0])
+        return suggestions
+
+    def _outputs(self, places: Int[np.ndarray, " answers"], labels: sampling.Labels) -> Outputs:
+        """Return the posterior's outputs, given the first answer for each place.
+
+        Of too many answers, the classes take turns to keep their earliest.
+        """
+        _, first_answers = np.unique(places, return_index=True)
+        answers = np.sort(first_answers)
+        answers = answers[places[answers] >= 0]
+        turns = sampling.rank_in_class(labels[answers], answers.astype(float))
+        answers = answers[np.sort(np.argsort(turns, kind="stable")[:_MOST_LABELS])]
+        return self._survey.posterior.outputs(places[answers], labels[answers])
+
+    def _choose(
+        self, doubt: Float[np.ndarray, " sample"], done: Mask, urgent: Clusters, count: int
+    ) -> list[int]:
+        """Choose places one by one, each settling the most doubt that the earlier ones left.
+
+        First each region in `urgent` gets one question, from the biggest down.
+        """
+        table = self._settles
+        settled = table[done].max(axis=0).toarray() if done.any() else np.zeros(len(done))
+        # Each stored entry of the table pairs a question with a text that it would settle.
+        questions = np.repeat(np.arange(len(done)), np.diff(table.indptr))
+        texts = table.indices
+        is_urgent = urgent >= 0
+        region_sizes = np.bincount(urgent[is_urgent], self._rows_per_place[is_urgent])
+        available = ~done
+        chosen = []
+        for _ in range(min(count, int(available.sum()))):
+            entry_gains = np.maximum(table.data - settled[texts], 0) * doubt[texts]
+            gains = np.bincount(questions, entry_gains)
+            candidates = available
+            if region_sizes.any():
+                biggest = region_sizes.argmax()
+                candidates = urgent == biggest
+                region_sizes[biggest] = 0
+            place = int(np.where(candidates, gains, -1).argmax())
+            chosen.append(place)
+            available[place] = False
+            settled = np.maximum(settled, table[[place]].toarray()[0])
+        return chosen
+
+    @cached_property
+    def _region_names(self) -> list[str]:
+        """A name for each region, made of its keywords."""
+        regions = self._survey.regions
+        texts = self._pool.inputs[self._rows]
+        words = keywords.keywords(texts, regions)
+        examples = [
+            texts[regions == region][:_NAMING_TEXTS].tolist() for region in range(len(words))
+        ]
+        return keywords.names(words, examples, self._survey.names)
+
+
+def _settling_table(vectors: Vectors) -> sparse.csr_array:
+    """Compute how far a label for each text (a row) would settle each text (a column).
+
+    A text is settled fully by its own label, and partly by those of its nearest neighbours.
+    """
+    near = neighbours(vectors, k=_REACH)
+    count = len(vectors)
+    strengths = np.exp((np.minimum(near.cosines, 1) - 1) / _FADING).ravel()
+    row_starts = np.arange(count + 1) * near.rows.shape[1]
+    settled_by = sparse.csr_array((strengths, near.rows.ravel(), row_starts), (count, count))
+    return (settled_by.T + sparse.eye_array(count)).tocsr()
+
+
+def _draw_sample(pool: Encoded, readable: Mask, are_familiar: Mask) -> _Sample:
+    """Draw distinct, readable texts. Of a large pool, the unfamiliar ones are preferred.
+
+    They are drawn by their hashes, so that neither the pool's order nor the round matters.
+    """
+    rows = np.flatnonzero(readable)
+    keys, first, copy_of = np.unique(pool.copies[rows], return_index=True, return_inverse=True)
+    distinct = rows[first]
+    lots = keys * np.where(are_familiar[distinct], _FAMILIAR_ODDS, 1.0)  # the lowest are drawn
+    drawn = np.isin(np.arange(len(keys)), np.argsort(lots, kind="stable")[: base.SAMPLE])
+
+    distinct_places = np.cumsum(drawn) - 1
+    if not drawn.all():
+        centred = pool.embeddings[distinct] - pool.embeddings[distinct[drawn]].mean(axis=0)
+        distinct_places[~drawn] = base.nearest(centred[~drawn], centred[drawn])
+    places = np.full(len(pool), -1)
+    places[rows] = distinct_places[copy_of]
+
+    strata = are_familiar[distinct].astype(int)
+    in_pool = np.bincount(strata, minlength=2)
+    in_sample = np.bincount(strata[drawn], minlength=2)
+    stratum_weights = in_pool / in_sample.clip(1)
+    return _Sample(distinct[drawn], places, stratum_weights[strata[drawn]])
