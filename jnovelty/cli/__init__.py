@@ -42,6 +42,8 @@ from jnovelty.core.errors import JnoveltyError
 
 
 class _Say(logging.Handler):
+    """Prints the library's log on standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
 
@@ -56,10 +58,11 @@ class _Commands(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit its encoding
             sys.stdout.reconfigure(errors="backslashreplace")
         log = logging.getLogger("jnovelty")
-        log.handlers, log.propagate = [_Say()], False
+        log.handlers = [_Say()]
+        log.propagate = False
         log.setLevel(logging.INFO)
-        tell = cache(lambda notice: say(f"Warning: {notice.message}"))  # each only once
-        with signals.cleaning_up(), notices.sent_to(tell), warnings.catch_warnings():
+        warn_once = cache(lambda notice: say(f"Warning: {notice.message}"))
+        with signals.cleaning_up(), notices.sent_to(warn_once), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             try:
                 return super().invoke(ctx)

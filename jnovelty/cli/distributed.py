@@ -17,6 +17,8 @@ _BY_HAND = "Give each process --coordinator, --processes and --process-id."
 
 
 def distributed(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options for a job of several processes, and join it before running."""
+
     @click.option(
         "--distributed",
         is_flag=True,

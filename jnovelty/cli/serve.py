@@ -13,6 +13,7 @@ from jnovelty.cli.terminal import say, show
 
 
 def _limit(name: str, default: int, meaning: str) -> options.Decorator:
+    """Make an option for one of the server's limits."""
     kind = click.IntRange(1)
     return click.option(
         name, type=kind, default=default, show_default=True, metavar="N", help=meaning
@@ -99,7 +100,8 @@ def serve(
             f"Other machines could reach {host!r}. Put a key in {app.KEY}, or add --no-key."
         )
     with hosting.listen(port, host) as listener:
-        limits, stop = Limits(max_body_bytes, max_texts, max_queued_tokens), threading.Event()
+        limits = Limits(max_body_bytes, max_texts, max_queued_tokens)
+        stop = threading.Event()
         sample = Capture(capture) if capture else None
         service = Service(path, version, limits, sample, allow_explain=explain)
         for signal_number in (signal.SIGTERM, signal.SIGINT):

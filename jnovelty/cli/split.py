@@ -13,7 +13,7 @@ from jnovelty.core.errors import InputError, counted
 from jnovelty.runtime import files
 from jnovelty.tables.source import Source
 
-_COUNT = click.IntRange(1, 1_000_000)
+_COUNT = click.IntRange(1, 1_000_000)  # rows of one class in one part
 
 
 @click.command()
@@ -60,8 +60,8 @@ def split(source: Source, output: Path, setting: str, **overrides: Any) -> None:
 
     if not source.path:
         raise click.UsageError("Name a data file, or - for standard input.")
-    given = {name: value for name, value in overrides.items() if value is not None}
-    numbers = split.Setting(**task_setting(setting) | given)
+    chosen = {name: value for name, value in overrides.items() if value is not None}
+    numbers = split.Setting(**task_setting(setting) | chosen)
     if not 1 <= numbers.imbalance < math.inf:
         raise InputError("--imbalance is the largest class's size over the smallest's: 1 or more")
     if output.exists():

@@ -39,6 +39,8 @@ class _Section(BaseModel):
 
 
 class Schedule(_Section):
+    """The length, the batches and the weight decay of a training."""
+
     epochs: Count
     min_steps: Whole
     batch_size: Count
@@ -46,10 +48,14 @@ class Schedule(_Section):
 
 
 class HeadConfig(Schedule):
+    """The settings for training the head alone."""
+
     learning_rate: Positive
 
 
 class TuningConfig(Schedule):
+    """The settings for fine-tuning the encoder."""
+
     learning_rate: Positive | None
     head_learning_rate: Positive | None
     dropout: Share
@@ -60,6 +66,8 @@ class TuningConfig(Schedule):
 
 
 class DetectorConfig(_Section):
+    """The settings of the built-in detectors."""
+
     kernel_gamma: Positive
     kernel_ridge: Positive
     kernel_token_share: Amount
@@ -74,6 +82,8 @@ class DetectorConfig(_Section):
 
 
 class ShiftConfig(_Section):
+    """The settings for the shifted texts that ODIST learns from."""
+
     kind: Literal["fill", "delete", "reorder"]
     per_text: Annotated[Count, Field(le=100)]
     filler: Name
@@ -81,6 +91,8 @@ class ShiftConfig(_Section):
 
 
 class Config(_Section):
+    """All the settings of a model."""
+
     encoder: Name
     network: Name  # one of the table in `encoders.kinds`
     prompt: Annotated[str, Field(pattern=r"\{\}")]
@@ -105,17 +117,17 @@ class Config(_Section):
 
     @property
     def left_to_checkpoint(self) -> tuple[str, ...]:
-        """The settings that the encoder's checkpoint is to fill in."""
+        """Name the settings that the encoder's checkpoint is to fill in."""
         return tuple(name for name in CHECKPOINT_SETTINGS if getattr(self, name) is None)
 
     @property
     def detector_settings(self) -> dict[str, Any]:
-        """Those that can change a detector, and not the weights."""
+        """Return the settings that can change a detector, and not the weights."""
         return self.model_dump(include={"detectors", "shifts"})
 
     @property
     def training_settings(self) -> dict[str, Any]:
-        """Those that can change the trained weights."""
+        """Return the settings that can change the trained weights."""
         without_effect: dict[str, Any] = {"methods": True, "detectors": True, "keep_columns": True}
         settings = self.model_dump(exclude=without_effect | {"tuning": {"cache_mb", "recompute"}})
         if self.tuning.objective != "odist":
@@ -124,17 +136,19 @@ class Config(_Section):
 
 
 def _folder() -> Path:
+    """Return the folder of the presets."""
     package = Path(__file__).parents[1]
     # A wheel carries the folder inside the package; a checkout has it beside.
     return package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
 
 
 def presets() -> dict[str, Path]:
+    """Return each preset's file by its name."""
     return {path.stem: path for path in sorted(_folder().glob("*.yaml"))}
 
 
 def task_setting(name: str) -> dict[str, Any]:
-    """The class and row counts of one of the NoveltyTask paper's settings."""
+    """Return the class and row counts of one of the NoveltyTask paper's settings."""
     return read_settings(str(_folder() / "novelty-task" / f"{name}.yaml"))
 
 
@@ -204,11 +218,16 @@ def cleaning_steps(given: Sequence[str]) -> list[str] | None:
 
 
 def _explain(error: ValidationError) -> str:
+    """Word the first problem that pydantic found, with the key as a config file has it."""
     problem = error.errors()[0]
     top, *rest = map(str, problem["loc"])
     defaults = read_settings("default")
-    nested = rest and isinstance(defaults.get(top), dict)
-    key, siblings = (f"{top}.{rest[0]}", defaults[top]) if nested else (top, defaults)
+    if rest and isinstance(defaults.get(top), dict):
+        key = f"{top}.{rest[0]}"
+        siblings = defaults[top]
+    else:
+        key = top
+        siblings = defaults
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}. The keys there are: {', '.join(siblings)}"
     rule = "give a number of layers, or 'all'" if key == "tune_layers" else problem["msg"].lower()

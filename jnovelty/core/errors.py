@@ -30,7 +30,7 @@ class JnoveltyWarning(UserWarning):
 
 
 def needed(module: str, extra: str) -> Any:
-    """A module that only some users install."""
+    """Import a module that only some users install, or say which extra brings it."""
     try:
         return import_module(module)
     except ModuleNotFoundError:
@@ -41,12 +41,17 @@ def needed(module: str, extra: str) -> Any:
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
-    """The first few items as reprs, which show spaces and disarm escape codes."""
-    shown = [repr(item) for item in items]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(text if len(text) <= 80 else text[:77] + "..." for text in shown[:most]) + rest
+    """List the first few items as reprs, which show spaces and disarm escape codes."""
+    reprs = [repr(item) for item in items]
+    shown = ", ".join(text if len(text) <= 80 else text[:77] + "..." for text in reprs[:most])
+    if len(reprs) > most:
+        return f"{shown} and {len(reprs) - most:,} more"
+    return shown
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `2 rows`, `2 classes`."""
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+    """Put a count before its noun, as in `1 row`, `2 rows` and `2 classes`."""
+    if count == 1:
+        return f"{count:,} {noun}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"

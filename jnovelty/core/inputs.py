@@ -13,9 +13,9 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt8, UInt64
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.notices import notify
 
-MAX_CHARACTERS = 1_000_000
-MAX_CLASSES = 5_000
-MAX_ROWS = 1_000_000
+MAX_CHARACTERS = 1_000_000  # in a text or a label
+MAX_CLASSES = 5_000  # in a model
+MAX_ROWS = 1_000_000  # in a model
 # It shows as an empty line, but people do not type it, so cleaning can find the columns again.
 BETWEEN_COLUMNS = "\n \t \n"
 # In feedback and audits, this label needs no --out-of-scope.
@@ -32,6 +32,8 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Labelled(NamedTuple):
+    """Inputs with their labels, and what a message needs to name each row."""
+
     inputs: Inputs
     labels: Shaped[np.ndarray, " rows"]  # Python strings
     numbers: Int[np.ndarray, " rows"]  # with `source`, what a message calls each row
@@ -40,6 +42,7 @@ class Labelled(NamedTuple):
     kept: Shaped[np.ndarray, " rows"] | None = None  # each row's values in the kept columns
 
     def take(self, which: Shaped[np.ndarray, " _"]) -> "Labelled":
+        """Return the rows that a mask or an array of indices selects."""
         return self._replace(
             inputs=self.inputs[which],
             labels=self.labels[which],
@@ -49,10 +52,11 @@ class Labelled(NamedTuple):
         )
 
     def of_classes(self, classes: Iterable[str]) -> "Labelled":
+        """Return the rows whose label is one of these classes."""
         return self.take(among(self.labels, classes))
 
     def without(self, unwanted: Bool[np.ndarray, " rows"], reason: str) -> "Labelled":
-        """The other rows. These are counted and named in a warning."""
+        """Return the other rows, and count and name the unwanted ones in a warning."""
         if unwanted.any():
             numbers = np.sort(self.numbers[unwanted]).tolist()
             notify(
@@ -64,37 +68,41 @@ class Labelled(NamedTuple):
 
 
 def among(labels: Iterable[str], classes: Iterable[str]) -> Bool[np.ndarray, " rows"]:
-    """As `np.isin`, which is quadratic on Python's strings."""
+    """Tell which labels are among the classes. `np.isin` is quadratic on Python's strings."""
     return np.fromiter(map(set(classes).__contains__, labels), bool)
 
 
 def numbered(labels: Iterable[str], classes: Sequence[str]) -> Int[np.ndarray, " rows"]:
-    """Each label's place among the classes, or -1."""
+    """Return each label's place among the classes, or -1."""
     index = {name: number for number, name in enumerate(classes)}
     return np.array([index.get(label, -1) for label in labels], np.int32)
 
 
 def are_texts(inputs: Inputs) -> bool:
+    """Tell whether the inputs are texts, and not vectors."""
     return inputs.ndim == 1
 
 
 def has_surrogate(text: str) -> bool:
+    """Tell whether the text holds half of a character, which UTF-8 cannot encode."""
     return not text.isascii() and bool(_SURROGATE.search(text))
 
 
 def is_missing(value: object) -> bool:
-    """None, NaN or pandas' NA."""
+    """Tell whether the value is None, NaN or pandas' NA."""
     nan = isinstance(value, float | np.floating) and np.isnan(value)
     return value is None or bool(nan) or type(value).__name__ == "NAType"
 
 
 def plain_value(value: Any) -> Any:
-    return value.as_py() if hasattr(value, "as_py") else value  # pyarrow's
+    """Return a pyarrow scalar as a Python value, and any other value as it is."""
+    return value.as_py() if hasattr(value, "as_py") else value
 
 
 def spell(value: object) -> str:
-    """A text or label as a string: the numbers 10 and 10.0 are "10", and a missing value is ""."""
-    if is_missing(value := plain_value(value)):
+    """Return a text or label as a string: 10 and 10.0 are "10", and a missing value is ""."""
+    value = plain_value(value)
+    if is_missing(value):
         return ""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
@@ -115,6 +123,7 @@ def spell(value: object) -> str:
 
 
 def as_strings(values: Iterable[object], name: str) -> Shaped[np.ndarray, " rows"]:
+    """Check and spell a column of values. `name` is what a message calls the column."""
     if isinstance(values, str | bytes | dict | set) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list, not a {type(values).__name__}")
     if getattr(values, "ndim", 1) != 1:
@@ -129,6 +138,7 @@ def as_strings(values: Iterable[object], name: str) -> Shaped[np.ndarray, " rows
 
 
 def as_vectors(values: Any, name: str, first: int = 0) -> Float[np.ndarray, "rows width"]:
+    """Return the values as a finite float32 matrix. Messages count its rows from `first`."""
     try:
         with np.errstate(over="ignore"):
             vectors = np.asarray(values, dtype=np.float32)
@@ -136,14 +146,15 @@ def as_vectors(values: Any, name: str, first: int = 0) -> Float[np.ndarray, "row
         raise InputError(f"{name} must be one column of texts, or a matrix of numbers") from None
     if vectors.ndim != 2 or vectors.shape[1] == 0:
         raise InputError(f"{name} must have shape (rows, width), not {vectors.shape}")
-    if not (finite := np.isfinite(vectors)).all():
+    finite = np.isfinite(vectors)
+    if not finite.all():
         row = first + finite.all(axis=1).argmin()
         raise InputError(f"{name}[{row}] holds NaN or infinity. Repair or remove that row")
     return vectors
 
 
 def as_inputs(values: Any) -> Inputs:
-    """Texts from any column of strings, vectors from any matrix."""
+    """Return texts for any column of strings, and vectors for any matrix."""
     if hasattr(values, "toarray"):
         raise InputError("a sparse matrix is not supported. Give a dense one, or the texts")
     if hasattr(values, "to_pylist"):
@@ -174,6 +185,7 @@ def one_or_several(given: Any) -> list[str]:
 
 
 def as_labelled(inputs: Inputs, labels: Iterable[object], source: str) -> Labelled:
+    """Pair the inputs with their labels, and check that there is one for each."""
     spelled = as_strings(labels, "labels")
     if len(inputs) != len(spelled):
         raise InputError(
@@ -183,11 +195,12 @@ def as_labelled(inputs: Inputs, labels: Iterable[object], source: str) -> Labell
 
 
 def labelled(rows: Labelled) -> Labelled:
+    """Leave out the rows that have no label, with a warning."""
     return _without_blank(rows, rows.labels, "label")
 
 
 def learnable(rows: Labelled) -> Labelled:
-    """The rows that have a label and a text, in an order that does not depend on the given one."""
+    """Return the rows with a label and a text, in an order independent of the given one."""
     rows = labelled(rows)
     if are_texts(rows.inputs):
         rows = _without_blank(rows, rows.inputs, "text")
@@ -203,6 +216,7 @@ def _without_blank(rows: Labelled, column: Shaped[np.ndarray, " rows"], name: st
 
 
 def check_alike(rows: Labelled, others: Labelled) -> None:
+    """Raise InputError unless both hold texts, or both hold vectors of one width."""
     if rows.inputs.shape[1:] != others.inputs.shape[1:]:
         raise InputError(
             f"{rows.source} and {others.source} must both hold texts, or vectors of one width"
@@ -210,18 +224,23 @@ def check_alike(rows: Labelled, others: Labelled) -> None:
 
 
 def check_kind(inputs: Inputs, expected: tuple[int, ...], source: str) -> None:
-    """`expected` is the shape of one input: none for a text, and the width of a vector."""
+    """Raise InputError unless the inputs are of the kind that the model was trained on.
+
+    `expected` is the shape of one input: empty for a text, and the width of a vector.
+    """
     if len(inputs) and inputs.shape[1:] != expected:
-        given, wanted = (
-            f"vectors of width {shape[0]}" if shape else "texts"
-            for shape in (inputs.shape[1:], expected)
-        )
         raise InputError(
-            f"{source} holds {given}, but the model was trained on {wanted}. Give it those"
+            f"{source} holds {_kind_of(inputs.shape[1:])}, "
+            f"but the model was trained on {_kind_of(expected)}. Give it those"
         )
+
+
+def _kind_of(shape: tuple[int, ...]) -> str:
+    return f"vectors of width {shape[0]}" if shape else "texts"
 
 
 def check_size(source: str, rows: int, classes: int) -> None:
+    """Raise InputError if a model cannot have so many rows or classes."""
     if rows > MAX_ROWS:
         raise InputError(f"{source}: past the limit of {MAX_ROWS:,} rows in a model. Use a sample")
     if classes > MAX_CLASSES:
@@ -232,9 +251,11 @@ def check_size(source: str, rows: int, classes: int) -> None:
 
 
 def note_lookalikes(labels: Iterable[str]) -> None:
+    """Warn of labels that look like several spellings of one class."""
     spellings = defaultdict(list)
     for label in sorted(set(labels)):
-        spellings[normalize("NFKC", label).strip().casefold().removesuffix(".0")].append(label)
+        simplified = normalize("NFKC", label).strip().casefold().removesuffix(".0")
+        spellings[simplified].append(label)
     for alike in spellings.values():
         if len(alike) > 1:
             notify(
@@ -245,17 +266,17 @@ def note_lookalikes(labels: Iterable[str]) -> None:
 
 
 def plain(text: str) -> str:
-    """Without what depends on how the file was saved."""
+    """Remove what depends on how a file was saved: outer spaces, line ends and Unicode form."""
     return re.sub("\r\n?", "\n", normalize("NFC", text.strip()))
 
 
 def folded(text: str) -> str:
-    """Equal for texts that differ only in case and spacing, which most encoders ignore."""
+    """Fold a text's case and spacing, which most encoders ignore."""
     return " ".join(text.casefold().split())
 
 
 def fingerprints(items: Iterable[str | Shaped[np.ndarray, " _"]]) -> UInt64[np.ndarray, " rows"]:
-    """A hash of each text, vector or list of token ids, the same in every process."""
+    """Hash each text, vector or list of token ids, the same way in every process."""
     contents = (item.encode() if isinstance(item, str) else item.tobytes() for item in items)
     digests = b"".join(hashlib.blake2b(content, digest_size=8).digest() for content in contents)
     return np.frombuffer(digests, "<u8").astype(np.uint64)

@@ -12,28 +12,32 @@ from jnovelty.core.errors import InputError
 
 
 def share(flags: Bool[np.ndarray, " rows"]) -> float | None:
+    """Return the share of the flags that are set, or None if there are no flags."""
     return float(flags.mean()) if flags.size else None
 
 
 def auroc(is_novel: ArrayLike, scores: ArrayLike) -> float | None:
-    """The chance that a novel row outscores a known one, a tie counting half.
+    """Compute the chance that a novel row outscores a known one, a tie counting half.
 
-    None unless there are rows of both kinds.
+    It is None unless there are rows of both kinds.
     """
-    novel, values = np.asarray(is_novel, bool), np.asarray(scores, float)
+    novel = np.asarray(is_novel, bool)
+    values = np.asarray(scores, float)
     if novel.ndim != 1 or novel.shape != values.shape or np.isnan(values).any():
         raise InputError("give one flag and one score for each row, and no NaN")
-    known, wanted = np.sort(values[~novel]), values[novel]
-    if not known.size or not wanted.size:
+    known_scores = np.sort(values[~novel])
+    novel_scores = values[novel]
+    if not known_scores.size or not novel_scores.size:
         return None
-    ranks = np.searchsorted(known, wanted, "left") + np.searchsorted(known, wanted, "right")
-    return float(ranks.mean() / 2 / known.size)
+    below = np.searchsorted(known_scores, novel_scores, "left")
+    below_or_tied = np.searchsorted(known_scores, novel_scores, "right")
+    return float((below + below_or_tied).mean() / 2 / known_scores.size)
 
 
 def routing_curve(
     scores: Float[np.ndarray, " rows"], right: Bool[np.ndarray, " rows"]
 ) -> tuple[Float[np.ndarray, " cuts"], Float[np.ndarray, " cuts"]]:
-    """For each score as the highest that is routed: the share routed, and of those the right."""
+    """Compute the coverage and the precision, with each score as the highest that is routed."""
     order = np.argsort(scores, kind="stable")
     routed = np.flatnonzero(np.diff(scores[order], append=np.inf)) + 1
     return routed / len(scores), np.cumsum(right[order])[routed - 1] / routed
@@ -42,20 +46,17 @@ def routing_curve(
 def open_set_metrics(
     labels: Iterable[Hashable], predictions: Iterable[Hashable], scores: ArrayLike | None = None
 ) -> dict[str, Any]:
-    """Accuracy and F1 over the known classes plus one novel class, which both lists give as None.
+    """Compute accuracy and F1 over the known classes plus one novel class.
 
-    As in scikit-learn, the means run over the classes that occur in either list.
+    Both lists give the novel class as None. As in scikit-learn, the means run over the classes
+    that occur in either list.
     """
-    truth, guesses = list(labels), list(predictions)
-    if len(truth) != len(guesses):
-        raise InputError(f"got {len(truth):,} labels but {len(guesses):,} predictions")
-    kinds = [
-        {isinstance(name, str) for name in names if name is not None} for names in (truth, guesses)
-    ]
-    if all(kinds) and not kinds[0] & kinds[1]:
-        raise InputError("one list holds strings and the other does not, so nothing would match")
+    truth = list(labels)
+    guesses = list(predictions)
+    _check_comparable(truth, guesses)
     pairs = list(zip(truth, guesses, strict=True))
-    support, predicted = Counter(truth), Counter(guesses)
+    support = Counter(truth)
+    predicted = Counter(guesses)
     right = Counter(label for label, guess in pairs if label == guess)
     flagged = Counter(label for label, guess in pairs if guess is None)
     f1 = {name: 2 * right[name] / total for name, total in (support + predicted).items()}
@@ -81,6 +82,16 @@ def open_set_metrics(
             for name in sorted(known, key=str)
         },
     }
+
+
+def _check_comparable(truth: list[Hashable], guesses: list[Hashable]) -> None:
+    """Raise InputError if the lists differ in length, or have no type of label in common."""
+    if len(truth) != len(guesses):
+        raise InputError(f"got {len(truth):,} labels but {len(guesses):,} predictions")
+    true_kinds = {isinstance(name, str) for name in truth if name is not None}
+    guessed_kinds = {isinstance(name, str) for name in guesses if name is not None}
+    if true_kinds and guessed_kinds and true_kinds.isdisjoint(guessed_kinds):
+        raise InputError("one list holds strings and the other does not, so nothing would match")
 
 
 def _ratio(part: float, whole: int) -> float | None:

@@ -10,6 +10,8 @@ from jnovelty.core.errors import JnoveltyWarning
 
 
 class Notice(NamedTuple):
+    """A warning that the work went on, but not quite as asked."""
+
     kind: str  # for programs
     message: str  # for people
 
@@ -26,12 +28,16 @@ _listener: ContextVar[Listener] = ContextVar("listener", default=_warn)
 
 
 def notify(kind: str, message: str) -> None:
-    """At once, since a notice about the data is of most use before an hour of training."""
+    """Send a notice to the present listener.
+
+    It goes at once, since a notice about the data is of most use before an hour of training.
+    """
     _listener.get()(Notice(kind, message))
 
 
 @contextmanager
 def sent_to(listener: Listener) -> Iterator[None]:
+    """Send the notices of a `with` block to this listener, in place of the present one."""
     token = _listener.set(listener)
     try:
         yield
@@ -54,6 +60,11 @@ def recorded() -> Iterator[list[Notice]]:
 
 
 def muted(*kinds: str) -> AbstractContextManager[None]:
-    """Without the notices of these kinds or, if none is named, of any."""
+    """Drop a `with` block's notices of these kinds or, if none is named, all of them."""
     outer = _listener.get()
-    return sent_to(lambda notice: outer(notice) if kinds and notice.kind not in kinds else None)
+
+    def listener(notice: Notice) -> None:
+        if kinds and notice.kind not in kinds:
+            outer(notice)
+
+    return sent_to(listener)

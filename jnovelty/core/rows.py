@@ -46,12 +46,15 @@ class Reading:
         return len(self.ids)
 
     def columns(self) -> dict[str, Any]:
+        """Return every field by its name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def take(self, which: Any) -> Self:
+        """Return the rows that a mask, a slice or an array of indices selects."""
         return type(self)(**{name: column[which] for name, column in self.columns().items()})
 
     def with_embeddings(self, embeddings: Embeddings) -> "Encoded":
+        """Return these inputs together with their embeddings."""
         return Encoded(**self.columns(), embeddings=embeddings)
 
     def extended(self, more: Self) -> Self:
@@ -63,6 +66,8 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Encoded(Reading):
+    """Inputs that have been read, with their embeddings."""
+
     embeddings: Embeddings
 
 
@@ -78,10 +83,12 @@ class Rows(Encoded):
     kept: Kept  # its values in the columns that the user chose to keep
 
     def of_role(self, *roles: Role) -> Mask:
+        """Mark the rows that have one of these roles."""
         return np.isin(self.roles, roles)
 
     @property
     def has_names(self) -> bool:
+        """Tell whether any row is a class's name."""
         return bool((self.roles == Role.NAME).any())
 
     def as_given(self, source: str) -> Labelled:
@@ -130,5 +137,5 @@ def as_roles(names: Iterable[object], count: int) -> UInt8[np.ndarray, " rows"]:
 
 
 def spelled_id(key: int) -> str:
-    """It starts with a letter, so that no spreadsheet takes it for a number."""
+    """Spell a row's id, with a letter first so that no spreadsheet takes it for a number."""
     return f"r{key:016x}"

@@ -7,26 +7,27 @@ from jnovelty.core.rows import Keys
 
 Labels = Int[np.ndarray, " rows"]
 
-_AMPLE_ROWS = 100
+_AMPLE_ROWS = 100  # the most that large classes can raise the typical size to
 
 
 def distinct(labels: Labels, keys: Keys) -> Int[np.ndarray, " distinct"]:
-    """The first row of each pair of key and label, in the order of the keys."""
+    """Return the first row of each pair of key and label, in the order of the keys."""
     order = np.lexsort((labels, keys))
-    keys, labels = keys[order], labels[order]
+    keys = keys[order]
+    labels = labels[order]
     first = np.ones(len(order), bool)
     first[1:] = (keys[1:] != keys[:-1]) | (labels[1:] != labels[:-1])
     return order[first]
 
 
 def disputed(labels: Labels, keys: Keys) -> Bool[np.ndarray, " rows"]:
-    """The rows whose key has more than one label."""
+    """Mark the rows whose key has more than one label."""
     unique, counts = np.unique(keys[distinct(labels, keys)], return_counts=True)
     return np.isin(keys, unique[counts > 1])
 
 
 def rank_in_class(labels: Labels, priority: Float[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
-    """0 for each class's row of lowest priority value, 1 for its next, and so on."""
+    """Rank the rows within each class, from 0 for the one of lowest priority value."""
     order = np.lexsort((priority, labels))
     ranks = np.empty(len(labels), int)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
@@ -34,7 +35,7 @@ def rank_in_class(labels: Labels, priority: Float[np.ndarray, " rows"]) -> Int[n
 
 
 def hold_out(labels: Labels, keys: Keys, share: float, seed: int) -> Bool[np.ndarray, " rows"]:
-    """About `share` of each class of three or more distinct texts, with all their copies."""
+    """Mark about `share` of each class of three or more distinct texts, and their copies."""
     unique, key_of, copies = np.unique(keys, return_inverse=True, return_counts=True)
     rows = distinct(labels, keys)
     # A text with two labels says nothing about what is known, and may be a class's only row.
@@ -42,13 +43,15 @@ def hold_out(labels: Labels, keys: Keys, share: float, seed: int) -> Bool[np.nda
     # Repeated texts come last: they will come again, and the model should have seen them.
     priority = copies + np.random.default_rng(seed).random(len(unique))
     sizes = np.bincount(labels[rows])[labels[rows]]
-    quota = np.clip(np.round(share * sizes), share > 0, sizes - 1) * (sizes >= 3)
+    fewest = 1 if share > 0 else 0
+    quota = np.clip(np.round(share * sizes), fewest, sizes - 1)
+    quota[sizes < 3] = 0
     chosen = rows[rank_in_class(labels[rows], priority[key_of[rows]]) < quota]
     return np.isin(keys, keys[chosen])
 
 
 def typical_size(labels: Labels) -> float:
-    """Of the classes of distinct rows."""
+    """Return the size of a typical class, given the labels of distinct rows."""
     sizes = np.bincount(labels)
     # The median class would not do alone: a run of few-shot classes would make that the norm.
     # Nor would the median row's class: one huge class would make all the others count as small.
@@ -56,6 +59,6 @@ def typical_size(labels: Labels) -> float:
 
 
 def relative_sizes(labels: Labels, keys: Keys) -> Float[np.ndarray, " rows"]:
-    """The size of each row's class, over the size of a typical class."""
-    own = labels[distinct(labels, keys)]
-    return np.bincount(own)[labels] / typical_size(own)
+    """Return the size of each row's class, over the size of a typical class."""
+    distinct_labels = labels[distinct(labels, keys)]
+    return np.bincount(distinct_labels)[labels] / typical_size(distinct_labels)

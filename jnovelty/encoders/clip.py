@@ -24,12 +24,14 @@ from jnovelty.runtime import devices, progress
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_TEXTS_AT_ONCE = 32
-_MOST_RESIZED_PIXELS = 50_000_000
+_TEXTS_AT_ONCE = 32  # in every batch: a shorter one is filled up
+_MOST_RESIZED_PIXELS = 50_000_000  # of an image after resizing, and before cropping
 
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of the two towers, and how an image is prepared for its tower."""
+
     image: Architecture
     text: Architecture
     patch: int
@@ -41,6 +43,8 @@ class Shape:
 
 @dataclass(frozen=True, eq=False)
 class Clip(ImageEncoder):
+    """Embeds images and texts in one space, so that a class can be given by its name."""
+
     shape: Shape
     tokenizer_json: str
     weights: Weights  # "image" and "text", each with its blocks and "top"
@@ -61,24 +65,27 @@ class Clip(ImageEncoder):
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:
+        """Return the weights by device."""
         return devices.OnEach(self.weights)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
+        """Return a tokenizer that pads nothing, and cuts at the text tower's length."""
         tokenizer = Tokenizer.from_str(self.tokenizer_json)
         tokenizer.no_padding()
         tokenizer.enable_truncation(self.shape.text.positions)
         return tokenizer
 
     def pixels(self, image: "Image") -> Float[np.ndarray, "crop crop 3"]:
-        """Resized by its shorter side, cropped at the centre and standardised."""
+        """Resize an image by its shorter side, crop it at the centre and standardise it."""
         from PIL.Image import Resampling
 
         shape = self.shape
         width, height = (shape.shortest_edge * side // min(image.size) for side in image.size)
         if width * height > _MOST_RESIZED_PIXELS:
             raise InputError(f"an image of {image.width} by {image.height} is too narrow. Crop it")
-        left, top = (width - shape.crop) // 2, (height - shape.crop) // 2
+        left = (width - shape.crop) // 2
+        top = (height - shape.crop) // 2
         resized = image.resize((width, height), Resampling.BICUBIC)
         cropped = np.asarray(resized.crop((left, top, left + shape.crop, top + shape.crop)))
         return ((cropped / 255 - shape.mean) / shape.deviation).astype(np.float32)
@@ -87,27 +94,32 @@ class Clip(ImageEncoder):
         self, device: Any, pixels: Float[np.ndarray, "rows crop crop 3"]
     ) -> Float[Array, "rows width"]:
         compute = devices.compute(self.precision)
-        weights, tower = self.placed[device]["image"], self.shape.image
+        weights = self.placed[device]["image"]
+        tower = self.shape.image
         x = _patches(weights["embeddings"], pixels, self.shape.patch, tower.epsilon)
         return _tower(tower, weights, x, np.zeros(len(pixels), np.int32), compute)
 
     def embed_texts(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
-        """Padding needs no mask: a token sees only earlier ones, and the last real one is read."""
-        ids = [np.array(own.ids) for own in self.tokenizer.encode_batch_fast(texts)]
-        tables, tower = self.weights["text"]["embeddings"], self.shape.text
+        """Embed texts with the text tower.
 
-        def work(device: Any, start: int) -> Float[np.ndarray, "some width"]:
-            own = ids[start : start + _TEXTS_AT_ONCE]
-            filled = own + own[:1] * (_TEXTS_AT_ONCE - len(own))
+        Padding needs no mask: a token sees only earlier ones, and the last real one is read.
+        """
+        ids = [np.array(encoding.ids) for encoding in self.tokenizer.encode_batch_fast(texts)]
+        tables = self.weights["text"]["embeddings"]
+        tower = self.shape.text
+
+        def embed_batch(device: Any, start: int) -> Float[np.ndarray, "batch width"]:
+            batch = ids[start : start + _TEXTS_AT_ONCE]
+            filled = batch + batch[:1] * (_TEXTS_AT_ONCE - len(batch))
             lengths = np.array(list(map(len, filled)), np.int32)
             width = min(batching.bucket(int(lengths.max())), tower.positions)
             x = tables["words"][batching.one_a_row(filled, width)] + tables["positions"][:width]
-            found = _tower(tower, self.placed[device]["text"], x, lengths - 1, devices.FULL)
-            return np.asarray(found)[: len(own)]
+            embeddings = _tower(tower, self.placed[device]["text"], x, lengths - 1, devices.FULL)
+            return np.asarray(embeddings)[: len(batch)]
 
         parts = [np.empty((0, self.width), np.float32)]
         with progress.bar("encoding", len(ids), "text") as bar:
-            for part in devices.spread(work, range(0, len(ids), _TEXTS_AT_ONCE)):
+            for part in devices.spread(embed_batch, range(0, len(ids), _TEXTS_AT_ONCE)):
                 parts.append(part)
                 bar.update(len(part))
         return np.concatenate(parts)
@@ -125,8 +137,10 @@ class Clip(ImageEncoder):
 
 
 def _norm(weights: Weights, x: Float[Array, "*shape"], epsilon: float) -> Float[Array, "*shape"]:
+    """Apply layer normalisation."""
     standard = jax.nn.standardize(x, variance=x.var(axis=-1, keepdims=True), epsilon=epsilon)
-    scale, bias = (jax.lax.broadcast_to_rank(weights[name], x.ndim) for name in ("scale", "bias"))
+    scale = jax.lax.broadcast_to_rank(weights["scale"], x.ndim)
+    bias = jax.lax.broadcast_to_rank(weights["bias"], x.ndim)
     return standard * scale + bias
 
 
@@ -134,8 +148,9 @@ def _norm(weights: Weights, x: Float[Array, "*shape"], epsilon: float) -> Float[
 def _patches(
     weights: Weights, pixels: Float[Array, "rows crop crop 3"], patch: int, epsilon: float
 ) -> Float[Array, "rows tokens width"]:
-    """The class token, and then a token for each patch."""
-    rows, side = len(pixels), pixels.shape[1] // patch
+    """Embed the class token, and then a token for each patch."""
+    rows = len(pixels)
+    side = pixels.shape[1] // patch
     grid = pixels[:, : side * patch, : side * patch].reshape(rows, side, patch, side, patch, 3)
     x = jnp.einsum("ryhxwc,dchw->ryxd", grid, weights["patches"], precision="highest")
     first = jnp.broadcast_to(weights["class"], (rows, 1, x.shape[-1]))
@@ -145,9 +160,13 @@ def _patches(
 
 @jax.jit
 def _top(
-    weights: Weights, x: Float[Array, "rows tokens inner"], at: Int[Array, " rows"], epsilon: float
+    weights: Weights,
+    x: Float[Array, "rows tokens inner"],
+    read_at: Int[Array, " rows"],
+    epsilon: float,
 ) -> Float[Array, "rows width"]:
-    pooled = _norm(weights["norm"], x[jnp.arange(len(x)), at], epsilon)
+    """Normalise one token of each row, and project it to a unit vector."""
+    pooled = _norm(weights["norm"], x[jnp.arange(len(x)), read_at], epsilon)
     return unit(jnp.matmul(pooled, weights["projection"].T, precision="highest"))
 
 
@@ -155,11 +174,11 @@ def _tower(
     shape: Architecture,
     weights: Weights,
     x: Float[Any, "rows tokens inner"],
-    at: Int[np.ndarray, " rows"],
+    read_at: Int[np.ndarray, " rows"],
     compute: devices.Compute,
 ) -> Float[Array, "rows width"]:
-    """The embeddings, read at one token of each row."""
+    """Run a tower's blocks, and return the embeddings, read at one token of each row."""
     layout = Layout(*np.indices(x.shape[:2], np.int32))
     for block in shape.blocks[1:]:
         x = apply_block(shape, compute, weights[block], x, layout)
-    return _top(weights["top"], x, at, shape.epsilon)
+    return _top(weights["top"], x, read_at, shape.epsilon)

@@ -19,7 +19,8 @@ from jnovelty.runtime import devices
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SIDE, WIDTH = 28, 128
+SIDE = 28  # of an image, in pixels
+WIDTH = 128  # of an embedding
 _GRID = SIDE // 4, SIDE // 4, 32  # after the two blocks
 _SHAPES = {
     "encoder": {"first": (5, 5, 1, 16), "second": (5, 5, 16, 32), "code": (7 * 7 * 32, WIDTH)},
@@ -29,13 +30,17 @@ _SHAPES = {
 
 @dataclass(frozen=True, eq=False)
 class ConvNet(ImageEncoder):
+    """A small convolutional network that embeds grey images."""
+
     weights: Weights  # "encoder", "decoder" and, once trained, the heads "classes" and "pairs"
 
     kind: ClassVar[str] = "convnet"
     offers: ClassVar[tuple[str, ...]] = ()
     unused_settings: ClassVar[tuple[str, ...]] = (
         *TOKENIZER_SETTINGS,
-        *("encoder", "prompt", "precision"),
+        "encoder",
+        "prompt",
+        "precision",
     )
     trains_once: ClassVar[bool] = True
     width = WIDTH
@@ -47,6 +52,7 @@ class ConvNet(ImageEncoder):
 
     @cached_property
     def placed(self) -> dict[Any, Weights]:
+        """Return the encoder's weights by device."""
         return devices.OnEach(self.weights["encoder"])
 
     def pixels(self, image: "Image") -> Float[np.ndarray, "side side 1"]:
@@ -66,31 +72,39 @@ class ConvNet(ImageEncoder):
 
 
 def untrained(rng: np.random.Generator) -> ConvNet:
+    """Make a network with random kernels and zero biases."""
+
     def layer(shape: tuple[int, ...]) -> Weights:
         kernel = rng.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype(np.float32)
         return {"kernel": kernel, "bias": np.zeros(shape[-1], np.float32)}
 
-    return ConvNet({part: {k: layer(v) for k, v in own.items()} for part, own in _SHAPES.items()})
+    weights = {}
+    for part, shapes in _SHAPES.items():
+        weights[part] = {name: layer(shape) for name, shape in shapes.items()}
+    return ConvNet(weights)
 
 
 def _linear(weights: Weights, x: Float[Array, "... inputs"]) -> Float[Array, "... outputs"]:
-    """In full precision: an accelerator would round the inputs."""
-    found = jnp.matmul(x, weights["kernel"].reshape(x.shape[-1], -1), precision="highest")
-    return found + jax.lax.broadcast_to_rank(weights["bias"], x.ndim)
+    """Apply a dense layer in full precision, since an accelerator would round the inputs."""
+    product = jnp.matmul(x, weights["kernel"].reshape(x.shape[-1], -1), precision="highest")
+    return product + jax.lax.broadcast_to_rank(weights["bias"], x.ndim)
 
 
 def _convolved(weights: Weights, x: Float[Array, "n h w c"]) -> Float[Array, "n h w filters"]:
-    """As one product with shifted copies, whose gradient XLA runs far faster on a CPU."""
-    size, side = len(weights["kernel"]), x.shape[1]
-    padded = jnp.pad(x, ((0, 0), (size // 2,) * 2, (size // 2,) * 2, (0, 0)))
+    """Convolve as one product with shifted copies, whose gradient XLA runs far faster on a CPU."""
+    size = len(weights["kernel"])
+    side = x.shape[1]
+    margins = (size // 2, size // 2)
+    padded = jnp.pad(x, ((0, 0), margins, margins, (0, 0)))
     shifts = [padded[:, y : y + side, z : z + side] for y in range(size) for z in range(size)]
     return _linear(weights, jnp.concatenate(shifts, axis=-1))
 
 
 def encode(weights: Weights, x: Float[Array, "rows side side 1"]) -> Float[Array, "rows width"]:
-    """Each coordinate is of about unit size."""
+    """Embed images as codes in which each coordinate is of about unit size."""
     for block in ("first", "second"):
-        x, half = jax.nn.relu(_convolved(weights[block], x)), x.shape[1] // 2
+        half = x.shape[1] // 2
+        x = jax.nn.relu(_convolved(weights[block], x))
         x = x.reshape(len(x), half, 2, half, 2, -1).max(axis=(2, 4))
     return jax.nn.standardize(_linear(weights["code"], x.reshape(len(x), -1)))
 
@@ -99,9 +113,11 @@ _encode = jax.jit(encode)
 
 
 def decode(weights: Weights, codes: Float[Array, "rows width"]) -> Float[Array, "rows side side 1"]:
+    """Reconstruct images from their codes."""
     x = _linear(weights["grid"], codes).reshape(-1, *_GRID)
     for block in ("first", "second"):  # each doubles the side, with four filters to a pixel
-        x, side = _convolved(weights[block], jax.nn.relu(x)), x.shape[1]
+        side = x.shape[1]
+        x = _convolved(weights[block], jax.nn.relu(x))
         x = x.reshape(len(x), side, side, 2, 2, -1).swapaxes(2, 3)
         x = x.reshape(len(x), 2 * side, 2 * side, -1)
     return x

@@ -31,7 +31,11 @@ class VectorEncoder(Encoder):
     offers: ClassVar[tuple[str, ...]] = ()
     unused_settings: ClassVar[tuple[str, ...]] = (
         *TOKENIZER_SETTINGS,
-        *("encoder", "prompt", "precision", "tuning", "network"),
+        "encoder",
+        "prompt",
+        "precision",
+        "tuning",
+        "network",
     )
 
     @classmethod

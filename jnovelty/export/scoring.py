@@ -19,8 +19,10 @@ def _sum(op: Graph, x: Value, axis: int = 1) -> Value:
 
 
 def _kernel(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    """Add the kernel detector, without the far points that only pad its state."""
     real = state["points"][:, 0] < base.FAR / 2
-    points, x = state["points"][real], op("Mul", op("Sub", x, state["centre"]), state["scale"])
+    points = state["points"][real]
+    x = op("Mul", op("Sub", x, state["centre"]), state["scale"])
     near = op("Gemm", x, 2 * points.T, -np.sum(points**2, axis=1))
     near = op("Exp", op("Sub", near, op("ReduceSumSquare", x, [1])))
     outputs = op("MatMul", near, state["weights"][real])
@@ -34,32 +36,39 @@ def _kernel(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value
 
 
 def _of_tokens(op: Graph, state: State, vocabulary: int) -> Value:
-    """The TF-IDF of a text's set of tokens, the two at its ends aside, times their weights."""
-    terms, idf = state["terms"], np.full(vocabulary, state["idf"].max(initial=1))
+    """Add the TF-IDF of a text's set of tokens, the two at its ends aside, times their weights."""
+    terms = state["terms"]
+    idf = np.full(vocabulary, state["idf"].max(initial=1))
+    idf[terms] = state["idf"]
+    # A token that is no term gets the last slot, whose weights are zero.
     slots = np.full(vocabulary, len(terms), np.int32)
-    idf[terms], slots[terms] = state["idf"], np.arange(len(terms))
-    before, after = (op("CumSum", MASK, 1, exclusive=1, reverse=way) for way in (0, 1))
+    slots[terms] = np.arange(len(terms))
+    padded_weights = np.pad(state["token_weights"], ((0, 1), (0, 0)))
+
+    before = op("CumSum", MASK, 1, exclusive=1, reverse=0)
+    after = op("CumSum", MASK, 1, exclusive=1, reverse=1)
     inner = op("Cast", op("Greater", op("Mul", before, after), 0), to=FLOAT)
+    # The copies of a token share its IDF, so that it counts once.
     same = op("Cast", op("Equal", op("Unsqueeze", IDS, [1]), op("Unsqueeze", IDS, [2])), to=FLOAT)
     counts = _sum(op, op("Mul", same, op("Unsqueeze", inner, [1])), 2)
     rarity = op("Gather", idf, IDS)
     shares = op("Div", op("Mul", rarity, inner), op("Max", counts, 1.0))
     length = op("Sqrt", op("Add", op("ReduceSum", op("Mul", shares, rarity), [1]), 1e-24))
-    weights = op(
-        "Gather", np.pad(state["token_weights"], ((0, 1), (0, 0))), op("Gather", slots, IDS)
-    )
-    return op(
-        "Div", op("Squeeze", op("MatMul", op("Unsqueeze", shares, [1]), weights), [1]), length
-    )
+
+    weights = op("Gather", padded_weights, op("Gather", slots, IDS))
+    weighted_sum = op("Squeeze", op("MatMul", op("Unsqueeze", shares, [1]), weights), [1])
+    return op("Div", weighted_sum, length)
 
 
 def _probabilities(op: Graph, x: Value, model: ModelState) -> Value:
+    """Add the head, and return its probability for each class."""
     head = model.head.weights
     x = op("Mul", op("Sub", x, head["centre"]), head["scale"])
     return op("Softmax", op("Gemm", x, head["kernel"], head["bias"]))
 
 
 def _maxprob(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    """Add the detector whose novelty is one minus the greatest probability."""
     p = _probabilities(op, x, model)
     # Summing the others keeps the digits that 1 - max would round away.
     best = op("Equal", op("ArgMax", p, axis=1), np.arange(len(model.classes)))
@@ -67,12 +76,15 @@ def _maxprob(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Valu
 
 
 def _compmean(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
+    """Add the detector whose novelty is the mean of all probabilities but the greatest."""
     p, rest = _maxprob(op, x, model, state)
     return p, op("Div", rest, len(model.classes) - 1.0)
 
 
 def _distance(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value, Value]:
-    offsets = op("Sub", p := _probabilities(op, x, model), state["mean"])
+    """Add the detector whose novelty is minus the probabilities' distance from their mean."""
+    p = _probabilities(op, x, model)
+    offsets = op("Sub", p, state["mean"])
     if "whitener" in state:
         offsets = op("MatMul", offsets, state["whitener"])
     return p, op("Neg", op("ReduceL2", offsets, [1], keepdims=0))
@@ -89,14 +101,14 @@ METHODS: dict[str, _Scoring] = {
 
 def outputs(op: Graph, x: Value, model: ModelState, fitted: Fitted) -> dict[str, Any]:
     """Add the detector to the graph, and return the graph's outputs for `Graph.save`."""
-    state = {name: np.asarray(own) for name, own in fitted.state.items()}
-    found, score = METHODS[fitted.method.name](op, x, model, state)
+    state = {name: np.asarray(array) for name, array in fitted.state.items()}
+    class_outputs, score = METHODS[fitted.method.name](op, x, model, state)
     known = np.append(fitted.calibration.scores, np.inf)
     above = op("Cast", op("LessOrEqual", op("Unsqueeze", score, [1]), known), to=FLOAT)
     return {
-        "nearest": (op("ArgMax", found, axis=1, keepdims=0), INT64, ["texts"]),
+        "nearest": (op("ArgMax", class_outputs, axis=1, keepdims=0), INT64, ["texts"]),
         "score": (score, FLOAT, ["texts"]),
         "p_value": (op("Div", _sum(op, above), float(len(known))), FLOAT, ["texts"]),
-        "outputs": (found, FLOAT, ["texts", len(model.classes)]),
+        "outputs": (class_outputs, FLOAT, ["texts", len(model.classes)]),
         "embedding": (x, FLOAT, ["texts", model.examples.embeddings.shape[1]]),
     }

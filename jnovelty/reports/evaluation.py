@@ -13,10 +13,10 @@ from jnovelty.inference.rules import Rule
 from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, TITLES, Plot, Table, percent
 
-_WORST = 15
+_WORST = 15  # rows in each table of the worst classes
 _NAMED = 3  # of the labels that a class loses to, or takes in
-_BINS = 40
-_RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_BINS = 40  # of the histograms
+_RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)  # the false-alarm rates that a table compares
 # The figures that the first table lacks. One that an evaluation does not have is left out.
 _FURTHER_TITLES = {
     "coverage": "coverage: texts routed",
@@ -31,12 +31,16 @@ _STANDARD_ERRORS = 2
 
 
 def _histograms(result: Evaluation) -> Plot:
+    """Plot the scores of the known and of the novel texts."""
     figure, (axes,) = document.panels([""], "novelty score", "share of the texts, %")
-    score, novel = result.found.score, result.found.novel
+    score = result.found.score
+    novel = result.found.novel
     edges = np.histogram_bin_edges(score, _BINS).tolist()
     for name, rows, colour in (("known", result.known, 0), ("novel", ~result.known, 1)):
-        if count := int(rows.sum()):
-            weights, label = np.full(count, 100 / count), f"{name} ({count:,})"
+        count = int(rows.sum())
+        if count:
+            weights = np.full(count, 100 / count)
+            label = f"{name} ({count:,})"
             axes.hist(
                 score[rows], edges, weights=weights, alpha=0.6, color=COLOURS[colour], label=label
             )
@@ -49,6 +53,7 @@ def _histograms(result: Evaluation) -> Plot:
 
 
 def _curve(result: Evaluation) -> Plot:
+    """Plot the ROC curve, and the rule's point on it."""
     from sklearn.metrics import roc_curve  # takes a second to import
 
     figure, (axes,) = document.panels([""], "false alarms, %", "novel texts caught, %")
@@ -62,6 +67,7 @@ def _curve(result: Evaluation) -> Plot:
 
 
 def _routing(result: Evaluation) -> Plot:
+    """Plot coverage against precision, and the rule's point."""
     figure, (axes,) = document.panels(
         [""], "coverage: texts routed, %", "precision: of those, right, %"
     )
@@ -75,6 +81,8 @@ def _routing(result: Evaluation) -> Plot:
 
 
 def _rates(result: Evaluation) -> Table:
+    """Tabulate the false alarms and the novel texts caught at other false-alarm rates."""
+
     def shares(rate: float) -> list[str]:
         novel = result.found.p_value <= rate
         return [percent(novel[rows].mean()) for rows in (result.known, ~result.known)]
@@ -85,6 +93,7 @@ def _rates(result: Evaluation) -> Table:
 
 
 def _commonest(names: Any) -> str:
+    """Return the commonest name with its count, or "" if there are no names."""
     if not len(names):
         return ""
     distinct, counts = np.unique(names, return_counts=True)
@@ -92,71 +101,75 @@ def _commonest(names: Any) -> str:
 
 
 def _leading(names: Iterable[str]) -> str:
+    """List the commonest names with their counts, one a line, and then count the others."""
     counts = Counter(names).most_common()
+    lines = [f"{name} ({count:,})" for name, count in counts[:_NAMED]]
     rest = sum(count for _, count in counts[_NAMED:])
-    words = [f"{name} ({count:,})" for name, count in counts[:_NAMED]]
-    return "\n".join(words + [f"others ({rest:,})"] * bool(rest))
+    if rest:
+        lines.append(f"others ({rest:,})")
+    return "\n".join(lines)
 
 
 def _losses(result: Evaluation, name: str) -> str:
-    """Where its texts go instead. These make its recall."""
-    found = result.found
-    lost = (result.labels == name) & (found.novel | (found.nearest != name))
-    return _leading(np.where(found.novel[lost], "flagged as novel", found.nearest[lost]))
+    """List where a class's texts go instead. These make its recall."""
+    detections = result.found
+    lost = (result.labels == name) & (detections.novel | (detections.nearest != name))
+    return _leading(np.where(detections.novel[lost], "flagged as novel", detections.nearest[lost]))
 
 
 def _intake(result: Evaluation, name: str) -> str:
-    """The labels of the other texts that it is given. These make its precision."""
+    """List the labels of the other texts that a class is given. These make its precision."""
     taken = (result.found.nearest == name) & ~result.found.novel & (result.labels != name)
     pairs = zip(result.labels[taken], result.known[taken], strict=True)
     return _leading(label if known else f"novel: {label}" for label, known in pairs)
 
 
 def _weakest(result: Evaluation) -> list[tuple[str, dict[str, Any]]]:
-    measured = [(name, own) for name, own in result.figures["per_class"].items() if own["rows"]]
+    """Return the classes of lowest F1 with their figures, among those that have texts."""
+    per_class = result.figures["per_class"]
+    measured = [(name, figures) for name, figures in per_class.items() if figures["rows"]]
     return sorted(measured, key=lambda item: item[1]["f1"])[:_WORST]
 
 
 def _exchanges(result: Evaluation) -> Table:
-    weak = [name for name, own in _weakest(result) if own["f1"] < 1]
+    """Tabulate which classes the weakest ones lose texts to, and take texts from."""
+    weak = [name for name, figures in _weakest(result) if figures["f1"] < 1]
     rows = [[name, _losses(result, name), _intake(result, name)] for name in weak]
     header = ["class", "loses texts to (lowers its recall)", "takes in (lowers its precision)"]
     return Table("Where their errors are, in texts", header, rows)
 
 
 def _worst_known(result: Evaluation) -> Table:
-    found, labels = result.found, result.labels
-    rows = [
-        [
-            name,
-            f"{own['rows']:,}",
-            *(percent(own[figure]) for figure in ("f1", "precision", "recall", "false_alarm_rate")),
-            _commonest(found.nearest[(labels == name) & (found.nearest != name)]),
+    """Tabulate the known classes of lowest F1."""
+    nearest = result.found.nearest
+    rows = []
+    for name, figures in _weakest(result):
+        shares = [
+            percent(figures[key]) for key in ("f1", "precision", "recall", "false_alarm_rate")
         ]
-        for name, own in _weakest(result)
-    ]
+        mistaken = (result.labels == name) & (nearest != name)
+        rows.append([name, f"{figures['rows']:,}", *shares, _commonest(nearest[mistaken])])
     header = ["class", "texts", "F1", "precision", "recall", "false alarms", "most mistaken for"]
     return Table("Known classes with the lowest F1, in percent", header, rows)
 
 
 def _worst_novel(result: Evaluation) -> Table:
-    found, novel = result.found, ~result.known
+    """Tabulate the novel labels whose texts are flagged least often."""
+    flagged = result.found.novel
+    novel = ~result.known
     names, which, sizes = np.unique(result.labels[novel], return_inverse=True, return_counts=True)
-    caught = np.bincount(which, found.novel[novel]) / sizes
-    rows = [
-        [
-            names[at],
-            f"{sizes[at]:,}",
-            percent(caught[at]),
-            _commonest(found.nearest[(result.labels == names[at]) & ~found.novel]),
-        ]
-        for at in np.argsort(caught, kind="stable")[:_WORST]
-    ]
+    caught = np.bincount(which, flagged[novel]) / sizes
+    rows = []
+    for index in np.argsort(caught, kind="stable")[:_WORST]:
+        accepted = (result.labels == names[index]) & ~flagged
+        accepted_as = _commonest(result.found.nearest[accepted])
+        rows.append([names[index], f"{sizes[index]:,}", percent(caught[index]), accepted_as])
     header = ["label", "texts", "caught, %", "most accepted as"]
     return Table("Novel labels that are caught least", header, rows)
 
 
 def _worded(rule: Rule) -> str:
+    """Describe the rule in words."""
     if rule.precision:
         return (
             f"a target precision of {rule.precision:g}. A text is routed if it is sure enough for "
@@ -172,6 +185,7 @@ def _worded(rule: Rule) -> str:
 
 
 def _further_figures(figures: dict[str, Any]) -> Table:
+    """Tabulate the figures that the first table lacks."""
     names = [name for name in _FURTHER_TITLES if name in figures]
     if figures["false_alarm_rate_added"] is None:  # then the two only repeat the overall rate
         names = [name for name in names if not name.startswith("false_alarm_rate")]
@@ -180,12 +194,14 @@ def _further_figures(figures: dict[str, Any]) -> Table:
 
 
 def _best_coverage(figures: dict[str, Any]) -> Table:
+    """Tabulate the best coverage at each of several precisions."""
     coverage = figures["coverage_at_precision"]
     row = ["the best coverage here is, %", *map(percent, coverage.values())]
     return Table("At other precisions", ["at a precision of", *coverage], [row])
 
 
 def _every_class(figures: dict[str, Any]) -> Table:
+    """Tabulate the figures of every known class."""
     rows = [
         [
             name,
@@ -201,7 +217,9 @@ def _every_class(figures: dict[str, Any]) -> Table:
 
 def _next_steps(result: Evaluation, notices: Sequence[Notice]) -> list[tuple[str, str]]:
     """Say what to do about these figures, as pairs of a sentence and a command."""
-    figures, rule, known = result.figures, result.rule, int(result.known.sum())
+    figures = result.figures
+    rule = result.rule
+    known = int(result.known.sum())
     steps = []
     if any(notice.kind == "seen" for notice in notices):
         advice = "For figures that hold on new texts, measure on texts that the model has not seen."
@@ -227,10 +245,16 @@ def _next_steps(result: Evaluation, notices: Sequence[Notice]) -> list[tuple[str
 
 def page(title: str, result: Evaluation, notices: Sequence[Notice]) -> str:
     """Make the page, with every figure and every notice that the terminal shows."""
-    figures, known = result.figures, result.known
-    both = known.any() and not known.all()
+    figures = result.figures
+    known = result.known
+    has_both_kinds = known.any() and not known.all()
+    has_p_values = not np.isnan(result.found.p_value).any()
     values = [[percent(figures[name]) for name in TITLES]]
-    plots = {_histograms: True, _curve: both, _routing: known.any()}
+    plots = [_histograms(result)]
+    if has_both_kinds:
+        plots.append(_curve(result))
+    if known.any():
+        plots.append(_routing(result))
     return document.page(
         "evaluation.html",
         name=title,
@@ -242,8 +266,8 @@ def page(title: str, result: Evaluation, notices: Sequence[Notice]) -> str:
         best_coverage=_best_coverage(figures),
         every_class=_every_class(figures),
         next_steps=_next_steps(result, notices),
-        plots=[draw(result) for draw, wanted in plots.items() if wanted],
-        rates=_rates(result) if both and not np.isnan(result.found.p_value).any() else None,
+        plots=plots,
+        rates=_rates(result) if has_both_kinds and has_p_values else None,
         worst_known=_worst_known(result),
         exchanges=_exchanges(result),
         worst_novel=None if known.all() else _worst_novel(result),

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from jnovelty.core.errors import InputError, JnoveltyError
 
 _LOCAL = re.compile(r"(127(\.\d+){3}|\[::1]|localhost)(:\d+)?")  # any port, for a tunnel
-BODY_SECONDS = 30
+BODY_SECONDS = 30  # for a request's whole body to arrive
 _PRIVATE = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",  # a page's own policy cannot say this
@@ -24,21 +24,25 @@ _PRIVATE = {
 
 
 def refusal(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    """Make the response that refuses a request, with the reason as its `detail`."""
     return JSONResponse({"detail": detail}, status, headers)
 
 
 def guard(app: FastAPI, most_bytes: int) -> None:
+    """Limit the app's request bodies, and make it answer expected errors with a refusal."""
     app.add_middleware(_BodyLimit, most_bytes=most_bytes)
     for kind in (RequestValidationError, JnoveltyError, OSError):
         app.add_exception_handler(kind, _explained)
 
 
 async def _explained(request: Request, error: Exception) -> Response:
+    """Turn an error into a refusal with the status that fits it."""
     if isinstance(error, RequestValidationError):  # FastAPI's own answer repeats the input
         first = error.errors()[0]
         if isinstance(first.get("input"), bytes):
             return refusal(422, "Send the body as JSON, with `Content-Type: application/json`.")
-        return refusal(422, f"{ascii('.'.join(map(str, first['loc'])))[:200]}: {first['msg']}")
+        location = ascii(".".join(map(str, first["loc"])))[:200]
+        return refusal(422, f"{location}: {first['msg']}")
     if isinstance(error, OSError):
         return refusal(
             507, f"Cannot use {error.filename or 'the disk'}: {error.strerror or error}."
@@ -47,33 +51,40 @@ async def _explained(request: Request, error: Exception) -> Response:
 
 
 def sentence(message: str) -> str:
-    """The library words its messages to follow "Error:"."""
+    """Make a sentence of a library message, which is worded to follow "Error:"."""
     return f"{message[:1].upper()}{message[1:]}."
 
 
 class _BodyLimit:
-    """It counts what arrives, since a request need not state its length, or state it truly."""
+    """Middleware that refuses a body that is too large or too slow.
+
+    It counts what arrives, since a request need not state its length, or state it truly.
+    """
 
     def __init__(self, app: ASGIApp, most_bytes: int) -> None:
-        self.app, self.most_bytes = app, most_bytes
+        self.app = app
+        self.most_bytes = most_bytes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        size, deadline = 0, asyncio.get_running_loop().time() + BODY_SECONDS
-        stated, whole = int(dict(scope["headers"]).get(b"content-length", 0)), False
+        deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+        stated_size = int(dict(scope["headers"]).get(b"content-length", 0))
+        size = 0
+        is_complete = False
 
         async def counting() -> Message:
-            nonlocal size, whole
-            if whole:
+            nonlocal size, is_complete
+            if is_complete:
                 return await receive()
-            if stated <= self.most_bytes:
+            if stated_size <= self.most_bytes:
                 try:
                     async with asyncio.timeout_at(deadline):
                         message = await receive()
                 except TimeoutError:
                     late = f"The body must arrive within {BODY_SECONDS} seconds."
                     raise HTTPException(408, late, {"Connection": "close"}) from None
-                size, whole = size + len(message.get("body", b"")), not message.get("more_body")
-            if max(size, stated) > self.most_bytes:
+                size += len(message.get("body", b""))
+                is_complete = not message.get("more_body")
+            if max(size, stated_size) > self.most_bytes:
                 raise HTTPException(413, f"A request may have {self.most_bytes:,} bytes.")
             return message
 
@@ -81,32 +92,38 @@ class _BodyLimit:
 
 
 def is_local(request: Request) -> bool:
-    """This stops a site whose name was pointed at the loopback address."""
+    """Tell whether the request names this machine as its host.
+
+    This stops a site whose name was pointed at the loopback address.
+    """
     return bool(_LOCAL.fullmatch(request.headers.get("host", "")))
 
 
 def bearer(request: Request) -> str:
+    """Return the request's bearer token, or "" if it has none."""
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else ""
 
 
 def same(given: str, secret: str) -> bool:
+    """Compare a token with the secret, in a time that does not tell where they differ."""
     return secrets.compare_digest(given.encode(), secret.encode())
 
 
 def keep_private(app: FastAPI, token: str) -> None:
-    """Only for this machine's browser, on our own page, with the token."""
+    """Make the app answer only this machine's browser, on our own page, with the token."""
 
     def refused(request: Request) -> Response | None:
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        host = request.headers.get("host", "")
+        origin = request.headers.get("origin")
         if not is_local(request):
             return refusal(403, "This server answers only as 127.0.0.1 or localhost.")
         if origin not in (None, f"http://{host}"):
             return refusal(403, "This server answers only its own page.")
-        given = bearer(request)
+        sent_token = bearer(request)
         if request.method == "GET":
-            given = request.query_params.get("token", given)
-        if not same(given, token):
+            sent_token = request.query_params.get("token", sent_token)
+        if not same(sent_token, token):
             return refusal(403, "The token is wrong or old. Open the address in the terminal.")
         return None
 

@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from jnovelty.core.errors import InputError
 
 LOOPBACK = "127.0.0.1"
-_BACKLOG = 2_048
+_BACKLOG = 2_048  # connections that may wait to be accepted
 _GRACE = 60  # seconds for the requests that are under way when it stops
 # A load balancer that reuses a connection just as we close it answers 502, so it must close first.
 # By default AWS's and nginx wait 60 seconds, Google Cloud's 600, and Envoy 3,600.
@@ -21,6 +21,7 @@ _KEEP_ALIVE = 3_620
 
 
 def is_loopback(host: str) -> bool:
+    """Tell whether only this machine can reach the address."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -28,7 +29,10 @@ def is_loopback(host: str) -> bool:
 
 
 def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
-    """Port 0 is any free one. Call it before the slow work, so that a taken port is told early."""
+    """Open a listening socket. Port 0 is any free one.
+
+    Call it before the slow work, so that a taken port is reported early.
+    """
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -46,7 +50,10 @@ def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
 
 @contextmanager
 def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
-    """Serve from a thread, so that signals stay with the caller. Gives the address."""
+    """Serve the app during a `with` block, and give its address.
+
+    The server runs in a thread, so that signals stay with the caller.
+    """
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -59,7 +66,8 @@ def running(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
         timeout_keep_alive=_KEEP_ALIVE,
         timeout_graceful_shutdown=_GRACE,
     )
-    server, (host, port) = uvicorn.Server(config), listener.getsockname()[:2]
+    server = uvicorn.Server(config)
+    host, port = listener.getsockname()[:2]
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
     try:

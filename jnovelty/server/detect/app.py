@@ -35,6 +35,8 @@ _REFUSALS = {
 
 
 class Access(NamedTuple):
+    """Who may use the guarded routes."""
+
     key: str | None
     anyone: bool  # with no key, any host name will do
 
@@ -66,7 +68,8 @@ def app(service: Service, access: Access, root_path: str = "") -> FastAPI:
         except (JnoveltyError, HTTPException):
             raise
         except Exception as error:  # its message might quote a text
-            place = " < ".join(f.name for f in traceback.extract_tb(error.__traceback__)[::-1])
+            frames = traceback.extract_tb(error.__traceback__)
+            place = " < ".join(frame.name for frame in reversed(frames))
             log.error("A request failed with %s in %s", type(error).__name__, place)
             return guards.refusal(500, "The server failed on this request.")
         finally:
@@ -123,10 +126,13 @@ class _Door:
     """
 
     def __init__(self, app: ASGIApp, access: Access, metrics: Metrics, root_path: str) -> None:
-        self.app, self.access, self.metrics = app, access, metrics
+        self.app = app
+        self.access = access
+        self.metrics = metrics
         self.root_path = root_path
 
     def _refusal(self, request: Request) -> Response | None:
+        """Return the answer to a request that may not come in, or None if it may."""
         key, anyone = self.access
         if key and not guards.same(guards.bearer(request), key):
             asking = {"WWW-Authenticate": "Bearer"}

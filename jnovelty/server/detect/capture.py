@@ -44,7 +44,8 @@ class Capture:
     def keep_out(self, erased: Digests) -> None:
         """Leave these texts out of the file, from the next `save` on."""
         if erased != self._erased:
-            self._erased, self._file_may_hold_erased = erased, True
+            self._erased = erased
+            self._file_may_hold_erased = True
 
     def save(self) -> None:
         """Write the sample, if it or the file has changed.
@@ -60,6 +61,7 @@ class Capture:
             self._write()
 
     def _offer(self, text: str, received: str) -> None:
+        """Give one text its chance of a place. The caller holds the lock."""
         self._seen += 1
         row = Row(text=text, received=received, number=self._seen)
         if len(self._rows) < SIZE:
@@ -79,6 +81,7 @@ class Capture:
                 self._offer(row["text"], row["received"])
 
     def _write(self) -> None:
+        """Drop the erased texts from the sample, and write the rest."""
         with self._lock:
             rows = list(self._rows)
         if self._erased:
@@ -88,7 +91,8 @@ class Capture:
             with self._lock:
                 self._rows = [row for row in self._rows if row["number"] not in gone]
         self._file.write(rows)
-        self._last_saved, self._file_may_hold_erased = _last_number(rows), False
+        self._last_saved = _last_number(rows)
+        self._file_may_hold_erased = False
 
 
 def _last_number(rows: list[Row]) -> int:

@@ -35,6 +35,8 @@ _WORKBOOK_PARTS = {
 
 
 class Row(TypedDict):
+    """One captured text."""
+
     text: str
     received: str
     number: int  # in the traffic. It tells a restart how many texts the sample stands for

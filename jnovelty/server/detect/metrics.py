@@ -9,26 +9,35 @@ from prometheus_client.registry import Collector
 from jnovelty.inference.surplus import VERDICTS
 from jnovelty.server.detect.versions import Versions
 
-_SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)
+_SECONDS = (0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30)  # bucket bounds
 
 
 class Metrics(Collector):
+    """One server's counters and histograms, and the gauges that are read at each scrape."""
+
     def __init__(self, versions: Versions, queued: Callable[[], tuple[int, int]]) -> None:
-        self._versions, self._queued, self.registry = versions, queued, CollectorRegistry()
-        own = self.registry
-        self.requests = Counter("jnovelty_requests", "To /detect.", ["status"], registry=own)
-        self.texts = Counter("jnovelty_texts", "That were answered.", registry=own)
+        registry = CollectorRegistry()
+        self.registry = registry
+        self._versions = versions
+        self._queued = queued
+        self.requests = Counter("jnovelty_requests", "To /detect.", ["status"], registry=registry)
+        self.texts = Counter("jnovelty_texts", "That were answered.", registry=registry)
         self.seconds = Histogram(
-            "jnovelty_request_seconds", "Of answered requests.", buckets=_SECONDS, registry=own
+            "jnovelty_request_seconds", "Of answered requests.", buckets=_SECONDS, registry=registry
         )
         self.batch = Histogram(
-            "jnovelty_batch_texts", "In a batch.", buckets=[2**n for n in range(10)], registry=own
+            "jnovelty_batch_texts",
+            "In a batch.",
+            buckets=[2**n for n in range(10)],
+            registry=registry,
         )
-        ProcessCollector(registry=own)
-        own.register(self)
+        ProcessCollector(registry=registry)
+        registry.register(self)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        served, (requests, tokens) = self._versions.current, self._queued()
+        """Yield the gauges of the queue, the served version and its latest texts."""
+        served = self._versions.current
+        requests, tokens = self._queued()
         window = served.window()
         for name, meaning, value in (
             ("queued_requests", "Waiting or under way.", requests),

@@ -24,6 +24,7 @@ class _Finish(Strict):
 
 
 def app(desk: Desk, token: str) -> FastAPI:
+    """Build the app of one review, which answers only requests with this token."""
     api = FastAPI(openapi_url=None)
     guards.guard(api, MOST_BYTES)
     guards.keep_private(api, token)
@@ -54,7 +55,7 @@ def app(desk: Desk, token: str) -> FastAPI:
 
 @contextmanager
 def serving(desk: Desk, listener: socket.socket) -> Iterator[str]:
-    """Gives the page's address, which holds a new token."""
+    """Serve the review during a `with` block. Give its address, which holds a new token."""
     token = secrets.token_urlsafe(24)
     with hosting.running(app(desk, token), listener) as address:
         yield f"{address}/?token={token}"

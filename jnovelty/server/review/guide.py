@@ -27,18 +27,19 @@ class Guide:
     """Advises on one pool, by one version of the model. It is not for several threads at once."""
 
     def __init__(self, model: SavedModel, texts: Inputs, source: str) -> None:
-        self.model, self.texts = model, texts
+        self.model = model
+        self.texts = texts
         self.pool = cache.encode_pool(model.state, texts, source, keep=True)
         self.journal = Journal(model, self.pool.ids)
         self.journal.read()  # a damaged file is refused before the slow part
         first = self.journal.first
-        found, vectors = _groups(model, self.pool)
+        discovery, vectors = _groups(model, self.pool)
         self.content = review.content(
-            model.classes, model.config.out_of_scope, texts, first, found, vectors
+            model.classes, model.config.out_of_scope, texts, first, discovery, vectors
         )
         steady = _is_steady(model, self.pool)
         self.content |= {"model": model.state.identity, "version": model.version, "steady": steady}
-        self._likely_new = (found.cluster >= 0) & (not steady)
+        self._likely_new = (discovery.cluster >= 0) & (not steady)
         self._flagged = list(self.content["texts"])
         self._copies = Counter(first)
         self._adviser = Adviser(model.state, self.pool)
@@ -120,8 +121,10 @@ class Guide:
     def _audited(self, work: Work) -> int:
         """Count the draws before the audit's first text that has no answer."""
         seen = work.audit.keys() | work.audit_skipped
-        order = self._audit_order
-        return next((at for at, row in enumerate(order) if row not in seen), len(order))
+        for count, row in enumerate(self._audit_order):
+            if row not in seen:
+                return count
+        return len(self._audit_order)
 
 
 def _is_steady(model: SavedModel, pool: Encoded) -> bool:
@@ -135,9 +138,12 @@ def _is_steady(model: SavedModel, pool: Encoded) -> bool:
 
 
 def _groups(model: SavedModel, pool: Encoded) -> tuple[discover.Discovery, Vectors]:
+    """Group the pool's flagged texts, or warn and make no groups if the model cannot."""
     try:
         return discover.discover(model.state, pool, discover.Request())
     except InputError:  # as for a model that was made from names
         notices.notify("no-groups", "this model has too few examples to make groups by")
-        nothing = np.full(len(pool), -1), np.zeros(len(pool), bool)
-        return discover.Discovery((), *nothing, pool.texts), np.zeros((0, 2), np.float32)
+        in_no_group = np.full(len(pool), -1)
+        none_flagged = np.zeros(len(pool), bool)
+        discovery = discover.Discovery((), in_no_group, none_flagged, pool.texts)
+        return discovery, np.zeros((0, 2), np.float32)

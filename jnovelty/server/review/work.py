@@ -20,34 +20,46 @@ from jnovelty.server.review.renames import NameHistory, current_name, name_histo
 from jnovelty.store import deleting, layout
 from jnovelty.store.handle import SavedModel
 
-_LONGEST_LABEL = 2_000
+_LONGEST_LABEL = 2_000  # in characters
 Fields = Literal["group", "label", "audit", "removed", "part"]
 Row = TypeVar("Row", int, str)  # a place in the pool, or on disk a text's id
 
 
+def _is_label(text: str) -> bool:
+    return len(text) <= _LONGEST_LABEL and bool(text.strip()) and not has_surrogate(text)
+
+
 class Strict(BaseModel):
+    """A record that takes no unknown field, and converts no value."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
 class Edit(Strict, Generic[Row]):
+    """Sets one field of some rows to one value."""
+
     field: Fields
     rows: list[Row] = Field(min_length=1)
     to: str | bool | None
 
     @model_validator(mode="after")
     def _fits_its_field(self) -> Self:
-        to = self.to
-        if isinstance(to, str):
-            fits = self.field != "removed" and len(to) <= _LONGEST_LABEL and bool(to.strip())
-            fits = fits and not has_surrogate(to)
-        else:
-            fits = to is None or self.field in (("removed",) if to else ("label", "audit"))
+        if isinstance(self.to, str):
+            fits = self.field != "removed" and _is_label(self.to)
+        elif self.to is True:
+            fits = self.field == "removed"
+        elif self.to is False:  # the text was skipped
+            fits = self.field in ("label", "audit")
+        else:  # None clears any field
+            fits = True
         if not fits:
             raise ValueError(f"`to` is no value for {self.field}")
         return self
 
 
 class Change(Strict, Generic[Row]):
+    """The edits of one step on the page, which are undone together."""
+
     id: str = Field(pattern="^[0-9A-Za-z_-]{1,64}$")  # the page's, so that sending twice is safe
     view: Literal["questions", "groups", "audit"]
     edits: list[Edit[Row]] = Field(min_length=1)
@@ -72,7 +84,9 @@ class Work:
         for change in changes:
             for edit in change["edits"]:
                 fields[edit["field"]].update(dict.fromkeys(edit["rows"], edit["to"]))
-        answers, audit, removed = fields["label"], fields["audit"], fields["removed"]
+        answers = fields["label"]
+        audit = fields["audit"]
+        removed = fields["removed"]
         self.labels: dict[int, str] = {row: to for row, to in answers.items() if to}
         for row, to in fields["group"].items():
             if to and not removed.get(row):
@@ -97,6 +111,7 @@ class Journal:
         self._rows = dict(zip(self._ids, self.first, strict=True))
 
     def read(self) -> Work:
+        """Return the work on this pool as the file now has it."""
         return self._work(*self._read())
 
     def step(
@@ -167,6 +182,7 @@ class Journal:
         return renamed
 
     def _read(self) -> tuple[list[dict[str, Any]], dict[str, NameHistory]]:
+        """Return the file's changes, and the name histories of the versions that they name."""
         try:
             saved = _File.model_validate_json(self.path.read_bytes())
         except FileNotFoundError:
@@ -179,6 +195,7 @@ class Journal:
         return saved.model_dump()["changes"], saved.models
 
     def _write(self, changes: Sequence[dict[str, Any]], models: dict[str, NameHistory]) -> None:
+        """Save the changes and the name histories that they need, or delete an empty file."""
         if not changes:
             self.path.unlink(missing_ok=True)
             return
