@@ -19,7 +19,7 @@ PARTS = ("train", "detection", "accommodation")
 
 
 def preset() -> None:
-    """Through `train` and `evaluate`."""
+    """Measure the `authorship` preset through `train` and `evaluate`."""
     for name, part in (("blogs", "detection"), ("c50", "test")):
         train, test = (str(data_file(f"{name}/{file}.jsonl.gz")) for file in ("train", part))
         with tempfile.TemporaryDirectory() as model:
@@ -29,18 +29,21 @@ def preset() -> None:
 
 
 def traffic() -> None:
-    """The detection part, with no labels, is the traffic. The accommodation part stays unseen."""
+    """Measure a model before and after `adapt`.
+
+    The detection part, with no labels, is the traffic. The accommodation part stays unseen.
+    """
     train, *tests = (table(f"blogs/{part}.jsonl.gz") for part in PARTS)
     model = jnovelty.train(*train[:2], config="authorship")
     adapted = model.adapt(tests[0].inputs, force=True)  # its guard declines this traffic
-    for name, own in (("as trained", model), ("adapted", adapted)):
+    for name, version in (("as trained", model), ("adapted", adapted)):
         for part, rows in zip(PARTS[1:], tests, strict=True):
-            figures = own.evaluate(*rows[:2])
+            figures = version.evaluate(*rows[:2])
             print(name, part, {figure: figures[figure] for figure in FIGURES}, flush=True)
 
 
 def vectors() -> None:
-    """Writes blog-vectors/, by an encoder that sees the training texts and no label."""
+    """Write blog-vectors/, by an encoder that sees the training texts and no label."""
     parts = {part: table(f"blogs/{part}.jsonl.gz") for part in PARTS}
     grams = TfidfVectorizer(
         analyzer="char",
@@ -60,5 +63,6 @@ def vectors() -> None:
 
 
 if __name__ == "__main__":
-    chosen = {own.__name__: own for own in (preset, traffic, vectors)}.get(" ".join(sys.argv[1:]))
+    commands = {command.__name__: command for command in (preset, traffic, vectors)}
+    chosen = commands.get(" ".join(sys.argv[1:]))
     sys.exit(chosen() if chosen else __doc__)

@@ -47,7 +47,7 @@ def by_age(*options: str) -> dict[str, float]:
 
 
 def gibberish() -> list[str]:
-    """500 texts of one to six words of random letters."""
+    """Make 500 texts of one to six words of random letters."""
     rng, letters = np.random.default_rng(0), list(string.ascii_lowercase)
     words = (
         [rng.choice(letters, rng.integers(3, 10)) for _ in range(rng.integers(1, 7))]
@@ -57,7 +57,7 @@ def gibberish() -> list[str]:
 
 
 def loop() -> dict[str, Any]:
-    """Default settings: train, detect, then add ten classes of ten texts."""
+    """Train with the default settings, detect, and then add ten classes of ten texts."""
     figures = {"train": cli("train", "old.csv")[1], "open_set": evaluate(), "before": by_age()}
     model = jnovelty.load("jnovelty-model")
     figures["gibberish_flagged"] = {"kernel": model.detect(gibberish()).novel.mean()}
@@ -65,7 +65,7 @@ def loop() -> dict[str, Any]:
 
 
 def discovery() -> dict[str, Any]:
-    """How many groups a model of the small bundled sample makes of all 77 classes."""
+    """Count the groups that a model of the small bundled sample makes of all 77 classes."""
     model = jnovelty.train(*reading.rows_of(sample.sample("training"))[:2])
     figures = {}
     for name, rows in (("train", TRAIN), ("test", TEST)):
@@ -76,7 +76,7 @@ def discovery() -> dict[str, Any]:
 
 
 def tuning() -> dict[str, Any]:
-    """The tiny encoder on four devices, frozen and fully tuned, judged by its head."""
+    """Judge the tiny encoder by its head, on four devices, frozen and fully tuned."""
     os.environ["JAX_NUM_CPU_DEVICES"] = "4"
     options = ("--encoder", TINY, "--method", "maxprob")
     cli("train", "old.csv", "--model", "frozen", *options)
@@ -90,7 +90,7 @@ def tuning() -> dict[str, Any]:
 
 
 def objectives() -> dict[str, Any]:
-    """Two layers tuned by each loss, with a quarter of the classes known, over three seeds."""
+    """Tune two layers by each loss, with a quarter of the classes known, over three seeds."""
     figures, data = {}, str(data_file("banking77"))
     options = "--known-ratio=.25", "--seed=0", "--seed=1", "--seed=2", "--tune-layers=2", "--json"
     for name in ("plain", "placeholder", "fewshot"):
@@ -100,28 +100,31 @@ def objectives() -> dict[str, Any]:
         )
         found = cli("benchmark", "open-set", data, *options, "--config=loss.yaml", "--output", name)
         for cell in json.loads(found[0])["cells"]:
-            own = {figure: cell[figure]["mean"] for figure in ("auroc", "macro_f1")}
-            figures[f"{name}, {cell['method']}, {cell['rule']}"] = own
+            means = {figure: cell[figure]["mean"] for figure in ("auroc", "macro_f1")}
+            figures[f"{name}, {cell['method']}, {cell['rule']}"] = means
     return figures
 
 
 def openmax() -> dict[str, Any]:
-    """Ours beside the published recipe, on the same logits."""
+    """Compare our OpenMax with the published recipe, on the same logits."""
     import recipes
 
     model = jnovelty.train(*TRAIN.of_classes(OLD)[:2], methods=["openmax"])
     state, names = model._state, np.array([*model.classes, None])
     training, test = (
-        np.asarray(head.logits(state.head.weights, own))
-        for own in (state.examples.embeddings, model.embed(TEST.inputs))
+        np.asarray(head.logits(state.head.weights, embeddings))
+        for embeddings in (state.examples.embeddings, model.embed(TEST.inputs))
     )
     found = {
         "ours": model.detect(TEST.inputs, published_rule=True).prediction,
         "recipe": names[recipes.openmax(training, state.example_targets, test)],
     }
     truth = np.where(np.isin(TEST.labels, OLD), TEST.labels, None)
-    figures = {name: jnovelty.open_set_metrics(truth, own) for name, own in found.items()}
-    return {n: {k: own[k] for k in ("macro_f1", "false_alarm_rate")} for n, own in figures.items()}
+    figures = {}
+    for name, predicted in found.items():
+        metrics = jnovelty.open_set_metrics(truth, predicted)
+        figures[name] = {figure: metrics[figure] for figure in ("macro_f1", "false_alarm_rate")}
+    return figures
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The joint discovery model on MNIST and EMNIST, as in the four tables of Shu's slides.
+"""Measure the joint discovery model on MNIST and EMNIST, as in the four tables of Shu's slides.
 
 JNOVELTY_DATA must hold images/mnist.npz and images/emnist.npz (Balanced): `images` and `labels`.
 """
@@ -34,7 +34,10 @@ def rejection(name: str, truth: np.ndarray, predicted: np.ndarray) -> Figures:
 
 
 def pairwise(params: dict, x: np.ndarray, y: np.ndarray, seen: np.ndarray) -> Figures:
-    """Where a kind of pair can be of one class, those count for half."""
+    """Measure the pair network's accuracy on each kind of pair.
+
+    Where a kind of pair can be of one class, those count for half.
+    """
     rng = np.random.default_rng(0)
     kinds = {"seen-seen": (seen, seen), "seen-unseen": (seen, ~seen), "unseen-unseen": (~seen,) * 2}
     for kind, sides in kinds.items():
@@ -42,7 +45,8 @@ def pairwise(params: dict, x: np.ndarray, y: np.ndarray, seen: np.ndarray) -> Fi
         a, b = a[a != b], b[a != b]
         said = np.asarray(pairs.logits(params, x[a] @ params["first"], x[b] @ params["second"])) > 0
         same = y[a] == y[b]
-        yield f"2. {kind}", np.mean([np.mean(said[same == own] == own) for own in set(same)])
+        accuracies = [np.mean(said[same == truth] == truth) for truth in set(same)]
+        yield f"2. {kind}", np.mean(accuracies)
 
 
 def clustering(params: dict, x: np.ndarray, y: np.ndarray, guide: np.ndarray, true: int) -> Figures:
@@ -71,18 +75,15 @@ def run(name: str, seed: int) -> Figures:
     model = jnovelty.train(images[~test], given, config="joint", seed=seed)
     test &= np.isin(labels, classes)
     state, y, seen = model._state, labels[test], seen[test]
-    x, guide = (
-        state.encoder.accept(own, name)
-        for own in (images[test], letters[np.isin(letter_labels, guides)])
-    )
+    x = state.encoder.accept(images[test], name)
+    guide = state.encoder.accept(letters[np.isin(letter_labels, guides)], name)
     weights, trained = state.encoder.weights, ~state.examples.held_out
     targets = state.example_targets[trained]
 
-    own = head.logits(weights["classes"], state.examples.embeddings[trained])[
-        range(len(targets)), targets
-    ]
+    training_logits = head.logits(weights["classes"], state.examples.embeddings[trained])
+    target_logits = training_logits[range(len(targets)), targets]
     logits, truth = head.logits(weights["classes"], x), np.where(seen, y, None)
-    rejected = (logits < doc.thresholds(own.astype(float), targets)).all(axis=1)
+    rejected = (logits < doc.thresholds(target_logits.astype(float), targets)).all(axis=1)
     yield from rejection(
         "OCN", truth, np.where(rejected, None, np.array(model.classes)[logits.argmax(1)])
     )
@@ -102,5 +103,8 @@ if __name__ == "__main__":
         for seed in SEEDS:
             for figure, value in run(name, seed):
                 values[figure].append(value)
-        for figure, own in values.items():
-            print(f"{name} {figure}: {np.mean(own):.3f} ± {np.std(own, ddof=1):.3f}", flush=True)
+        for figure, by_seed in values.items():
+            print(
+                f"{name} {figure}: {np.mean(by_seed):.3f} ± {np.std(by_seed, ddof=1):.3f}",
+                flush=True,
+            )

@@ -23,7 +23,7 @@ def data_file(name: str) -> Path:
 
 
 def cli(*arguments: str, may_fail: bool = False) -> tuple[str, dict[str, float]]:
-    """A command's output, and the time and peak memory of its whole process.
+    """Run a command, and return its output, and the time and peak memory of its whole process.
 
     That peak is never below this process's own.
     """
@@ -38,7 +38,7 @@ def cli(*arguments: str, may_fail: bool = False) -> tuple[str, dict[str, float]]
 
 
 def python(*arguments: str) -> Callable[[], None]:
-    """A whole process, as a contender."""
+    """Make a contender of a whole process."""
 
     def run() -> None:
         done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
@@ -49,7 +49,7 @@ def python(*arguments: str) -> Callable[[], None]:
 
 
 def on_copy(model: str, *arguments: str) -> Callable[[], None]:
-    """A command that changes a model, as a contender. The copying counts against it."""
+    """Make a contender of a command that changes a model. The copying counts against it."""
 
     def run() -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -64,6 +64,6 @@ def table(name: str) -> Labelled:
 
 
 def known_classes(labels: Iterable[str], seed: int, share: float = 0.5) -> list[str]:
-    """Drawn as ADB and TEXTOIR draw them."""
+    """Draw the known classes as ADB and TEXTOIR draw them."""
     names = sorted(set(labels))
     return np.random.RandomState(seed).choice(names, round(len(names) * share), False).tolist()

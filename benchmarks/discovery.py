@@ -1,4 +1,7 @@
-"""Time and memory of `discover` on 100,000 flagged vectors, beside K-means with the true count."""
+"""Measure `discover`'s time and memory on 100,000 flagged vectors.
+
+Its peer is K-means with the true count.
+"""
 
 import json
 import os

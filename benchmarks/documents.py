@@ -1,4 +1,4 @@
-"""What reading in windows gains on long posts: python benchmarks/documents.py
+"""Measure what reading in windows gains on long posts: python benchmarks/documents.py
 
 It takes 40 posts of each newsgroup from each split, among those of over 2,000 characters.
 """

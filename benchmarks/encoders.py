@@ -26,12 +26,17 @@ LANGUAGES = "en", "de", "zh"
 
 
 def compared(*names: str) -> None:
-    """On BANKING77, with a quarter of the classes known. Speed is against the first encoder's."""
+    """Compare encoders on BANKING77, with a quarter of the classes known.
+
+    Speed is against the first encoder's.
+    """
     from sentence_transformers import SentenceTransformer
 
     train, test, first = table("banking77/train.tsv"), table("banking77/test.tsv"), 0.0
     train = train.of_classes(known_classes(train.labels, seed=0, share=0.25))
-    mixed = [text for own in LANGUAGES for text in table(f"xsid/{own}/test.csv").inputs[:10]]
+    mixed = [
+        text for language in LANGUAGES for text in table(f"xsid/{language}/test.csv").inputs[:10]
+    ]
     mixed.append(" ".join(test.inputs[:12]))  # past ModernBERT's local attention
     for name in names or ENCODERS:
         config = {"encoder": name, "prefix": ENCODERS.get(name), "mend_typos": False}
@@ -41,9 +46,10 @@ def compared(*names: str) -> None:
         expected = SentenceTransformer(
             name, device="cpu", model_kwargs={"dtype": "float32"}
         ).encode(mixed, prompt=config["prefix"], normalize_embeddings=True)
-        size = sum(own.nbytes for own in jax.tree.leaves(model._state.encoder.pretrained))
+        size = sum(leaf.nbytes for leaf in jax.tree.leaves(model._state.encoder.pretrained))
+        first = first or seconds
         print(
-            f"{name}: {size / 1e6:.0f} MB, time {seconds / (first := first or seconds):.1f},",
+            f"{name}: {size / 1e6:.0f} MB, time {seconds / first:.1f},",
             f"macro-F1 {100 * figures['macro_f1']:.1f}, AUROC {100 * figures['auroc']:.1f},",
             f"largest gap to the peer {np.abs(model.embed(mixed) - expected).max():.0e}",
             flush=True,
@@ -51,11 +57,14 @@ def compared(*names: str) -> None:
 
 
 def languages() -> None:
-    """Every other test text is the audit, and the rest judge it. Then the halves swap."""
-    tests = {own: table(f"xsid/{own}/test.csv") for own in LANGUAGES}
-    for preset, own in product(("multilingual", "default"), LANGUAGES):
-        model = jnovelty.train(*table(f"xsid/{own}/train.csv")[:2], config=preset)
-        for other in LANGUAGES if preset == "multilingual" else [own]:
+    """Measure models within and across languages, before and after `calibrate`.
+
+    Every other test text is the audit, and the rest judge it. Then the halves swap.
+    """
+    tests = {language: table(f"xsid/{language}/test.csv") for language in LANGUAGES}
+    for preset, language in product(("multilingual", "default"), LANGUAGES):
+        model = jnovelty.train(*table(f"xsid/{language}/train.csv")[:2], config=preset)
+        for other in LANGUAGES if preset == "multilingual" else [language]:
             test = tests[other]
             halves = test.take(np.s_[::2]), test.take(np.s_[1::2])
             audited = [
@@ -68,7 +77,7 @@ def languages() -> None:
                 for figure in ("closed_set_accuracy", "false_alarm_rate")
             ]
             line = "{}, {} to {}: accuracy {}, false alarms {}; after calibrate {} and {}"
-            print(line.format(preset, own, other, *cells), flush=True)
+            print(line.format(preset, language, other, *cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How far exports agree with their model, on the test splits: python benchmarks/exports.py"""
+"""Measure how far exports agree with their model on test splits: python benchmarks/exports.py"""
 
 import tempfile
 import warnings
@@ -21,9 +21,9 @@ def main() -> None:
             for kind in ("model", "float32", "int8"):
                 if kind != "model":
                     model.export(scratch, int8=kind == "int8")
-                own = model if kind == "model" else jnovelty.Export(scratch)
-                found, figures = own.detect(test.inputs), own.evaluate(*test[:2])
-                alone = [own.detect([text]).score[0] for text in test.inputs[::20]]
+                subject = model if kind == "model" else jnovelty.Export(scratch)
+                found, figures = subject.detect(test.inputs), subject.evaluate(*test[:2])
+                alone = [subject.detect([text]).score[0] for text in test.inputs[::20]]
                 print(
                     f"{name}, {kind}:",
                     *(f"{figure} {100 * figures[figure]:.2f}," for figure in FIGURES),

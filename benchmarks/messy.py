@@ -1,4 +1,4 @@
-"""Known BANKING77 texts as people send them: python benchmarks/messy.py
+"""Measure false alarms on BANKING77 texts as people send them: python benchmarks/messy.py
 
 The templates are model-written.
 """
@@ -40,7 +40,7 @@ QUOTED = (
 
 
 def mistyped(text: str, kind: str, rng: np.random.Generator) -> str:
-    """In its longest word."""
+    """Make a typing error in the text's longest word."""
     word = max(re.findall("[A-Za-z]+", text), key=len)
     at, letter = rng.integers(max(len(word) - 1, 1)), rng.choice(list(string.ascii_lowercase))
     pair = word[at : at + 2]
@@ -68,7 +68,9 @@ def main() -> None:
         "cleaned": {"clean": ["html", "email"]},
     }.items():
         model = jnovelty.train(train.inputs, train.labels, **options)
-        flagged = {kind: round(model.detect(own).novel.mean(), 3) for kind, own in batches.items()}
+        flagged = {
+            kind: round(model.detect(batch).novel.mean(), 3) for kind, batch in batches.items()
+        }
         print(name, json.dumps(flagged), flush=True)
 
 

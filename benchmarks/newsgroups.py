@@ -26,7 +26,7 @@ OPTIONS = {"cnn": [f"--config={CONFIG}", *(f"--method={name}" for name in METHOD
 
 
 def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, float]]:
-    """On the tokens and the starting word vectors that our CNN gets."""
+    """Measure the published recipes, on the tokens and starting word vectors of our CNN."""
     import recipes
 
     encoder = load_encoder("sentence-transformers/all-MiniLM-L6-v2", None, None, None)
@@ -35,7 +35,7 @@ def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, fl
     splits = posts.train.of_classes(known), posts.validation.of_classes(known), posts.test
     train, validation, test = (
         recipes.Tokens(
-            [np.array(own.ids) for own in encoder.tokenizer.encode_batch(list(rows.inputs))],
+            [np.array(text.ids) for text in encoder.tokenizer.encode_batch(list(rows.inputs))],
             np.array([known.index(y) if y in known else -1 for y in rows.labels]),
         )
         for rows in splits
@@ -43,8 +43,8 @@ def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, fl
     found = recipes.doc(np.asarray(words), train, validation, test)
     found["cbssvm"] = recipes.cbssvm(splits[0].inputs, train.labels, posts.test.inputs)
     names = np.array([*known, None])
-    for method, own in found.items():
-        figures = jnovelty.open_set_metrics(names[test.labels], names[own])
+    for method, predicted in found.items():
+        figures = jnovelty.open_set_metrics(names[test.labels], names[predicted])
         yield f"{method}, macro-F1", figures["macro_f1"]
         yield f"{method}, false alarms", figures["false_alarm_rate"]
 
@@ -53,7 +53,7 @@ def main(part: str, ratio: str = "0.25") -> None:
     FOLDER.mkdir(exist_ok=True)
     CONFIG.write_text(load_config("cnn", max_tokens=TOKENS).model_dump_json())
     splits = [table(f"20newsgroups/{name}.jsonl.gz") for name in ("train", "test")]
-    rows = ({"text": t, "label": y} for own in splits for t, y in zip(*own[:2], strict=True))
+    rows = ({"text": t, "label": y} for split in splits for t, y in zip(*split[:2], strict=True))
     write_table(POSTS, {"text": None, "label": None}, rows)
     if part in OPTIONS:
         draws = "--known-ratio", ratio, *(f"--seed={seed}" for seed in SEEDS)
@@ -65,8 +65,8 @@ def main(part: str, ratio: str = "0.25") -> None:
         runs.append(dict(independent(posts, data.known_classes(posts, float(ratio), seed))))
         print(f"seed {seed}: {runs[-1]}", flush=True)
     for figure in runs[0]:
-        own = [100 * run[figure] for run in runs]
-        print(f"{figure}: {np.mean(own):.1f} ± {np.std(own, ddof=1):.1f}")
+        percents = [100 * run[figure] for run in runs]
+        print(f"{figure}: {np.mean(percents):.1f} ± {np.std(percents, ddof=1):.1f}")
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def encode(name: str, texts: list[str], precision: str) -> Timed:
 
 
 def products(name: str, texts: list[str], precision: str) -> Timed:
-    """One large matrix product. It gives how many of those the texts' dense layers take."""
+    """Time one large matrix product. It gives how many of those the texts' dense layers take."""
     encoder, x = load_encoder(name, 512, "mean"), jax.numpy.ones((4096, 2048), precision)
     shape, tokens = encoder.shape, sum(map(len, tokenize(encoder, texts).ids))
     needed = tokens * shape.layers * shape.width * (4 * shape.width + 2 * shape.inner)
@@ -43,7 +43,7 @@ def products(name: str, texts: list[str], precision: str) -> Timed:
 
 
 def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
-    """It gives how far the mean loss lies under that of chance."""
+    """Time steps of fine-tuning. It gives how far the mean loss lies under that of chance."""
     config = load_config(tune_layers="all")
     encoder = replace(load_encoder(name, 512, "mean"), precision=precision)
     classes, labels = np.unique(rows.labels, return_inverse=True)
@@ -57,7 +57,8 @@ def steps(name: str, rows: Labelled, precision: str, count: int) -> Timed:
     # The peer's texts, in the batches that we would make of them. They are dealt in turns, so in
     # this order texts of one length make the peer's own batches.
     runs = np.stack(sorted_batches(task.lengths.tolist(), count), axis=1).reshape(-1, 1)
-    shape = batches.shape_for(task, steps := list(batches.evenly(task, runs, count)), BATCH)
+    steps = list(batches.evenly(task, runs, count))
+    shape = batches.shape_for(task, steps, BATCH)
 
     def run() -> float:
         nonlocal state, number
@@ -79,7 +80,7 @@ def score(method: str, rows: int) -> Timed:
 
 
 def accommodate(model: str, feedback: Labelled) -> Timed:
-    """As the first change after loading, with no earlier work to build on."""
+    """Time the first change after loading, which has no earlier work to build on."""
     loaded = jnovelty.load(model)
     return lambda: len(loaded.accommodate(*feedback).classes)
 

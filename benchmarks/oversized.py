@@ -1,4 +1,4 @@
-"""`detect` on small files that unpack to much: python benchmarks/oversized.py [NAME]...
+"""Run `detect` on small files that unpack to much: python benchmarks/oversized.py [NAME]...
 
 The encoder is tiny and random, so that the cost is that of reading.
 """
@@ -19,20 +19,20 @@ LONG = "aaaa " * 200_000
 
 
 def array(path: str) -> None:
-    """3,000 texts of a million characters."""
+    """Write 3,000 texts of a million characters."""
     with gzip.open(path, "wt") as file:
         file.writelines(f'{"," if row else "["}{{"text": "{LONG}"}}' for row in range(3_000))
         file.write("]")
 
 
 def one_cell(path: str) -> None:
-    """One text of three billion."""
+    """Write one text of three billion characters."""
     with gzip.open(path, "wt") as file:
         file.writelines(['[{"text": "', *[LONG] * 3_000, '"}]'])
 
 
 def parquet(path: str) -> None:
-    """4,096 texts of a million."""
+    """Write 4,096 texts of a million characters."""
     import pyarrow.parquet
 
     rows = pyarrow.table({"text": [LONG] * 64})
@@ -42,7 +42,7 @@ def parquet(path: str) -> None:
 
 
 def workbook(path: str) -> None:
-    """A cell of a billion characters."""
+    """Write a cell of a billion characters."""
     import openpyxl
 
     book = openpyxl.Workbook()
@@ -55,7 +55,7 @@ def workbook(path: str) -> None:
 
 
 def wide(path: str) -> None:
-    """100,000 columns."""
+    """Write a table of 100,000 columns."""
     rows = [["text", *map(str, range(100_000))], *[["aaaa"] * 100_001] * 3]
     Path(path).write_text("\n".join(map(",".join, rows)))
 

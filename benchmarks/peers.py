@@ -32,11 +32,12 @@ def encode(name: str, texts: list[str], precision: str, batch: int) -> Timed:
 
 
 def _quantized(path: str, folder: Path) -> Path:
-    """Fused, and then with dynamic int8, as ONNX Runtime's guide has it."""
+    """Fuse the graph, and then quantise it to dynamic int8, as ONNX Runtime's guide has it."""
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    optimize_model(path, opt_level=0).save_model_to_file(fused := str(folder / "fused.onnx"))
+    fused = str(folder / "fused.onnx")
+    optimize_model(path, opt_level=0).save_model_to_file(fused)
     quantize_dynamic(fused, folder / "int8.onnx", extra_options={"DefaultTensorType": 1})
     return folder / "int8.onnx"
 
@@ -137,13 +138,16 @@ def steps(name: str, rows: Labelled, precision: str, count: int, compiled: bool 
 
 
 def sampled(name: str, old: str, feedback: str, precision: str) -> None:
-    """The head alone, then with the top two layers, on ten texts of each class. Last, every text is
-    encoded again, as a detector would need.
+    """Train the head alone, then with the top two layers, on ten texts of each class.
+
+    Last, every text is encoded again, as a detector would need.
     """
     files = (Path(path).read_text("utf-8").splitlines(keepends=True) for path in (old, feedback))
     rows = [(row["text"], row["label"]) for file in files for row in csv.DictReader(file)]
     every = Labelled(*map(list, zip(*rows, strict=True)))
-    chosen, rng = every.of(classes := sorted(set(every.labels)), 10), np.random.default_rng(0)
+    classes = sorted(set(every.labels))
+    chosen = every.of(classes, 10)
+    rng = np.random.default_rng(0)
     model = Classifier(name, len(classes), precision, 0.04)
     ids, labels = model.tokens(chosen.texts), np.searchsorted(classes, chosen.labels)
     model.encoder.requires_grad_(False)
@@ -166,7 +170,7 @@ def sampled(name: str, old: str, feedback: str, precision: str) -> None:
 
 
 def train(name: str, rows: Labelled, validation: Labelled, test: Labelled, precision: str) -> Timed:
-    """Until an epoch does not raise the validation accuracy."""
+    """Time a training that goes on until an epoch does not raise the validation accuracy."""
     classes, labels = np.unique(rows.labels, return_inverse=True)
 
     def run() -> Timed:
@@ -184,8 +188,8 @@ def train(name: str, rows: Labelled, validation: Labelled, test: Labelled, preci
         return lambda: judged(model) | {"validation_accuracy": accuracies[1:]}
 
     def judged(model: Classifier) -> dict[str, float]:
-        """By the greatest probability, at 10% false alarms."""
-        known, found = (model.probabilities(own.texts) for own in (validation, test))
+        """Score the model by its greatest probability, at 10% false alarms."""
+        known, found = (model.probabilities(split.texts) for split in (validation, test))
         novel = found.max(1) < np.quantile(known.max(1), 0.1)
         truth = np.where(np.isin(test.labels, classes), test.labels, "")
         predicted = np.where(novel, "", classes[found.argmax(1)])

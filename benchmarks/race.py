@@ -1,4 +1,4 @@
-"""Timing contenders in turns, each in a process of its own."""
+"""Time contenders in turns, each in a process of its own."""
 
 import multiprocessing
 import resource
@@ -16,9 +16,10 @@ _run: Callable[[], Any]
 
 
 class Contender(NamedTuple):
-    """`maker` is "module.function". Called on `arguments`, it gives the function to time.
+    """Says what to time, and how often.
 
-    That gives its output, or a function that computes the output off the clock.
+    `maker` is "module.function". Called on `arguments`, it gives the function to time. That gives
+    its output, or a function that computes the output off the clock.
     """
 
     maker: str
@@ -47,7 +48,7 @@ def process() -> ProcessPoolExecutor:
 
 
 def race(contenders: dict[str, Contender]) -> tuple[dict[str, dict[str, Any]], dict[str, Any]]:
-    """Each one's figures, and its last output."""
+    """Time the contenders in turns, and return each one's figures and its last output."""
     runs: dict[str, list[tuple[float, Any, float]]] = {name: [] for name in contenders}
     with ExitStack() as stack:
         workers = {name: stack.enter_context(process()) for name in contenders}
@@ -58,8 +59,9 @@ def race(contenders: dict[str, Contender]) -> tuple[dict[str, dict[str, Any]], d
                 if turn < contender.rounds + contender.warm_up:
                     time.sleep(_SETTLE_SECONDS)
                     runs[name].append(workers[name].submit(_timed).result())
-    figures = {name: _summary(own, contenders[name].warm_up) for name, own in runs.items()}
-    return figures, {name: own[-1][1] for name, own in runs.items()}
+    figures = {name: _summary(runs[name], contenders[name].warm_up) for name in runs}
+    last_outputs = {name: runs[name][-1][1] for name in runs}
+    return figures, last_outputs
 
 
 def _summary(runs: list[tuple[float, Any, float]], warm_up: bool) -> dict[str, Any]:

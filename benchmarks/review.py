@@ -1,4 +1,4 @@
-"""Seconds from an answer on the live page to the next question, over HTTP.
+"""Measure the seconds from an answer on the live page to the next question, over HTTP.
 
 The model has 5,000 rows of CLINC150's first 50 classes, and the pool is 10,000 other texts.
 """
@@ -26,7 +26,8 @@ def main() -> None:
     known = np.isin(rows.labels, sorted(set(rows.labels))[:50])
     pool = rows.take(~known)
     with tempfile.TemporaryDirectory() as scratch:
-        jnovelty.train(*rows.take(known)[:2]).save(path := Path(scratch, "model"))
+        path = Path(scratch, "model")
+        jnovelty.train(*rows.take(known)[:2]).save(path)
         start = time.perf_counter()
         desk = Desk(ModelFolder(path).open(), pool.inputs, "pool", 0.02)
         with app.serving(desk, hosting.listen()) as page:

@@ -20,7 +20,10 @@ from jnovelty.training import batches, head, step, tuning
 
 
 def growth() -> None:
-    """On one random layer of MiniLM's width: a whole encoder would hide how the rest grows."""
+    """Measure how the costs of `train` and `detect` grow with the rows.
+
+    It uses one random layer of MiniLM's width: a whole encoder would hide how the rest grows.
+    """
     with process() as other:  # PyTorch would raise this one's peak memory
         encoder = other.submit(random_checkpoint, Path("encoder"), 1, 384, 12).result()
     for rows in (20_000, 200_000):
@@ -34,7 +37,10 @@ def growth() -> None:
 
 
 def landmarks() -> None:
-    """Either side of the most rows that `kernel` solves exactly, on CLINC150's training split."""
+    """Measure `kernel` either side of the most rows that it solves exactly.
+
+    The rows are of CLINC150's training split.
+    """
     rows, test = table("clinc150/train.tsv"), table("clinc150/test.tsv")
     rows = rows.take(np.random.default_rng(0).permutation(len(rows.labels)))
     rows = rows.of_classes(known_classes(rows.labels, seed=0, share=0.9))
@@ -47,7 +53,7 @@ def landmarks() -> None:
 
 
 def memory() -> None:
-    """What XLA plans for a step of the `paper` preset on this device. Nothing is run."""
+    """Print the memory that XLA plans for a step of the `paper` preset here. Nothing is run."""
     encoder = load_encoder(random_checkpoint(Path("base"), 12, 768, 12), 512, "cls")
     classifier, ids = head.for_tuning(768, 100), [np.zeros(512, np.int32)] * 32
     state = step.start(classifier, encoder.pretrained)

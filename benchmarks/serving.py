@@ -25,7 +25,7 @@ def ours(model: str) -> tuple[str, ...]:
 
 
 def _started(arguments: tuple[str, ...]) -> tuple[subprocess.Popen[str], int]:
-    """A server prints its address when it is ready."""
+    """Start a server, and return it with its port. It prints its address when it is ready."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     server = subprocess.Popen([sys.executable, *arguments], text=True, **pipes)
     Finalize(None, server.kill, exitpriority=0)
@@ -33,7 +33,10 @@ def _started(arguments: tuple[str, ...]) -> tuple[subprocess.Popen[str], int]:
 
 
 def _asked(port: int, texts: Iterator[str], clients: int) -> list[float]:
-    """The seconds of each request. A bare client, since it shares the cores with the server."""
+    """Send the texts, and return the seconds of each request.
+
+    The client is a bare one, since it shares the cores with the server.
+    """
 
     async def client() -> list[float]:
         (reader, writer), seconds = await asyncio.open_connection("127.0.0.1", port), []
@@ -107,7 +110,7 @@ def start(server: tuple[str, ...], text: str) -> Timed:
 
 
 def memory(server: tuple[str, ...], texts: list[str], requests: int) -> Timed:
-    """No text comes twice, so that no cache could hide in the figure."""
+    """Measure a server's memory. No text comes twice, so no cache can hide in the figure."""
     port, numbered = _started(server)[1], (f"{t} {n}" for n, t in enumerate(itertools.cycle(texts)))
 
     def run() -> dict[str, float]:

@@ -71,7 +71,10 @@ def encoding(work: Workload, long: bool) -> Figures:
 
 
 def steps(work: Workload, encoder: str, long: bool = False) -> Figures:
-    """The same batches in every round. The losses agree as far as dropout lets them."""
+    """Time steps of fine-tuning, on the same batches in every round.
+
+    The losses agree as far as dropout lets them.
+    """
     rows, count = work.intents("train"), 2 if work.quick or long else 8
     if long:
         texts = work.articles(4 * BATCH)
@@ -115,14 +118,18 @@ def _train_command(work: Workload) -> list[str]:
 
 
 def _model(work: Workload) -> str:
-    if not (path := work.folder / "model").exists():
+    path = work.folder / "model"
+    if not path.exists():
         cli(*_train_command(work), str(path))
     return str(path)
 
 
 @cache
 def _learning(work: Workload) -> Figures:
-    """One PyTorch training stands for both: learning new classes would take it at least as long."""
+    """Time training and the learning of new classes.
+
+    One PyTorch training stands for both: learning new classes would take it at least as long.
+    """
     known, training, test = work.known(), work.intents("train"), work.intents("test")
     novel = sorted(set(training.labels) - set(known))
     feedback, more = training.of(novel[:10], 10), training.of(novel[10:20], 10)
@@ -192,7 +199,10 @@ def latency(work: Workload) -> Figures:
 
 
 def beside_release(work: Workload) -> Figures:
-    """It needs the git history. The release trains a model of its own, on the same rows."""
+    """Time `detect` on one text, beside the earlier release.
+
+    It needs the git history. The release trains a model of its own, on the same rows.
+    """
     text, model, old = work.intents("test").texts[0], _model(work), work.folder / RELEASE
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
@@ -207,14 +217,16 @@ def beside_release(work: Workload) -> Figures:
 
 
 def _export(work: Workload, kind: str) -> str:
-    if not (path := work.folder / kind).exists():
-        cli("export", str(path), "--model", _model(work), *["--int8"] * (kind == "int8"))
+    path = work.folder / kind
+    if not path.exists():
+        options = ["--int8"] if kind == "int8" else []
+        cli("export", str(path), "--model", _model(work), *options)
     return str(path)
 
 
 def _with_outputs(contenders: dict[str, Contender]) -> Figures:
     figures, outputs = race(contenders)
-    return {name: own | {"also": outputs[name]} for name, own in figures.items()}
+    return {name: timing | {"also": outputs[name]} for name, timing in figures.items()}
 
 
 @cache
@@ -242,8 +254,8 @@ def one_client(work: Workload) -> Figures:
     servers = {OURS: model, "its int8 export": _export(work, "int8")}
     return _with_outputs(
         {
-            n: Contender("serving.load", (serving.ours(own), texts, 1), rounds)
-            for n, own in servers.items()
+            n: Contender("serving.load", (serving.ours(folder), texts, 1), rounds)
+            for n, folder in servers.items()
         }
         | {"Model.detect in process": Contender("serving.in_process", (model, texts), rounds)}
     )
@@ -254,8 +266,8 @@ def memory(work: Workload) -> Figures:
     servers = {"model": _model(work), "int8 export": _export(work, "int8")}
     return _with_outputs(
         {
-            n: Contender("serving.memory", (serving.ours(own), *given), 1, False)
-            for n, own in servers.items()
+            n: Contender("serving.memory", (serving.ours(folder), *given), 1, False)
+            for n, folder in servers.items()
         }
     )
 
@@ -312,15 +324,15 @@ GPU_STAGES = {"step-base-512": partial(steps, encoder=BASE, long=True)}
 
 def _lines(stage: str, figures: Figures) -> list[str]:
     lines = []
-    for name, own in figures.items():
+    for name, timing in figures.items():
         if OURS in figures and name != OURS:
-            own["ratio"] = own["median"] / figures[OURS]["median"]
+            timing["ratio"] = timing["median"] / figures[OURS]["median"]
         cells = [
-            f"{own['median']:.3g} ({own['least']:.3g} to {own['most']:.3g})",
-            "" if own["compiling"] is None else f"{own['compiling']:.2f}",
-            f"{own['peak_gb']:.2f}",
-            f"{own['ratio']:.2f}" if "ratio" in own else "",
-            ", ".join(f"{key} {value:.1f}" for key, value in (own.get("also") or {}).items()),
+            f"{timing['median']:.3g} ({timing['least']:.3g} to {timing['most']:.3g})",
+            "" if timing["compiling"] is None else f"{timing['compiling']:.2f}",
+            f"{timing['peak_gb']:.2f}",
+            f"{timing['ratio']:.2f}" if "ratio" in timing else "",
+            ", ".join(f"{key} {value:.1f}" for key, value in (timing.get("also") or {}).items()),
         ]
         lines.append(f"| {' | '.join([stage, name, *cells])} |")
     return lines

@@ -20,7 +20,7 @@ FIGURES = ("false_alarm_rate", "auroc", "closed_set_accuracy", "accuracy")
 
 
 def trained(name: str, share: float = 0.5) -> tuple[Model, Labelled]:
-    """With its test rows. It encodes no text twice."""
+    """Return a trained model, which encodes no text twice, and its test rows."""
     path = f"hint3/{name}/{{}}.csv" if name in HINT3 else f"{name}/{{}}.tsv"
     rows, test = (table(path.format(split)) for split in ("train", "test"))
     if name in INTENTS:
@@ -31,7 +31,7 @@ def trained(name: str, share: float = 0.5) -> tuple[Model, Labelled]:
 
 
 def draws(rows: Labelled, size: int, count: int) -> Iterator[tuple[Labelled, Labelled]]:
-    """A random sample, and the rest."""
+    """Yield random samples, each with the rest of the rows."""
     for seed in range(count):
         order = np.random.default_rng(seed).permutation(len(rows.labels))
         yield rows.take(order[:size]), rows.take(order[size:])
@@ -47,7 +47,7 @@ def measured(model: Model, rows: Labelled) -> list[float]:
 
 
 def audit() -> None:
-    """HINT3 with no audit, and with one of 150 texts, judged on the rest."""
+    """Measure HINT3 with no audit, and with one of 150 texts, judged on the rest."""
     print(*FIGURES)
     for name in HINT3:
         model, test = trained(name)
@@ -56,7 +56,10 @@ def audit() -> None:
 
 
 def precision() -> None:
-    """Over 200 audits. One that cannot support its target routes nothing, and is no miss."""
+    """Measure how often a target precision is met, over 200 audits.
+
+    One that cannot support its target routes nothing, and is no miss.
+    """
     cases = [(name, 150, (0.8, 0.9)) for name in HINT3] + [("banking77", 1000, (0.95,))]
     for name, size, targets in cases:
         (model, test), found = trained(name, 0.75), {target: [] for target in targets}
@@ -64,16 +67,18 @@ def precision() -> None:
             audited = model.calibrate(sample.inputs, sample.labels)
             for target in targets:
                 try:
-                    own = audited.evaluate(rest.inputs, rest.labels, target_precision=target)
-                    found[target].append((1, own["routed_precision"] < target, own["coverage"]))
+                    figures = audited.evaluate(rest.inputs, rest.labels, target_precision=target)
+                    found[target].append(
+                        (1, figures["routed_precision"] < target, figures["coverage"])
+                    )
                 except jnovelty.InputError:
                     found[target].append((0, 0, 0))
-        for target, own in found.items():
-            show(name, target=target, supported_missed_routed=np.mean(own, axis=0))
+        for target, outcomes in found.items():
+            show(name, target=target, supported_missed_routed=np.mean(outcomes, axis=0))
 
 
 def drift() -> None:
-    """The verdicts on 200 batches of 500 texts. SOFMattress has fewer, so they repeat."""
+    """Count the verdicts on 200 batches of 500 texts. SOFMattress has fewer, so they repeat."""
     for name in (*HINT3, *INTENTS):
         (model, test), rng = trained(name), np.random.default_rng(0)
         known, texts = among(test.labels, model.classes), test.inputs
@@ -84,12 +89,12 @@ def drift() -> None:
         for kind, mix in ({"as it came": {500: texts}} if name in HINT3 else mixes).items():
             batches = (
                 np.concatenate(
-                    [rng.choice(own, size, len(own) < size) for size, own in mix.items()]
+                    [rng.choice(pool, size, len(pool) < size) for size, pool in mix.items()]
                 )
                 for _ in range(200)
             )
             found = [model.drift(batch) for batch in batches]
-            verdicts = Counter(own["verdict"] for own in found)
+            verdicts = Counter(report["verdict"] for report in found)
             show(
                 name,
                 batch=kind,
@@ -99,11 +104,11 @@ def drift() -> None:
 
 
 def harm() -> None:
-    """AUROC before and after `adapt`, where the traffic has nothing to teach."""
+    """Measure AUROC before and after `adapt`, where the traffic has nothing to teach."""
     for name in INTENTS:
         model, test = trained(name)
         adapted = model.adapt(table(f"{name}/dev.tsv").of_classes(model.classes).inputs)
-        show(name, auroc=np.array([measured(own, test)[1] for own in (model, adapted)]))
+        show(name, auroc=np.array([measured(version, test)[1] for version in (model, adapted)]))
     for name in HINT3:
         (model, test), found = trained(name), []
         for sample, rest in draws(test, 150, 20):
@@ -111,7 +116,7 @@ def harm() -> None:
             traffic, rest = rest.inputs[:half], rest.take(slice(half, None))
             audited = model.calibrate(sample.inputs, sample.labels)
             models = model, model.adapt(traffic), audited, audited.adapt(traffic)
-            found.append([measured(own, rest)[1] for own in models])
+            found.append([measured(version, rest)[1] for version in models])
         show(name, auroc=np.mean(found, axis=0)[:2], with_audit=np.mean(found, axis=0)[2:])
 
 

@@ -17,7 +17,7 @@ TWINS = {
 
 
 def twins() -> None:
-    """False alarms for 10% asked, when each training text comes twice."""
+    """Measure the false alarms for 10% asked, when each training text comes twice."""
     for name in ("banking77", "stackoverflow"):
         train, test = (table(f"{name}/{split}.tsv") for split in ("train", "test"))
         known = known_classes(train.labels, seed=1, share=0.25)
@@ -31,7 +31,7 @@ def twins() -> None:
 
 
 def doubtful() -> None:
-    """With 5% of the labels flipped, the share of those among the most doubtful 5% of rows."""
+    """Flip 5% of the labels, and measure their share among the most doubtful 5% of rows."""
     rows, rng = table("banking77/train.tsv"), np.random.default_rng(0)
     names, labels = np.unique(rows.labels, return_inverse=True)
     flipped = rng.permutation(len(labels))[: len(labels) // 20]
@@ -43,7 +43,7 @@ def doubtful() -> None:
 
 
 def rounds() -> None:
-    """One more row and a detection, 500 times. Every fifth row is of a new class. Linux only."""
+    """Add one row and detect, 500 times. Every fifth row is of a new class. Linux only."""
     rows = table("banking77/train.tsv")
     rows = rows.take(np.random.default_rng(0).permutation(len(rows.labels)))
     rows = rows.of_classes(known_classes(rows.labels, seed=0, share=0.1))

@@ -21,7 +21,7 @@ class Labelled(NamedTuple):
     labels: list[str]
 
     def of(self, classes: list[str], most: int | None = None) -> "Labelled":
-        """Up to `most` rows of each of these classes."""
+        """Return up to `most` rows of each of these classes."""
         rows = np.concatenate([np.flatnonzero(np.equal(self.labels, y))[:most] for y in classes])
         return Labelled(*([field[row] for row in rows] for field in self))
 
@@ -35,7 +35,7 @@ class Workload(NamedTuple):
 
     @property
     def batches(self) -> tuple[int, int]:
-        """The peer's sizes for short texts, the likelier best first."""
+        """Return the peer's batch sizes for short texts, the likelier best first."""
         return (BATCH, 128) if self.device == "cpu" else (1_024, 256)
 
     def encoder(self, name: str) -> str:
@@ -69,7 +69,10 @@ class Workload(NamedTuple):
 
 
 def random_texts(count: int, same_length: bool = False) -> Labelled:
-    """As long as BANKING77's. Each of 77 classes draws on 60 words, half of them its own."""
+    """Make texts as long as BANKING77's.
+
+    Each of 77 classes draws on 60 words, half of them its own.
+    """
     rng = np.random.default_rng(count)
     lengths = np.full(count, 10) if same_length else np.rint(rng.lognormal(2.4, 0.55, count)) + 1
     labels = np.arange(count) % 77
@@ -98,13 +101,13 @@ def random_checkpoint(folder: Path, layers: int, width: int, heads: int) -> str:
 
 
 def sorted_batches(lengths: list[int], count: int) -> list[np.ndarray]:
-    """Evenly spaced among the batches of an epoch that is sorted by length."""
+    """Pick batches evenly spaced among those of an epoch that is sorted by length."""
     order = np.argsort(lengths, kind="stable")
     starts = (np.arange(count) + 0.5) / count * (len(order) - BATCH)
     return [order[start : start + BATCH] for start in starts.astype(int)]
 
 
 def logits(rows: int) -> list[np.ndarray]:
-    """To fit on, and to score. There are 100 classes."""
+    """Draw logits of 100 classes: some to fit on, and some to score."""
     drawn = 2 * np.random.default_rng(0).standard_normal((5_000 + rows, 100), np.float32)
     return np.split(drawn, [5_000])
