@@ -75,10 +75,14 @@ def python(*arguments, stdin=None, **environment):
     return output
 
 
-def write_csv(path, texts, labels):
+def write_table(path, **columns):
     with open(path, "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
     return path
+
+
+def write_csv(path, texts, labels):
+    return write_table(path, text=texts, label=labels)
 
 
 def contents(folder):

@@ -46,9 +46,10 @@ def name(page, text):
 
 
 @contextmanager
-def served(folder="jnovelty-model", texts=POOL, max_drop=0.02):
+def served(folder="jnovelty-model", texts=POOL, max_drop=0.02, kept=None):
     """The desk, and its page's address."""
-    desk = Desk(ModelFolder(Path(folder)).open(), np.array(texts, object), "<i>pool.csv", max_drop)
+    model = ModelFolder(Path(folder)).open()
+    desk = Desk(model, np.array(texts, object), "<i>pool.csv", max_drop, kept)
     with app.serving(desk, hosting.listen()) as address:
         yield desk, address
 
