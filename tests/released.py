@@ -1,10 +1,8 @@
-"""What a release promises, as plain values. Run it to record them: python tests/released.py
+"""Record a model of every kind, with its answers. Run it with: python tests/released.py
 
 It writes only the fixtures that are missing, since those of a release must never change.
 """
 
-import dataclasses
-import inspect
 import json
 import os
 import shutil
@@ -14,15 +12,12 @@ from contextlib import chdir
 from pathlib import Path
 from unittest import mock
 
-import click
 import jax
 import numpy as np
 import toy
-import yaml
-from helpers import main, reported, run, write_csv
 
 import jnovelty
-from jnovelty.core.config import load_config, presets
+from jnovelty.core.config import load_config
 from jnovelty.detectors import DETECTORS
 from jnovelty.detectors.kernel import ridge
 from jnovelty.encoders import convnet
@@ -33,95 +28,12 @@ FIXTURES = Path(__file__).resolve().with_name("fixtures")
 FIELDS = ("score", "p_value", "prediction", "nearest", "truncated")
 
 
-def _parameters(function):
-    """Each one's place, unless it is keyword-only, and its default."""
-    return {
-        own.name: [None if own.kind == own.KEYWORD_ONLY else at, repr(own.default)]
-        for at, own in enumerate(inspect.signature(function).parameters.values())
-    }
-
-
-def python_names():
-    found = {}
-    for name in jnovelty.__all__:
-        value = getattr(jnovelty, name)
-        if inspect.isfunction(value):
-            found[name] = _parameters(value)
-            continue
-        bases = [base for base in value.__mro__[::-1] if base.__module__.startswith("jnovelty")]
-        ours = {key: own for base in bases for key, own in vars(base).items()}
-        members = {key: own for key, own in ours.items() if not key.startswith("_")}
-        fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
-        found[name] = {
-            "bases": {base.__name__: True for base in value.__mro__},
-            "made with": _parameters(value) if name in ("Detector", "NoveltyClassifier") else {},
-            **{field.name: {} for field in fields if not field.name.startswith("_")},
-            **{key: {} for key, own in members.items() if isinstance(own, property)},
-            **{key: _parameters(own) for key, own in members.items() if inspect.isfunction(own)},
-        }
-    return found
-
-
-def flags(command=main):
-    found = {name: flags(own) for name, own in getattr(command, "commands", {}).items()}
-    arguments = [own for own in command.params if isinstance(own, click.Argument)]
-    found |= {f"argument {at}": own.nargs for at, own in enumerate(arguments)}
-    for option in (own.to_info_dict() for own in command.params if own not in arguments):
-        facts = {key: str(option[key]) for key in ("is_flag", "multiple", "default")}
-        if isinstance(option["default"], list):  # it was given once, and may now be repeated
-            facts = facts | {"multiple": "False", "default": " ".join(option["default"])}
-        choices = dict.fromkeys(option["type"].get("choices", ()), True)
-        found |= dict.fromkeys(option["opts"], facts | {"choices": choices})
-    return found
-
-
-def _shape(value):
-    if isinstance(value, dict):
-        return {key: _shape(own) for key, own in value.items()}
-    if isinstance(value, list):
-        return {str(at): _shape(own) for at, own in enumerate(value[:2])}
-    return type(value).__name__
-
-
-def output_fields(config):
-    """It works in the current folder."""
-    Path("quick.yaml").write_text(yaml.safe_dump(config))
-    write_csv("old.csv", *toy.texts(toy.OLD, 20))
-    write_csv("new.csv", *toy.texts(["tree"], 10))
-    write_csv("test.csv", *toy.texts(toy.TOPICS, 10, seed=1))
-    run("train", "old.csv", "--config", "quick.yaml")
-    lines = {
-        name: run(name, data, option).stdout.splitlines()[0]
-        for name, data, option in (
-            ("detect", "old.csv", "--explain"),
-            ("discover", "new.csv", "--clusters=1"),
-        )
-    }
-    rows = {name: json.loads(line) for name, line in lines.items()}
-    results = rows | {
-        "accommodate": reported("accommodate", "new.csv"),
-        "evaluate": reported("evaluate", "test.csv"),
-        "info": reported("info"),
-    }
-    return _shape(results) | {"order": {name: " ".join(row) for name, row in rows.items()}}
-
-
-def surface(config):
-    return {
-        "python": python_names(),
-        "flags": flags(),
-        "methods": dict.fromkeys(DETECTORS, True),
-        "presets": dict.fromkeys(presets(), True),
-        "output": output_fields(config),
-    }
-
-
 def answers(model, probes):
-    found = {method: model.detect(probes, method) for method in model.info()["methods"]}
-    return {
-        method: {field: getattr(own, field).tolist() for field in FIELDS}
-        for method, own in found.items()
-    }
+    recorded = {}
+    for method in model.info()["methods"]:
+        detections = model.detect(probes, method)
+        recorded[method] = {field: getattr(detections, field).tolist() for field in FIELDS}
+    return recorded
 
 
 def _texts(classes, each, seed=0):
@@ -142,9 +54,11 @@ def _coarse_network(*_):
 
 
 def _in_service(config):
-    """With cleaning, out-of-scope rows, an audit, a stored rule and traffic."""
+    """With cleaning, a kept column, an erasure, out-of-scope rows, an audit, a stored rule and traffic."""
     settings = {"config": config, "out_of_scope": "fish", "clean": ["html", "email"]}
-    model = jnovelty.train(*_texts([0, 1, 2, 5], 40), **settings)
+    customers = {"customer": np.arange(160) % 50}
+    model = jnovelty.train(*_texts([0, 1, 2, 5], 40), keep_columns=customers, **settings)
+    model = model.forget(where={"customer": 7}, purge=True)
     model = model.calibrate(*_texts([0, 1, 2, 5], 30, 4), target_precision=0.8)
     return model.adapt(_texts(range(5), 60, 5)[0], force=True)
 
@@ -181,7 +95,14 @@ def record_models(folder):
         recorded = []
         for model in (first, first.accommodate(*make([3], 6, 2))):
             model.save(f"{kind}/model")
-            recorded.append({"rows": model.info()["per_class"], "answers": answers(model, probes)})
+            recorded.append(
+                {
+                    "rows": model.info()["per_class"],
+                    "listed": model.rows(),
+                    "erased": [model.info()[name] for name in ("erased", "erased_values")],
+                    "answers": answers(model, probes),
+                }
+            )
         Path(kind, "answers.json").write_text(json.dumps(recorded))
         np.savez(f"{kind}/inputs", probes=probes, feedback=more, labels=labels)
         shutil.make_archive(folder / kind, "zip", kind)
@@ -192,5 +113,3 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["JNOVELTY_CACHE"] = "cache"
         record_models(FIXTURES / f"format-{FORMAT}")
-        if not (path := FIXTURES / f"surface-{jnovelty.__version__}.json").exists():
-            path.write_text(json.dumps(surface(toy.QUICK | {"encoder": "bert"})) + "\n")

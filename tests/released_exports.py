@@ -17,7 +17,6 @@ import toy
 
 import jnovelty
 from jnovelty.export import layout
-from jnovelty.store import contents
 
 FIXTURES = Path(__file__).resolve().with_name("fixtures")
 FIELDS = ("score", "p_value", "prediction", "nearest", "truncated", "doubtful")
@@ -122,4 +121,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         os.environ["JNOVELTY_CACHE"] = "cache"
         record_exports(FIXTURES / f"export-{layout.FORMAT}")
-        record_model_with_rare_words(FIXTURES / f"rare-words-format-{contents.FORMAT}.zip")
+        record_model_with_rare_words(FIXTURES / "rare-words-format-2.zip")

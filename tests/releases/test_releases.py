@@ -1,4 +1,4 @@
-"""Programs and models from earlier releases keep working. `released.py` recorded the fixtures."""
+"""Programs and models from earlier releases keep working. `released*.py` recorded the fixtures."""
 
 import inspect
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import released
+import released_surface
 from helpers import run
 
 import jnovelty
@@ -30,7 +31,7 @@ def missing(promised, found, path=""):
 
 
 def test_public_names_flags_and_output_fields(config):
-    found = released.surface(config)
+    found = released_surface.surface(config)
     promises = [json.loads(path.read_text()) for path in released.FIXTURES.glob("surface-*.json")]
     assert promises
     assert [fault for promised in promises for fault in missing(promised, found)] == []
@@ -48,13 +49,18 @@ def equal_names(model):
 def check(recorded, probes):
     model = jnovelty.load("model")
     assert missing(recorded["rows"], model.info()["per_class"]) == []
+    if "listed" in recorded:  # from format 3 on
+        assert model.rows() == recorded["listed"]
+        assert [model.info()[name] for name in ("erased", "erased_values")] == recorded["erased"]
     found = released.answers(model, probes)
     assert list(found) == list(recorded["answers"])
     for method, expected in recorded["answers"].items():
         np.testing.assert_allclose(found[method]["score"], expected["score"], 1e-4, 1e-4)
         for field in released.FIELDS[1:]:
             same = equal_names(model) if method == "zeroshot" else {}
-            now, then = ([same.get(x, x) for x in own[field]] for own in (found[method], expected))
+            now, then = (
+                [same.get(x, x) for x in side[field]] for side in (found[method], expected)
+            )
             np.testing.assert_equal(now, then, f"{method}, {field}")  # NaN equals NaN
     return model
 
