@@ -12,7 +12,7 @@ test: .venv/.dev
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
-# To pick some: make floors TESTS='tests/test_export.py -k int8'
+# To pick some: make floors TESTS='tests/export -k int8'
 floors: $(FLOORS)/.installed
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(FLOORS)/bin/pytest $(TESTS)
 

@@ -54,7 +54,7 @@ def _coarse_network(*_):
 
 
 def _in_service(config):
-    """With cleaning, a kept column, an erasure, out-of-scope rows, an audit, a stored rule and traffic."""
+    """With cleaning, a kept column, an erasure, out-of-scope rows, an audit, a rule and traffic."""
     settings = {"config": config, "out_of_scope": "fish", "clean": ["html", "email"]}
     customers = {"customer": np.arange(160) % 50}
     model = jnovelty.train(*_texts([0, 1, 2, 5], 40), keep_columns=customers, **settings)

@@ -30,7 +30,7 @@ def modules_loaded_by(layer):
 
 
 def test_imports_point_down():
-    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "__main__.py"}
+    assert {path.stem for path in PACKAGE.glob("*.py")} == {"__init__", "__main__", "exported"}
     for path in PACKAGE.glob("*/**/*.py"):
         home = path.relative_to(PACKAGE).parts[0]
         for layer in imported_layers(path):

@@ -21,6 +21,12 @@ class Export:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._export = LoadedExport.from_folder(Path(path).expanduser())
 
+    def __getstate__(self) -> dict[str, bytes]:
+        return self._export.contents()
+
+    def __setstate__(self, contents: dict[str, bytes]) -> None:
+        self._export = LoadedExport.from_contents(contents)
+
     def __repr__(self) -> str:
         return f"<jnovelty.Export: {len(self.classes)} classes, method {self._export.methods[0]}>"
 

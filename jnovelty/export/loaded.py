@@ -122,11 +122,12 @@ class LoadedExport:
 
     @classmethod
     def from_contents(cls, contents: Mapping[str, bytes]) -> Self:
+        """Load the export that gave these `contents`."""
         return cls(lambda name, path: path.write_bytes(contents[name]), "the pickle")
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        contents = {name: bytes(content) for name, content in self._files.items()}
-        return self.from_contents, (contents,)
+    def contents(self) -> dict[str, bytes]:
+        """Return each of its files by name."""
+        return {name: bytes(content) for name, content in self._files.items()}
 
     def info(self) -> dict[str, Any]:
         """Return its manifest, with a count in place of the digests of erased texts."""

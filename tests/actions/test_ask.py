@@ -16,6 +16,7 @@ import jnovelty
 from jnovelty.core.config import load_config
 from jnovelty.detectors.kernel.posterior import Posterior
 from jnovelty.encoders import text
+from jnovelty.runtime import user_cache
 from jnovelty.tables import writing
 
 
@@ -153,7 +154,7 @@ def test_later_rounds_encode_only_new_texts(pool, monkeypatch):
 
 def test_a_purge_empties_the_cache_of_pools(pool):
     run("ask", "pool.csv")
-    kept = jnovelty.store.cache.root() / "pools"
+    kept = user_cache.root() / "pools"
     assert list(kept.iterdir())
     run("forget", "fruit", "--purge")
     assert not list(kept.iterdir())
