@@ -2,14 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 FLOORS := .venv-floors
 
-.PHONY: demo test floors lint bench oracle
+.PHONY: demo test test-all floors lint bench oracle
 
 demo: .venv/.base
 	$(BIN)/jnovelty demo
 
 # One BLAS thread a worker: idle ones spin, and take the other worker's core.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --no-loadscope-reorder
+
 test: .venv/.dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) --dist loadfile -m 'not slow'
+
+test-all: test
+	$(PYTEST) --dist worksteal -m slow
 
 # The tests, with each dependency at the lowest version that pyproject.toml allows.
 # To pick some: make floors TESTS='tests/export -k int8'
@@ -21,7 +26,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Adds PyTorch, with which `make test` also compares the encoder with transformers' BERT.
+# Adds PyTorch, with which the tests also compare the encoder with transformers' BERT.
 oracle: .venv/.oracle
 
 # Options go in BENCH, as in: make bench BENCH=--quick

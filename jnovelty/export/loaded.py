@@ -131,7 +131,10 @@ class LoadedExport:
 
     def info(self) -> dict[str, Any]:
         """Return its manifest, with a count in place of the digests of erased texts."""
-        return copy.deepcopy(self.manifest) | {"erased": len(erased_texts(self.manifest))}
+        facts = copy.deepcopy(self.manifest)
+        if "erased" in facts:  # format 1 has none
+            facts["erased"] = len(erased_texts(facts))
+        return facts
 
     def accept(self, given: Any, source: str, numbers: Sequence[int] | None = None) -> Inputs:
         return self.backend.reader.accept(given, source)

@@ -33,6 +33,7 @@ def draw(rows):
     return known, [name for name in names if name not in known][:10]
 
 
+@pytest.mark.slow
 def test_detecting_and_then_adding_ten_classes():
     from_hub(MINILM)
     train, test = split("train"), split("test")
@@ -50,6 +51,7 @@ def test_detecting_and_then_adding_ten_classes():
     assert grown.evaluate(*of(test, new))["accuracy"] >= 0.75
 
 
+@pytest.mark.slow
 def test_full_fine_tuning_beats_the_frozen_encoder():
     from_hub(TINY)
     train, test = split("train"), split("test")

@@ -13,9 +13,15 @@ from jnovelty.detectors.interface import OutputDetector
 
 DETECTORS = {name: detectors.built_in(name) for name in detectors.names()}
 EVERY = pytest.mark.parametrize("method", DETECTORS)
+# These train a network in every test on arrays, each time with other shapes to compile.
+TRAINED = ("placeholder", "fewshot", "doc", "doc-half", "adb", "odist", "l2ac")
 ON_ARRAYS = pytest.mark.parametrize(
     "method",
-    [name for name, detector in DETECTORS.items() if {"texts", "names"}.isdisjoint(detector.needs)],
+    [
+        pytest.param(name, marks=[pytest.mark.slow] if name in TRAINED else [])
+        for name, detector in DETECTORS.items()
+        if {"texts", "names"}.isdisjoint(detector.needs)
+    ],
 )
 TOLERANCE = {"rtol": 1e-4, "atol": 1e-4}
 

@@ -52,6 +52,7 @@ def test_deleting_and_reordering():
     assert shifted(["oak elm", TEXT], kind="reorder", judge=None)[1] == reordered
 
 
+@pytest.mark.slow
 def test_heads_against_transformers(models):
     torch = pytest.importorskip("torch", reason="`make oracle` installs PyTorch")
     import transformers
@@ -136,7 +137,7 @@ def test_the_rule_rejects_outside_all_balls_and_in_the_extra_class(model):
     probes, encoder = toy.texts(toy.TOPICS, 30, seed=1)[0], model._state.encoder
     probes += [text.split()[0] for text in probes]
     found = model.detect(probes, "odist", published_rule=True)
-    state = model._fitted["odist"].state
+    state = model._detector("odist").state
     embeddings = embed(encoder, tokenize(encoder, probes).ids)
     points = standardised(state, embeddings)
     distances = cdist(network.all_hidden(state, points), state["centroids"])

@@ -70,7 +70,12 @@ def written(library, checkpoint, family, pooling):
 
 
 @pytest.mark.parametrize(
-    ("family", "pooling"), [("xlm-roberta", "cls"), ("distilbert", "max"), ("modernbert", "mean")]
+    ("family", "pooling"),
+    [
+        pytest.param("xlm-roberta", "cls", marks=pytest.mark.slow),
+        pytest.param("distilbert", "max", marks=pytest.mark.slow),
+        ("modernbert", "mean"),
+    ],
 )
 def test_a_family_is_followed_tuned_saved_and_exported(family, pooling, library, checkpoint):
     reference, rows = written(library, checkpoint, family, pooling), toy.texts(toy.OLD, 12)

@@ -43,10 +43,10 @@ def reference(name, texts=TEXTS):
     [
         TINY,
         MINILM,
-        "google-bert/bert-base-uncased",
-        "google-bert/bert-base-cased",
-        "distilbert/distilroberta-base",
-        "sentence-transformers/all-mpnet-base-v2",
+        pytest.param("google-bert/bert-base-uncased", marks=pytest.mark.slow),
+        pytest.param("google-bert/bert-base-cased", marks=pytest.mark.slow),
+        pytest.param("distilbert/distilroberta-base", marks=pytest.mark.slow),
+        pytest.param("sentence-transformers/all-mpnet-base-v2", marks=pytest.mark.slow),
     ],
 )
 def test_tokens_hidden_states_and_embeddings(name):

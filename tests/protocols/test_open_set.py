@@ -294,7 +294,7 @@ left = dataclasses.replace(plain, fit_left_out=lambda own, config: (0, score(7, 
     plain, left = (state.method(*entry) for entry in own.items())
     fitted = refit.fit_detector(state, plain)
     held_out, count = state.examples.held_out.sum(), len(fitted.calibration)
-    assert set(fitted.calibration) == {120 - held_out + count}
+    assert set(fitted.calibration.scores) == {120 - held_out + count}
     updated = refit.fit_detector(replace(state, detectors={plain.name: fitted}), plain)
-    assert set(updated.calibration) == {held_out - 120}
+    assert set(updated.calibration.scores) == {held_out - 120}
     assert set(refit.fit_detector(state, left).calibration.scores) == {7}

@@ -158,8 +158,8 @@ def test_twenty_changes_under_load_fail_no_request(server, folder):
 
 
 def test_a_damaged_version_leaves_the_old_and_weights_are_read_once(saved, monkeypatch):
-    monkeypatch.setattr("jnovelty.fitting.warming.encoder", lambda *_: None)
-    monkeypatch.setattr("jnovelty.server.detect.versions._RETRY", 0)
+    monkeypatch.setattr("jnovelty.encoders.text.TextEncoder.warm_up", lambda *_: None)
+    monkeypatch.setattr("jnovelty.server.detect.versions._RETRY_SECONDS", 0)
     versions, pinned = Versions(saved, None, 1), Versions(saved, 1, 1)
     run("accommodate", "new.csv")
     whole = (rows := saved / "versions/2/rows.npz").read_bytes()

@@ -49,6 +49,7 @@ def test_a_kill_at_any_moment_leaves_a_whole_model(name, saved):
         assert sorted(int(path.name) for path in (saved / "versions").iterdir()) == kept
 
 
+@pytest.mark.slow
 def test_after_a_kill_the_first_training_can_be_run_again(files, model):
     python(INTERRUPTED, "snapshot", *TRAIN)
     unfinished = [path for path in Path().glob("snapshot-*") if not holds_model(path)]
