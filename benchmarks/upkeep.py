@@ -1,7 +1,8 @@
-"""A model on untidy data and over time: python benchmarks/upkeep.py twins|doubtful|rounds"""
+"""A model on untidy data and over time: python benchmarks/upkeep.py twins|doubtful|rounds|disk"""
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -57,8 +58,32 @@ def rounds() -> None:
             print(json.dumps({"round": at, "mb": pages // 256, "mappings": mappings}), flush=True)
 
 
+def disk() -> None:
+    """Measure a model's folder over 20 saved edits, each of which adds five rows."""
+    rows = table("banking77/train.tsv")
+    rows = rows.take(np.random.default_rng(0).permutation(len(rows.labels)))
+    rows = rows.of_classes(known_classes(rows.labels, seed=0))
+    model = jnovelty.train(rows.inputs[100:], rows.labels[100:])
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "model")
+        for edit in range(21):
+            if edit:
+                added = slice(5 * edit - 5, 5 * edit)
+                model = model.accommodate(rows.inputs[added], rows.labels[added])
+            model.save(folder)
+            if edit in (0, 1, 20):
+                sizes = {part.name: megabytes(part) for part in folder.iterdir() if part.is_dir()}
+                figures = {"edits": edit, "rows": model.info()["rows"], "mb": megabytes(folder)}
+                print(json.dumps(figures | sizes), flush=True)
+
+
+def megabytes(folder: Path) -> float:
+    """Add up the sizes of the files in a folder."""
+    return round(sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6, 1)
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (twins, doubtful, rounds)}
+    parts = {part.__name__: part for part in (twins, doubtful, rounds, disk)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[1]]()
