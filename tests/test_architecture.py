@@ -2,11 +2,18 @@
 
 import ast
 import re
+import sys
 from pathlib import Path
+from types import ModuleType
 
-from helpers import python
+import pytest
+import toy
+from helpers import blocks, detected, python, refused, run
 
 import jnovelty
+from jnovelty import detectors
+from jnovelty.encoders import kinds
+from jnovelty.encoders.base import Saved
 
 PACKAGE = Path(jnovelty.__file__).parent
 ARCHITECTURE = (Path(__file__).parents[1] / "docs/architecture.md").read_text("utf-8")
@@ -52,3 +59,33 @@ def test_inference_and_text_need_no_jax():
 def test_the_commands_do_no_work_of_their_own():
     for path in PACKAGE.glob("cli/*.py"):
         assert not re.search(r"jnovelty\.training\b|\._state", path.read_text()), path
+
+
+@pytest.fixture
+def examples(files, monkeypatch):
+    """The manual's detector and encoder, each added as one module and one line in a table."""
+    modules = "jnovelty.detectors.cosine", "jnovelty.encoders.word_counts"
+    for name, code in zip(modules, blocks("architecture.md", "python"), strict=True):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+        exec(code, vars(sys.modules[name]))
+    monkeypatch.setitem(detectors.DETECTORS, "cosine", "cosine:Cosine")
+    monkeypatch.setitem(kinds.ENCODERS, "word-counts", "word_counts:WordCounts")
+    Path("counts.yaml").write_text("network: word-counts")
+
+
+def test_the_manual_s_detector_and_encoder_work(examples, checkpoint):
+    run("train", "old.csv", "--config", "counts.yaml", "--method", "cosine", "--method", "kernel")
+    run("accommodate", "new.csv")
+    known, novel = detected("--text", "oak elm ash fir", "--text", "owl hawk", "--top", 2)
+    assert (known["prediction"], len(known["top"]), novel["novel"]) == ("tree", 2, True)
+    assert "cannot be exported" in refused("export", "out", "--method", "kernel")
+    assert "no encoder to choose" in refused(
+        "train", "--from", "jnovelty-model", "--encoder", checkpoint
+    )
+
+
+def test_an_encoder_s_weights_cannot_take_the_place_of_the_head(examples, monkeypatch):
+    model = jnovelty.train(*toy.texts(toy.OLD, 10), config="counts.yaml")
+    monkeypatch.setattr(type(model._state.encoder), "save", lambda _: Saved({}, {"head": {}}))
+    with pytest.raises(ValueError, match="names the classifier"):
+        model.save("model")

@@ -61,6 +61,8 @@ def accommodate(
         model = arrange.with_new_head(replace(model, detectors={}))
     added = [name for name in model.classes if name not in old.classes]
     intake.note_catch_alls(added)
+    # `sampled` and `finetune` train on the feedback, so they need a row that is not held out.
+    # Without one, a correction or an audit's line is still worth saving.
     if trainable.any() or strategy in ("instant", "retrain"):
         chosen = strategies.rows_for(model, strategy, trainable, len(old.classes) - len(ended))
         model = strategies.learn(model, strategy, chosen)
@@ -102,7 +104,7 @@ def with_feedback(
     superseded = _superseded(old, given, source)
     before = old.rows.take(~superseded)
     given = edits.with_values_of(given, old.rows.take(superseded))
-    after = edits.with_feedback(before, given, listed=feedback.roles is not None)
+    after = edits.apply_feedback(before, given, listed=feedback.roles is not None)
     emptied = sorted(set(old.classes) - set(after.labels[~after.of_role(Role.AUDIT)]))
     if emptied:
         raise InputError(

@@ -40,8 +40,11 @@ def adapt(
     If that would not help, it returns `old` itself, with a notice of why.
     """
     method = old.default_detector.method
-    if not method.rejects or old.rows.has_names:
+    if old.rows.has_names:
         return _declined(old, f"{method.name} cannot learn from traffic in this model")
+    if not method.rejects:
+        advice = "`train --from` with `--method kernel` gives one that can"
+        return _declined(old, f"{method.name} cannot learn from traffic in this model. {advice}")
     traffic = as_rows(given, np.full(len(given), "", object), Role.TRAFFIC, kept)
     is_erased = old.erased.cover(traffic.ids, traffic.kept)
     if is_erased.any():

@@ -118,6 +118,7 @@ def _same(value: object, other: object) -> bool:
 
 def _encoder_for(old: ModelState, config: Config) -> Encoder:
     """Start from the model's own pretrained weights if they still serve, which needs no network."""
+    # A setting that came from the checkpoint is None in the new config, and filled in in the old.
     as_before = old.config.model_dump() | dict.fromkeys(old.from_checkpoint)
     same_checkpoint = all(
         getattr(config, key) in (as_before[key], getattr(old.config, key))

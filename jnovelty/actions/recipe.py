@@ -57,12 +57,12 @@ def check(
         because = f"the network is {config.network}"
     else:
         because = f"{source} holds {kind.takes}"
-    cannot_tune = config.tune_layers and (kind.trains_once or "tuning" in kind.unused_settings)
-    if cannot_tune or (options.get("encoder") and "encoder" in kind.unused_settings):
+    cannot_tune = config.tune_layers and not kind.can_tune
+    if cannot_tune or (options.get("encoder") and not kind.loads_checkpoint):
         raise InputError(f"{because}, so there is no encoder to choose or tune")
     if config.detectors.ngrams and "ngrams" not in kind.offers:
         raise InputError(f"{because}, and this config needs texts for n-grams")
-    if (config.clean or options.get("mend_typos")) and "clean" in kind.unused_settings:
+    if (config.clean or options.get("mend_typos")) and not kind.tokenizes:
         raise InputError(f"{because}, so there is no text to clean or mend")
     if config.detectors.ngrams and options.get("mend_typos"):
         raise InputError("this config reads n-grams, which learn from typos. Do not mend them")
@@ -98,8 +98,16 @@ def without_mending(config: Config) -> Config:
 
 def _unused_settings(config: Config, kind: type[Encoder]) -> list[str]:
     """List the settings that were changed, and cannot apply to this kind of model."""
-    given, usual = flattened(config.model_dump()), flattened(load_config().model_dump())
-    unused = kind.unused_settings
+    prefixes = []
+    if not kind.loads_checkpoint:
+        prefixes += ["encoder", "prompt", "precision"]
+    if not kind.tokenizes:
+        prefixes += ["max_", "prefix", "pooling", "shifts", "detectors.kernel_token", "clean"]
+    if not (kind.can_tune or kind.trains_once):
+        prefixes.append("tuning")
+    if kind.takes == "vectors":
+        prefixes.append("network")
     if not config.detectors.ngrams:
-        unused = (*unused, "detectors.ngram_")
-    return [key for key in given if key.startswith(unused) and given[key] != usual[key]]
+        prefixes.append("detectors.ngram_")
+    given, usual = flattened(config.model_dump()), flattened(load_config().model_dump())
+    return [key for key in given if key.startswith(tuple(prefixes)) and given[key] != usual[key]]

@@ -16,15 +16,13 @@ from jnovelty.encoders.bert import Weights
 if TYPE_CHECKING:
     from jnovelty.encoders.text import TextEncoder
 
-# The settings that only an encoder with a tokenizer and layers reads.
-TOKENIZER_SETTINGS = ("max_", "prefix", "pooling", "shifts", "detectors.kernel_token", "clean")
-
 
 class Saved(NamedTuple):
     """An encoder as a model's folder stores it."""
 
     settings: dict[str, Any]  # for JSON
-    weights: dict[str, Weights]  # each set is stored once, however many versions have it
+    # Each set is stored once, however many versions have it. The name "head" is the classifier's.
+    weights: dict[str, Weights]
     tokenizer_json: str = ""
 
 
@@ -39,8 +37,10 @@ class Encoder(ABC):
     kind: ClassVar[str]  # its name in a saved model
     takes: ClassVar[str] = "texts"  # or "vectors" or "images"
     offers: ClassVar[tuple[str, ...]] = ("texts",)  # what `feature` gives, and what detectors need
-    # The starts of the config's keys that it has no use for.
-    unused_settings: ClassVar[tuple[str, ...]] = (*TOKENIZER_SETTINGS, "tuning")
+    loads_checkpoint: ClassVar[bool] = False  # whether it reads the config's `encoder`
+    # Whether it cleans, mends and tokenizes texts, by the config's settings for that.
+    tokenizes: ClassVar[bool] = False
+    can_tune: ClassVar[bool] = False  # whether `tunable` gives layers to fine-tune
     # Whether all its weights are trained on a model's first rows, and cannot be trained again.
     trains_once: ClassVar[bool] = False
 
@@ -51,7 +51,10 @@ class Encoder(ABC):
 
     @abstractmethod
     def embed(self, reading: Reading) -> Embeddings:
-        """Return a float32 vector for each row, which does not depend on the other rows."""
+        """Return a float32 vector for each row, which does not depend on the other rows.
+
+        Any scale will do. Give unit vectors where only their direction has a meaning.
+        """
 
     @abstractmethod
     def save(self) -> Saved:

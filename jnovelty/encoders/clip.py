@@ -52,6 +52,7 @@ class Clip(ImageEncoder):
 
     kind: ClassVar[str] = "clip"
     offers: ClassVar[tuple[str, ...]] = ("names",)
+    loads_checkpoint: ClassVar[bool] = True
 
     @classmethod
     def create(cls, config: Config, inputs: Inputs) -> Self:

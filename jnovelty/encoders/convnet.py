@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs
-from jnovelty.encoders.base import TOKENIZER_SETTINGS, Saved
+from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.image import ImageEncoder
 from jnovelty.runtime import devices
@@ -36,12 +36,6 @@ class ConvNet(ImageEncoder):
 
     kind: ClassVar[str] = "convnet"
     offers: ClassVar[tuple[str, ...]] = ()
-    unused_settings: ClassVar[tuple[str, ...]] = (
-        *TOKENIZER_SETTINGS,
-        "encoder",
-        "prompt",
-        "precision",
-    )
     trains_once: ClassVar[bool] = True
     width = WIDTH
 

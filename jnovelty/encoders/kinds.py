@@ -1,20 +1,19 @@
 """The table of the kinds of encoder."""
 
+from importlib import import_module
+
 from jnovelty.core.config import Config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, are_texts
 from jnovelty.encoders.base import Encoder
-from jnovelty.encoders.clip import Clip
-from jnovelty.encoders.convnet import ConvNet
-from jnovelty.encoders.text import TextEncoder
 from jnovelty.encoders.vectors import VectorEncoder
 
-# By the config's `network`.
-ENCODERS: dict[str, type[Encoder]] = {
-    "transformer": TextEncoder,
-    "cnn": TextEncoder,
-    "clip": Clip,
-    "joint": ConvNet,
+# By the config's `network`, each as "module:Class" within this package.
+ENCODERS = {
+    "transformer": "text:TextEncoder",
+    "cnn": "text:TextEncoder",
+    "clip": "clip:Clip",
+    "joint": "convnet:ConvNet",
 }
 
 
@@ -24,7 +23,7 @@ def named_by(config: Config) -> type[Encoder]:
         raise InputError(
             f"config: network is {config.network!r}. Choose from: {', '.join(ENCODERS)}"
         )
-    return ENCODERS[config.network]
+    return _imported(ENCODERS[config.network])
 
 
 def takes_images(config: Config) -> bool:
@@ -41,5 +40,12 @@ def kind_for(config: Config, inputs: Inputs) -> type[Encoder]:
 
 def saved_kind(name: str) -> type[Encoder] | None:
     """Return the kind that a saved model names, or None if this release lacks it."""
-    kinds: list[type[Encoder]] = [*ENCODERS.values(), VectorEncoder]
+    if name == VectorEncoder.kind:
+        return VectorEncoder
+    kinds = map(_imported, ENCODERS.values())
     return next((kind for kind in kinds if kind.kind == name), None)
+
+
+def _imported(entry: str) -> type[Encoder]:
+    module, class_name = entry.split(":")
+    return getattr(import_module(f"jnovelty.encoders.{module}"), class_name)

@@ -52,7 +52,9 @@ class TextEncoder(TextReader, Encoder):
 
     kind: ClassVar[str] = "text"
     offers: ClassVar[tuple[str, ...]] = ("texts", "tokens", "ngrams", "shifted", "names")
-    unused_settings: ClassVar[tuple[str, ...]] = ()
+    loads_checkpoint: ClassVar[bool] = True
+    tokenizes: ClassVar[bool] = True
+    can_tune: ClassVar[bool] = True
 
     @classmethod
     def create(cls, config: Config, inputs: Inputs) -> Self:

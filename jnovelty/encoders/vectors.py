@@ -9,7 +9,7 @@ import numpy as np
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs, as_inputs, check_kind, fingerprints
 from jnovelty.core.rows import Embeddings, Reading, untokenized
-from jnovelty.encoders.base import TOKENIZER_SETTINGS, Encoder, Saved
+from jnovelty.encoders.base import Encoder, Saved
 
 
 def read_vectors(vectors: Embeddings) -> Reading:
@@ -29,14 +29,6 @@ class VectorEncoder(Encoder):
     kind: ClassVar[str] = "vectors"
     takes: ClassVar[str] = "vectors"
     offers: ClassVar[tuple[str, ...]] = ()
-    unused_settings: ClassVar[tuple[str, ...]] = (
-        *TOKENIZER_SETTINGS,
-        "encoder",
-        "prompt",
-        "precision",
-        "tuning",
-        "network",
-    )
 
     @classmethod
     def create(cls, config: Config, inputs: Inputs) -> Self:

@@ -15,7 +15,7 @@ from jnovelty.fitting import audits
 from jnovelty.inference import p_values
 
 
-def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
+def apply_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     """Apply feedback: the old rows stay in their places, and the new ones follow.
 
     Feedback overrules the label of the same text. A corrected row keeps its role: it was drawn as
@@ -24,18 +24,9 @@ def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     `listed` rows are the lines of a file of `rows`, where a line that was not edited changes
     nothing. Those of the role `audit` correct or join the audit alone, and never teach a class.
     """
-    is_audit_line, is_audit_row = given.of_role(Role.AUDIT), rows.of_role(Role.AUDIT)
+    is_audit_line = given.of_role(Role.AUDIT)
     audit_lines, lessons = given.take(is_audit_line), given.take(~is_audit_line)
-    # An audit row follows its own line, unless only another line of its text was changed.
-    teaching = rows.take(~is_audit_row)
-    edited = _changed_ids(teaching, lessons)
-    overruled = np.setdiff1d(edited, _changed_ids(rows.take(is_audit_row), audit_lines))
-    audit_lines = audit_lines.take(~np.isin(audit_lines.ids, overruled))
-    left_alone = audit_lines.ids
-    if listed:
-        unedited = np.setdiff1d(np.intersect1d(lessons.ids, teaching.ids), edited)
-        left_alone = np.append(left_alone, unedited)
-    apart = is_audit_row & np.isin(rows.ids, left_alone)
+    audit_lines, apart = _audit_rows_apart(rows, audit_lines, lessons, listed)
 
     labels = rows.labels.copy()
     labels[~apart], lessons = _corrected(rows.take(~apart), lessons)
@@ -45,6 +36,27 @@ def with_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
     new_draws = audits.as_next_audit(new_draws, rows)
     return replace(rows, kept=kept).extended(new_lessons).extended(new_draws)
+
+
+def _audit_rows_apart(
+    rows: Rows, audit_lines: Rows, lessons: Rows, listed: bool
+) -> tuple[Rows, Mask]:
+    """Return the audit's lines that count, and the audit rows that the other lines leave alone.
+
+    A text can be both an audit row and a row that teaches. Its audit row follows its own line,
+    unless only the other line was changed: that correction is then for both.
+    """
+    is_audit_row = rows.of_role(Role.AUDIT)
+    teaching_rows = rows.take(~is_audit_row)
+    changed_lessons = _changed_ids(teaching_rows, lessons)
+    changed_audit_lines = _changed_ids(rows.take(is_audit_row), audit_lines)
+    overruled = np.setdiff1d(changed_lessons, changed_audit_lines)
+    audit_lines = audit_lines.take(~np.isin(audit_lines.ids, overruled))
+    left_alone = audit_lines.ids
+    if listed:  # a line that merely repeats a row corrects nothing
+        repeated = np.setdiff1d(np.intersect1d(lessons.ids, teaching_rows.ids), changed_lessons)
+        left_alone = np.append(left_alone, repeated)
+    return audit_lines, is_audit_row & np.isin(rows.ids, left_alone)
 
 
 def _changed_ids(rows: Rows, given: Rows) -> Keys:

@@ -32,6 +32,7 @@ def plan_rows(model: ModelState, method: Method) -> RowPlan:
     rows = model.rows
     is_audit, is_traffic = rows.of_role(Role.AUDIT), rows.of_role(Role.TRAFFIC)
 
+    # A detector that can leave rows out learns from them, and still scores each as unseen.
     left_out = np.zeros(len(rows), bool)
     if method.leaves_out and not rows.has_names:
         # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
@@ -46,7 +47,9 @@ def plan_rows(model: ModelState, method: Method) -> RowPlan:
     if method.rejects and not method.leaves_out:
         taught |= model.is_out_of_scope
 
-    audited = is_audit & ~np.isin(rows.duplicates, rows.duplicates[taught & ~left_out])
+    # An audit row is no fair test if its duplicate stays in the fit while it is scored.
+    always_in_fit = taught & ~left_out
+    audited = is_audit & ~np.isin(rows.duplicates, rows.duplicates[always_in_fit])
     traffic = is_traffic & method.rejects
     return RowPlan(
         taught=taught,

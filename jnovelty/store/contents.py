@@ -44,6 +44,8 @@ class Loaded(NamedTuple):
 def write(model: ModelState, folder: Path, number: int) -> None:
     """Write a new version into a model's folder. What the folder has already is shared."""
     version, encoder = version_folder(folder, number), model.encoder.save()
+    if "head" in encoder.weights:
+        raise ValueError('an encoder may not save weights as "head", which names the classifier')
     trees = {"head": model.head.weights} | encoder.weights
     weights = {name: shared.write_weights(folder, tree) for name, tree in trees.items() if tree}
     version.mkdir(parents=True)
