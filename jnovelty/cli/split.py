@@ -70,7 +70,7 @@ def split(source: Source, output: Path, setting: str, **overrides: Any) -> None:
     # Made first, so that a place that cannot be written is found before a long read.
     output.parent.mkdir(parents=True, exist_ok=True)
     with files.scratch(output.parent) as scratch:
-        with reading.open_table(source) as opened:
+        with reading.open_table(source, labelled=True) as opened:
             result = split.split(
                 source.name, reading.chunks_of(source, opened, labelled=True), numbers
             )

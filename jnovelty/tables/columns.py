@@ -10,6 +10,9 @@ from jnovelty.tables.labels import labels_in
 from jnovelty.tables.records import Record
 from jnovelty.tables.source import Source
 
+# What is read of mails, and of any table that has these and lacks the expected text columns.
+MAIL_COLUMNS = ("subject", "body")
+
 _ABSENT = object()  # tells a nested field that is missing from one that is null
 
 
@@ -54,6 +57,9 @@ def choose_text_columns(
 ) -> list[str]:
     """Return the columns to read texts from, and refuse a table that lacks a column it needs."""
     text_columns = source.usual if _takes_usual_columns(source, columns) else source.text_columns
+    is_unnamed = source.text_columns == ("text",)
+    if is_unnamed and not _has_all(columns, text_columns) and _has_all(columns, MAIL_COLUMNS):
+        text_columns = MAIL_COLUMNS
     if labelled and matching_columns(text_columns, source.label_column):
         raise InputError("--text-column and --label-column name the same column")
 
@@ -67,6 +73,10 @@ def choose_text_columns(
                 f"Name the right one with {option}. {_layout_advice(columns, labelled, has_header)}"
             )
     return list(dict.fromkeys(text_columns))
+
+
+def _has_all(columns: list[str], names: Iterable[str]) -> bool:
+    return all(matching_columns(columns, name) for name in names)
 
 
 def _takes_usual_columns(source: Source, columns: list[str]) -> bool:

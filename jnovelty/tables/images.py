@@ -1,7 +1,7 @@
 """Images as inputs: paths, arrays or Pillow's images, each opened only when it is needed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -10,6 +10,7 @@ from jaxtyping import Shaped
 
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.notices import notify
+from jnovelty.tables.folders import visible_files
 from jnovelty.tables.records import Opened
 from jnovelty.tables.source import Source
 
@@ -34,20 +35,6 @@ def as_images(values: Any) -> Images:
     return np.fromiter(values, object)
 
 
-def _visible_files(folder: Path, ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Yield the visible files at any depth. Links are followed, but not in circles."""
-    real_folder = folder.resolve()
-    if real_folder in ancestors:
-        return
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if path.is_dir():
-            yield from _visible_files(path, ancestors | {real_folder})
-        else:
-            yield path
-
-
 def open_files(source: Source, labelled: bool) -> Opened:
     """Make a record for one image, or for each below a folder, labelled with its sub-folder."""
     root = Path(source.path)
@@ -63,7 +50,7 @@ def open_files(source: Source, labelled: bool) -> Opened:
 
 def _image_files(root: Path) -> list[Path]:
     """List the images at or below a path, and warn of any other files."""
-    paths = list(_visible_files(root)) if root.is_dir() else [root]
+    paths = list(visible_files(root)) if root.is_dir() else [root]
     image_paths = [path for path in paths if path.suffix.lower() in SUFFIXES]
     if not image_paths:
         raise InputError(f"{root} is a folder with no images. Name one of its files")

@@ -1,19 +1,24 @@
 """The one way that commands read data: a whole file, checked before any work starts."""
 
-import gzip
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jaxtyping import Shaped, UInt8
 
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.inputs import Inputs, Labelled, check_size
-from jnovelty.tables import arrays, binary_formats, images, label_studio, rasa, text_formats
+from jnovelty.tables import (
+    arrays,
+    binary_formats,
+    images,
+    label_studio,
+    mail_files,
+    rasa,
+    text_formats,
+)
 from jnovelty.tables.columns import (
     choose_text_columns,
     columns_in,
@@ -27,7 +32,7 @@ from jnovelty.tables.columns import (
 from jnovelty.tables.labels import warn_of_joined_labels
 from jnovelty.tables.records import Opened, Record
 from jnovelty.tables.roles import listed_roles
-from jnovelty.tables.source import FORMATS, Source, extension, format_of
+from jnovelty.tables.source import FORMATS, MAIL_FORMATS, Source, extension, format_of, open_bytes
 from jnovelty.tables.spool import Spool, chunked
 from jnovelty.tables.table import Chunk, Table
 
@@ -47,8 +52,10 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
         source = source._replace(text_column=images.COLUMN)
 
     is_folder = Path(source.path).is_dir()
-    if is_folder and not of_images and rasa.is_project(Path(source.path)):
-        return table_of(source, rasa.open_files(source, _rasa_files(source)), labelled)
+    if is_folder and not of_images:
+        if source.format not in MAIL_FORMATS and rasa.is_project(Path(source.path)):
+            return table_of(source, rasa.open_files(source, _rasa_files(source)), labelled)
+        return table_of(source, mail_files.open_folder(source, labelled), labelled)
     if is_folder or source.path.lower().endswith(images.SUFFIXES):
         if not of_images:
             raise InputError(f"{source.name} is not a table. {images.MODEL_ADVICE}")
@@ -56,7 +63,7 @@ def read_table(source: Source, labelled: bool = False, of_images: bool = False) 
         return table_of(source._replace(text_column=images.COLUMN), opened, labelled)
     if format_of(source) == "npz":
         return arrays.read_arrays(source, labelled, "images" if of_images else "embeddings")
-    with open_table(source) as opened:
+    with open_table(source, labelled) as opened:
         return table_of(source, opened, labelled)
 
 
@@ -69,23 +76,24 @@ def _rasa_files(source: Source) -> Iterator[tuple[Source, Iterator[str]]]:
 
 
 @contextmanager
-def open_table(source: Source) -> Iterator[Opened]:
-    """Open a file, or standard input, for one pass over its unchecked records."""
+def open_table(source: Source, labelled: bool = False) -> Iterator[Opened]:
+    """Open a file, a folder of mails or standard input, for one pass over its unchecked records."""
+    if Path(source.path).is_dir():
+        yield mail_files.open_folder(source, labelled)
+        return
     file_format = format_of(source)
     if file_format == "npz":
         raise InputError(f"{source.name} holds vectors. Give a table of texts")
-    open_format = _BINARY_OPENERS.get(file_format, text_formats.open_text)
-    with _open_bytes(source.path) as file:
-        yield open_format(source, file)
-
-
-def _open_bytes(path: str) -> Any:
-    """Return a context manager for a file's unzipped bytes. It leaves standard input open."""
-    if path == "-":
-        return nullcontext(sys.stdin.buffer)
-    if path.lower().endswith(".gz"):
-        return gzip.open(path, "rb")
-    return open(path, "rb")
+    with open_bytes(source.path) as file:
+        if file_format in _BINARY_OPENERS:
+            yield _BINARY_OPENERS[file_format](source, file)
+            return
+        buffered = mail_files.peekable(file)
+        may_be_mail = file_format == "txt" and not source.format
+        if file_format in MAIL_FORMATS or (may_be_mail and mail_files.starts_as_mail(buffered)):
+            yield mail_files.open_file(source, buffered, labelled)
+        else:
+            yield text_formats.open_text(source, buffered)
 
 
 def chunks_of(source: Source, opened: Opened, labelled: bool) -> Iterator[Chunk]:

@@ -1,11 +1,18 @@
 """Where a table comes from, and in which format."""
 
+import gzip
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
 from jnovelty.core.errors import InputError
 
-FORMATS = ("csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx", "npz", "rasa", "fasttext")
+MAIL_FORMATS = ("eml", "mbox")
+_TABLE_FORMATS = ("csv", "tsv", "jsonl", "json", "txt", "parquet", "xlsx")
+FORMATS = (*_TABLE_FORMATS, "npz", "rasa", "fasttext", *MAIL_FORMATS)
 _SYNONYMS = {"ndjson": "jsonl", "xlsm": "xlsx", "pq": "parquet", "yml": "rasa", "yaml": "rasa"}
 
 
@@ -55,3 +62,19 @@ def format_of(source: Source) -> str:
             "or name its format with --input-format"
         )
     return name
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[BinaryIO]:
+    """Open a file for its unzipped bytes. "-" gives standard input."""
+    if path == "-":
+        yield sys.stdin.buffer
+    elif path.lower().endswith(".gz"):
+        try:
+            with gzip.open(path, "rb") as unzipped:
+                yield cast(BinaryIO, unzipped)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path} is not a whole gzip file ({error}). Copy it again") from None
+    else:
+        with open(path, "rb") as file:
+            yield file

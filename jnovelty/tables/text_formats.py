@@ -1,10 +1,8 @@
 """Reading text files: telling their kind, and CSV, TSV and one text a line."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -17,6 +15,7 @@ from jnovelty.core.inputs import has_surrogate
 from jnovelty.core.notices import notify
 from jnovelty.runtime.progress import log
 from jnovelty.tables import cells, fasttext, json_rows, rasa
+from jnovelty.tables.columns import MAIL_COLUMNS
 from jnovelty.tables.json_rows import LONGEST_ROW
 from jnovelty.tables.records import Grid, Numbered, Oddities, Opened, is_empty, under_header
 from jnovelty.tables.source import Source, format_of
@@ -98,7 +97,8 @@ def _kind_of_text(source: Source, first_row: str) -> str:
     is_prose = dialect.get("skipinitialspace") and any(" " in name for name in names)
     user_named_columns = source.text_columns != ("text",)
     has_usual_columns = source.usual and all(name.casefold() in names for name in source.usual)
-    if user_named_columns or has_usual_columns or ("text" in names and not is_prose):
+    has_default_columns = "text" in names or set(MAIL_COLUMNS) <= set(names)
+    if user_named_columns or has_usual_columns or (has_default_columns and not is_prose):
         return "csv"
     if len(names) > 1 and not is_prose:
         log.info("Reading %s as one text a line. For a table, give --text-column.", source.name)
@@ -130,10 +130,6 @@ def lines_of(source: Source, file: BinaryIO) -> Iterator[str]:
             f"this is not {encoding.replace('_', '-')} text. Save the file as UTF-8, or name its "
             "encoding, as in --encoding cp1252 or --encoding utf-16-le. "
             "A workbook or a gzipped file needs its own extension",
-        ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(
-            f"{source.name} is not a whole gzip file ({error}). Copy it again"
         ) from None
 
 
