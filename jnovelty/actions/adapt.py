@@ -9,7 +9,7 @@ from jnovelty.core.metrics import auroc
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded, Keys, Role, Rows, as_rows
-from jnovelty.fitting import arrange, pseudo_labels
+from jnovelty.fitting import arrange, edits, pseudo_labels
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.refit import refit
@@ -49,7 +49,9 @@ def adapt(
     is_erased = old.erased.cover(traffic.ids, traffic.kept)
     if is_erased.any():
         left_out = counted(int(is_erased.sum()), "row")
-        notify("left-out", f"{source}: left out {left_out} whose text was erased from the model")
+        by_text = old.erased.texts.contains(traffic.ids[is_erased]).all()
+        what = "text" if by_text else "text or kept value"
+        notify("left-out", f"{source}: left out {left_out} whose {what} was erased from the model")
         if is_erased.all():
             return _declined(old, "no text of the traffic is left")
         traffic = traffic.take(~is_erased)
@@ -137,7 +139,9 @@ def _with_traffic(model: ModelState, given: Rows, cache: RefitCache | None) -> M
     The given texts go in the order of their hashes, which makes any cut a fair sample.
     """
     is_stored = model.rows.of_role(Role.TRAFFIC)
-    traffic = given.take(np.argsort(given.ids, kind="stable")).extended(model.rows.take(is_stored))
+    stored = model.rows.take(is_stored)
+    given = edits.with_values_of(given.take(np.argsort(given.ids, kind="stable")), stored)
+    traffic = given.extended(stored)
     traffic = traffic.take(np.sort(np.unique(traffic.copies, return_index=True)[1]))
     traffic = traffic.take(~np.isin(traffic.copies, model.labelled_copies) & ~traffic.blank)
     if len(traffic) > MOST_TRAFFIC:

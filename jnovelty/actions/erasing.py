@@ -50,7 +50,8 @@ def without_erased(rows: Labelled, erased: Erasures) -> Labelled:
 def restored(erased: Erasures, rows: Labelled) -> Erasures:
     """Return the erasures without the texts and the kept values of these rows."""
     pairs = {pair for values in kept_of(rows) for pair in values}
-    return Erasures(
+    return replace(
+        erased,
         texts=erased.texts.without(_ids_with_cut_copies(rows.inputs)),
         values=erased.values.without(value_ids(pairs)),
     )
@@ -135,7 +136,11 @@ def erase_values(model: ModelState, where: Where, elsewhere: RowsElsewhere) -> E
             "version. Nothing is deleted, and a server's capture may still hold such a row's text"
         )
     texts = np.setdiff1d(np.concatenate(theirs), np.concatenate(others))
-    return Erasures(model.erased.texts.adding(texts), model.erased.values.adding(where.ids))
+    return Erasures(
+        texts=model.erased.texts.adding(texts),
+        values=model.erased.values.adding(where.ids),
+        columns=model.erased.columns | {where.column},
+    )
 
 
 def _is_withdrawn(model: ModelState, ids: Keys) -> Mask:

@@ -9,8 +9,8 @@ from jnovelty.actions import erasing, intake
 from jnovelty.actions.erasing import RowsElsewhere, Where
 from jnovelty.core.errors import InputError, counted, listing
 from jnovelty.core.history import new_entry
-from jnovelty.core.inputs import Inputs, among, plain
-from jnovelty.core.kept import find_column
+from jnovelty.core.inputs import Inputs, among
+from jnovelty.core.kept import as_value, find_column
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Role
 from jnovelty.fitting import arrange, strategies
@@ -37,6 +37,8 @@ def forget(
     """
     if not (labels or traffic or where) and texts is None:
         raise InputError("name at least one class to forget, or give texts")
+    if where and labels:  # it could mean their rows of that class, or both in full
+        raise InputError("forget either classes or the rows that have a value, one at a time")
     _check_labels(old, labels, purge, elsewhere)
     rows = old.rows
     is_traffic = rows.of_role(Role.TRAFFIC)
@@ -82,7 +84,7 @@ def _as_where(model: ModelState, pairs: Iterable[tuple[str, str]]) -> Where:
     columns, values = set(), []
     for column, value in pairs:
         columns.add(find_column(column, model.config.keep_columns))
-        values.append(plain(value))
+        values.append(as_value(value))
     if len(columns) > 1:
         raise InputError(f"forget by one column at a time, not by {listing(sorted(columns))}")
     if not all(values):

@@ -31,8 +31,8 @@ from jnovelty.training.checkpoints import Checkpoints
 _SOURCE = "the model"
 # The settings that choose a checkpoint and say how it is read.
 _OF_THE_CHECKPOINT = ("encoder", "network", "max_tokens", "pooling", "prefix")
-# What these name is added to the model's own, since its rows depend on those.
-_ADDED_TO = ("out_of_scope", "keep_columns")
+# So many of a preset's settings, beside its encoder, show that a model was made with it.
+_TELLING_SETTINGS = 2
 
 
 def rebuild(
@@ -77,10 +77,18 @@ def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[st
     if source not in (None, "default"):
         settings = merged(settings, read_settings(source))
     settings = merged(settings, {key: value for key, value in options.items() if value is not None})
-    for key in _ADDED_TO:
-        settings[key] = list(dict.fromkeys([*getattr(old.config, key), *settings[key]]))
+    # These are added to the model's own, since its rows depend on those.
+    labels = [*old.config.out_of_scope, *settings["out_of_scope"]]
+    settings["out_of_scope"] = list(dict.fromkeys(labels))
+    kept = {column.casefold() for column in old.config.keep_columns}
+    new_columns = [name for name in settings["keep_columns"] if name.casefold() not in kept]
+    settings["keep_columns"] = [*old.config.keep_columns, *new_columns]
     if old.rows.has_names and not options.get("methods"):
         settings["methods"] = old.config.methods
+    read = {name.casefold() for name in (*(settings["text_columns"] or ["text"]), "label")}
+    for name in new_columns:
+        if name.casefold() in read:
+            raise InputError(f"the model stores {name!r} anyway. Leave it out of --keep-column")
     config = load_config(settings)
     kind = kinds.kind_for(config, old.rows.inputs)
     if kind.takes != old.encoder.takes:
@@ -94,14 +102,18 @@ def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[st
 def _without_preset(settings: dict[str, Any]) -> dict[str, Any]:
     """Take the settings that came from a preset back to their defaults, to make room for another.
 
-    The preset is known by its encoder and network. A setting that was changed since stays.
+    The preset is known by its encoder and network, or else by having all its other settings.
+    A setting that was changed since stays.
     """
     values, defaults = flattened(settings), flattened(read_settings("default"))
     from_preset = {"encoder", "network"}
     for name in presets():
         preset = flattened(read_settings(name))
-        if _identity(defaults | preset) == _identity(values):
-            from_preset |= {key for key, value in preset.items() if _same(values[key], value)}
+        unchanged = {key for key, value in preset.items() if _same(values[key], value)}
+        others = preset.keys() - {"encoder"}
+        has_others = len(others) >= _TELLING_SETTINGS and others <= unchanged
+        if has_others or _identity(defaults | preset) == _identity(values):
+            from_preset |= unchanged
     return nested(values | {key: defaults[key] for key in from_preset})
 
 
@@ -132,8 +144,8 @@ def _encoder_for(old: ModelState, config: Config) -> Encoder:
         return old.encoder.restarted(config)
     if old.encoder.takes != "texts":
         raise InputError(
-            f"the model keeps only the vectors of its {old.encoder.takes}, so its encoder cannot "
-            "change. Train a new one on the data"
+            "the model keeps only its rows' vectors, so its encoder cannot change. "
+            "Train a new one on the data"
         )
     return kinds.named_by(config).create(config, old.rows.texts)
 

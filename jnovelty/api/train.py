@@ -66,6 +66,10 @@ def train(
         has_data = any(given is not None for given in (texts, labels, classes, validation))
         if has_data or not isinstance(from_model, Model):
             raise InputError("from_model must be a Model, with no texts, classes or validation")
+        if hasattr(keep_columns, "items"):
+            raise InputError(
+                "with from_model, keep_columns is a list of names. Give the values to accommodate"
+            )
         source = None if config is _DEFAULT_PRESET else config
         return Model(rebuild.rebuild(from_model._state, source, options), home=from_model._home)
 

@@ -14,6 +14,7 @@ from jnovelty.tables.source import FORMATS, Source, extension
 
 if TYPE_CHECKING:
     from jnovelty.actions.recipe import Recipe
+    from jnovelty.core.erasure import Erasures
     from jnovelty.store.handle import SavedModel, Training
 
 
@@ -103,6 +104,7 @@ def train(
     from jnovelty.actions import train as action
     from jnovelty.core.config import cleaning_steps
     from jnovelty.store.handle import ModelFolder
+    from jnovelty.store.versions import erased_in
 
     # A setting that was not given is None, also where its option can be repeated.
     settings = {name: None if value == () else value for name, value in settings.items()}
@@ -115,9 +117,11 @@ def train(
         raise click.UsageError(
             "--from goes without DATA, --validation and --classes. Add rows with accommodate."
         )
+    if origin and (source.label_column != "label" or source.format):
+        raise click.UsageError("--from reads no table, so it takes no option for one.")
 
     def from_data() -> Training:
-        recipe = _recipe(source, config, settings, validation, classes)
+        recipe = _recipe(source, config, settings, validation, classes, erased_in(path))
         return lambda erased, checkpoints: action.train(recipe._replace(erased=erased), checkpoints)
 
     if origin:
@@ -139,6 +143,7 @@ def _recipe(
     settings: dict[str, Any],
     validation: str | None,
     classes: str | None,
+    erased: Erasures,
 ) -> Recipe:
     """Read the data of a first training, and check the settings against it."""
     from jnovelty.actions.recipe import Recipe, configure
@@ -147,7 +152,7 @@ def _recipe(
     from jnovelty.encoders import kinds
     from jnovelty.tables import classes as class_names
     from jnovelty.tables import reading
-    from jnovelty.tables.kept_columns import check_can_keep, rows_with_kept
+    from jnovelty.tables.kept_columns import check_can_keep, check_keeps_erased, rows_with_kept
 
     preset = load_config(config, keep_columns=settings["keep_columns"])
     source = source.like(preset.text_columns)
@@ -165,6 +170,7 @@ def _recipe(
         settings = settings | {"text_columns": source.usual}
     if table.rows:
         check_can_keep(table, preset.keep_columns)
+        check_keeps_erased(table, preset.keep_columns, erased)
     rows = rows_with_kept(table, preset.keep_columns)
     configured = configure(rows, config, **settings)
     held_out = None

@@ -100,7 +100,7 @@ def _digests(ids: Keys, salt: str) -> list[str]:
 
 def value_ids(pairs: Iterable[tuple[str, str]]) -> Keys:
     """Return an id for each pair of a kept column and a value."""
-    return fingerprints(f"{column}\0{value}" for column, value in pairs)
+    return fingerprints(f"{column.casefold()}\0{value}" for column, value in pairs)
 
 
 @dataclass(frozen=True)
@@ -109,10 +109,12 @@ class Erasures:
 
     texts: Digests = field(default_factory=Digests)
     values: Digests = field(default_factory=Digests)  # of kept columns, by their `value_ids`
+    columns: frozenset[str] = frozenset()  # the names of those columns
 
     def cover(self, ids: Keys, kept: Kept) -> Mask:
         """Tell for each row whether its text, or one of its kept values, is erased."""
         return self.texts.contains(ids) | self.values.contains_values(kept)
 
     def union(self, other: "Erasures") -> "Erasures":
-        return Erasures(self.texts.union(other.texts), self.values.union(other.values))
+        texts, values = self.texts.union(other.texts), self.values.union(other.values)
+        return Erasures(texts, values, self.columns | other.columns)

@@ -1,5 +1,6 @@
 """Kept columns: values such as a customer's id, which a model stores with a row and never reads."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -16,6 +17,7 @@ Kept: TypeAlias = Shaped[np.ndarray, " rows"]  # the `RowValues` of each row
 
 # The fields that `rows` and `--explain` write themselves.
 _FIELDS = {"id", "text", "label", "role", "suggestion", "doubt", "distance"}
+_WHOLE_NUMBER_AS_FLOAT = re.compile(r"(-?\d+)\.0")
 
 
 def nothing_kept(count: int) -> Kept:
@@ -33,6 +35,26 @@ def as_column(values: Iterable[RowValues]) -> Kept:
     return np.fromiter(values, object)
 
 
+def as_value(cell: str) -> str:
+    """Return a cell as it is stored. pandas writes 17 as 17.0 in a column that has a gap."""
+    value = plain(cell)
+    whole_number = _WHOLE_NUMBER_AS_FLOAT.fullmatch(value)
+    return whole_number[1] if whole_number else value
+
+
+def filled_in(values: RowValues, others: RowValues) -> RowValues:
+    """Add the other values in the columns that have none, unless the two differ in a column."""
+    if not agree(values, others):
+        return values
+    return tuple(sorted({*values, *others}))
+
+
+def agree(values: RowValues, others: RowValues) -> bool:
+    """Tell whether no column has one value here and another there."""
+    by_column = dict(others)
+    return all(by_column.get(column, value) == value for column, value in values)
+
+
 def as_kept(
     given: Mapping[str, Iterable[object]], columns: Sequence[str], count: int, source: str
 ) -> Kept:
@@ -47,7 +69,7 @@ def as_kept(
     cells = {}
     for name, values in given.items():
         column = find_column(name, columns)
-        cells[column] = [plain(value) for value in as_strings(values, f"the column {name!r}")]
+        cells[column] = [as_value(cell) for cell in as_strings(values, f"the column {name!r}")]
         if len(cells[column]) != count:
             raise InputError(
                 f"{source} has {counted(count, 'row')}, but the column {name!r} has "
@@ -78,7 +100,11 @@ def find_column(name: str, columns: Sequence[str]) -> str:
 
 def values_in(kept: Kept, column: str) -> Shaped[np.ndarray, " rows"]:
     """Return each row's value in one column, or an empty string where it has none."""
-    return np.array([dict(values).get(column, "") for values in kept], object)
+    wanted = column.casefold()  # an older version may have spelled it otherwise
+    cells = (
+        next((value for name, value in values if name.casefold() == wanted), "") for values in kept
+    )
+    return np.fromiter(cells, object)
 
 
 def field_name(column: str) -> str:

@@ -9,7 +9,7 @@ from jaxtyping import Shaped
 
 from jnovelty.core import sampling
 from jnovelty.core.inputs import numbered
-from jnovelty.core.kept import Kept
+from jnovelty.core.kept import Kept, agree, filled_in
 from jnovelty.core.rows import Keys, Mask, Role, Rows
 from jnovelty.fitting import audits
 from jnovelty.inference import p_values
@@ -33,6 +33,7 @@ def apply_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     labels[apart] = _corrected(rows.take(apart), audit_lines)[0]
     rows, kept = replace(rows, labels=labels), rows.kept.copy()
     kept[~apart], new_lessons = _merged(rows.take(~apart), lessons)
+    kept[apart] = _merged(rows.take(apart), audit_lines)[0]
     new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
     new_draws = audits.as_next_audit(new_draws, rows)
     return replace(rows, kept=kept).extended(new_lessons).extended(new_draws)
@@ -97,30 +98,28 @@ def _merged(rows: Rows, given: Rows) -> tuple[Kept, Rows]:
     for row in np.flatnonzero(np.isin(rows.ids, given.ids)):
         places[int(rows.ids[row]), rows.labels[row]].append(row)
     for number, key in enumerate(zip(given.ids.tolist(), given.labels, strict=True)):
-        values = dict(given.kept[number])
-        exact = (row for row in places[key] if values.items() <= dict(kept[row]).items())
-        compatible = (row for row in places[key] if _agree(values, dict(kept[row])))
+        values = given.kept[number]
+        exact = (row for row in places[key] if set(values) <= set(kept[row]))
+        compatible = (row for row in places[key] if agree(values, kept[row]))
         match = next(chain(exact, compatible), None)
         if match is not None:
-            kept[match] = tuple(sorted((dict(kept[match]) | values).items()))
+            kept[match] = filled_in(kept[match], values)
             is_new[number] = False
     return kept, given.take(is_new)
 
 
-def _agree(values: dict[str, str], others: dict[str, str]) -> bool:
-    return all(others.get(column, value) == value for column, value in values.items())
-
-
 def with_values_of(given: Rows, replaced: Rows) -> Rows:
-    """Hand the kept values of replaced rows on to given rows of the same text that have none."""
+    """Fill the given rows' empty kept columns from the rows of the same text that they replace."""
     waiting = defaultdict(list)
     for row_id, values in zip(replaced.ids.tolist(), replaced.kept, strict=True):
         if values:
             waiting[row_id].append(values)
     kept = given.kept.copy()
     for row, row_id in enumerate(given.ids.tolist()):
-        if not kept[row] and waiting[row_id]:
-            kept[row] = waiting[row_id].pop(0)
+        match = next((values for values in waiting[row_id] if agree(kept[row], values)), None)
+        if match is not None:
+            waiting[row_id].remove(match)
+            kept[row] = filled_in(kept[row], match)
     return replace(given, kept=kept)
 
 

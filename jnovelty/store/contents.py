@@ -73,6 +73,7 @@ def write(model: ModelState, folder: Path, number: int) -> None:
     digests = {
         "erased": model.erased.texts.to_json(),
         "erased_values": model.erased.values.to_json(),
+        "erased_columns": sorted(model.erased.columns),
         "withdrawn": {change: ids.to_json() for change, ids in model.withdrawn_since_purge.items()},
     }
     # Each on one line, so that a tool that converts line ends changes nothing.
@@ -141,7 +142,11 @@ def read_digests(folder: Path, number: int) -> tuple[Erasures, dict[str, Digests
     if read_manifest(folder, number)["format"] < 3:
         return Erasures(), {}
     saved = json.loads((version_folder(folder, number) / _DIGESTS).read_bytes())
-    erased = Erasures(Digests.from_json(saved["erased"]), Digests.from_json(saved["erased_values"]))
+    erased = Erasures(
+        texts=Digests.from_json(saved["erased"]),
+        values=Digests.from_json(saved["erased_values"]),
+        columns=frozenset(saved["erased_columns"]),
+    )
     return erased, {change: Digests.from_json(ids) for change, ids in saved["withdrawn"].items()}
 
 

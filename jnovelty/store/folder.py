@@ -1,4 +1,4 @@
-"""A model folder: numbered versions, and one pointer file that says which count.
+"""Writing a model's folder: numbered versions, and one pointer file that says which count.
 
 A change writes a new version beside the old ones, then renames a new pointer into place. So
 whenever a process dies, the pointer names whole versions. Writers hold a lock; readers need none.
@@ -9,25 +9,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from jnovelty.core.erasure import Erasures
-from jnovelty.core.errors import ModelError, NewerFormatError, counted, listing
+from jnovelty.core.errors import ModelError, counted, listing
 from jnovelty.core.history import Entry, History, changes_since
-from jnovelty.core.inputs import Labelled, ids_of
+from jnovelty.core.inputs import ids_of
 from jnovelty.core.kept import kept_of
 from jnovelty.fitting.state import ModelState
-from jnovelty.runtime import checksums, files
+from jnovelty.runtime import files
 from jnovelty.runtime.progress import log
-from jnovelty.store import contents, deleting, rescue
+from jnovelty.store import contents, deleting, rescue, versions
 from jnovelty.store.layout import (
-    DAMAGE,
     FORMAT,
     LOCK,
     MARKER,
-    numbered_folders,
     version_folder,
 )
 from jnovelty.store.pointer import (
@@ -47,76 +43,6 @@ _OUT_OF_REACH = (
 )
 
 
-def load(
-    folder: Path, version: int | None = None, held: contents.WeightsByName | None = None
-) -> tuple[contents.Loaded, Pointer]:
-    """Read the current version, or another that the folder keeps.
-
-    Weights that are `held`, from an earlier load, are not read again.
-    """
-    while True:
-        pointer = read_pointer(folder)
-        if version is not None:
-            _check_kept(folder, pointer, version)
-        try:
-            return _read_version(folder, int(version or pointer.current), held or {}), pointer
-        except ModelError:
-            if read_pointer(folder) == pointer:  # else a writer pruned it under us: read the new
-                raise
-
-
-def stamp(folder: Path) -> bytes:
-    """Return a value that changes with the current version, also if the folder is copied over."""
-    number = read_pointer(folder).current
-    return b"%d %b" % (number, checksums.stamp(version_folder(folder, number)))
-
-
-def erased_in(folder: Path) -> Erasures:
-    """Return what the folder's model remembers as erased, or nothing if there is no model.
-
-    If the current version is damaged, another one tells: none is older than the last purge.
-    """
-    pointer = _pointer_so_far(folder)
-    for number in reversed(pointer.versions) if pointer else ():
-        with suppress(*DAMAGE):
-            return contents.read_digests(folder, number)[0]
-    return Erasures()
-
-
-def all_rows_in(folder: Path) -> list[Labelled]:
-    """Read the rows of each kept version and each rescue file. A damaged version has none."""
-    found = list(rescue.rescued_rows(folder).values())
-    pointer = _pointer_so_far(folder)
-    for number in pointer.versions if pointer else ():
-        with suppress(ModelError, *DAMAGE):
-            found.append(contents.read_given_rows(folder, number))
-    return found
-
-
-def kept_versions(folder: Path, pointer: Pointer) -> list[dict[str, Any]]:
-    """Describe each kept version: its number, what it was made from, and its last change."""
-    described = []
-    for number in pointer.kept:
-        history = history_of(folder, number)
-        described.append(
-            {
-                "version": number,
-                "current": number == pointer.current,
-                "made_from": pointer.made_from.get(number),
-                "change": history[-1] if history else None,
-            }
-        )
-    return described
-
-
-def history_of(folder: Path, number: int) -> History:
-    """Read a version's history. It is empty if the version is too damaged to tell."""
-    try:
-        return contents.read_manifest(folder, number)["history"]
-    except DAMAGE:
-        return []
-
-
 def check_destination(folder: Path, overwrite: bool, successor: ModelState | None = None) -> None:
     """Refuse a folder of other things, and a model that `successor` was not made from."""
     if not holds_model(folder):
@@ -124,7 +50,7 @@ def check_destination(folder: Path, overwrite: bool, successor: ModelState | Non
         if folder.exists() and not is_free:
             raise ModelError(f"{folder} exists and is not a model. Choose a new or empty folder")
         return
-    current = _current_history(folder)  # first, since it refuses a newer format
+    current = versions.current_history(folder)  # first, since it refuses a newer format
     if overwrite:
         return
     if successor is None:
@@ -169,10 +95,10 @@ def save(folder: Path, model: ModelState, overwrite: bool) -> Pointer:
     with writing(folder):
         check_destination(folder, overwrite, model)  # again, now that no one else can write
         # Saving twice should not push out an earlier version, but does replace a damaged one.
-        current = _current_history(folder)
+        current = versions.current_history(folder)
         if current and current[-1]["id"] == model.identity:
             with suppress(ModelError):
-                return load(folder)[1]
+                return versions.load(folder)[1]
         return commit(folder, model)
 
 
@@ -181,8 +107,8 @@ def commit(folder: Path, model: ModelState) -> Pointer:
 
     Call it while `writing`.
     """
-    before = _pointer_so_far(folder)
-    current = history_of(folder, before.current) if before else []
+    before = versions.pointer_so_far(folder)
+    current = versions.history_of(folder, before.current) if before else []
     if not _descends_from(model, current):
         model = _with_erasures_of(folder, model)
     purges = _unsaved_purges(folder, model, current)
@@ -220,9 +146,9 @@ def rollback(folder: Path, to: int | None = None) -> tuple[ModelState, Pointer]:
                 f"the model in {folder} has no earlier version to go back to. "
                 f"It keeps {listing(pointer.kept)}"
             )
-        _check_kept(folder, pointer, target)
-        model = _read_version(folder, target, {}).state
-        history = history_of(folder, pointer.current)
+        versions.check_kept(folder, pointer, target)
+        model = versions.read_version(folder, target, {}).state
+        history = versions.history_of(folder, pointer.current)
         rescue.rename_labels(folder, history, model.history)
         left_behind = [entry["id"] for entry in history]
         moved = {
@@ -235,62 +161,13 @@ def rollback(folder: Path, to: int | None = None) -> tuple[ModelState, Pointer]:
     return model, pointer
 
 
-def _check_kept(folder: Path, pointer: Pointer, version: int) -> None:
-    if version not in pointer.versions:
-        raise ModelError(
-            f"the model in {folder} has no version {version!r}. It keeps {listing(pointer.kept)}"
-        )
-
-
-def _read_version(folder: Path, number: int, held: contents.WeightsByName) -> contents.Loaded:
-    try:
-        return contents.read(folder, number, held)
-    except NewerFormatError:
-        raise
-    except (ModelError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(
-            f"version {number} of the model in {folder} is damaged: {error}. Restore it from a "
-            "copy, roll back to an earlier version, or train again with --overwrite"
-        ) from None
-
-
-def _pointer_so_far(folder: Path) -> Pointer | None:
-    """Return the pointer that a new version builds on, or None if the folder has no version.
-
-    In place of a damaged one, it makes one that keeps every whole version on the disk.
-    """
-    if not holds_model(folder):
-        return None
-    try:
-        return read_pointer(folder)
-    except NewerFormatError:
-        raise
-    except ModelError:
-        found = numbered_folders(folder)
-        whole = sorted(int(path.name) for path in found if not checksums.damage(path))
-        latest = max((int(path.name) for path in found), default=0)
-        if not whole:
-            return None
-        return Pointer(format=FORMAT, versions=whole, latest=latest, made_from={})
-
-
-def _current_history(folder: Path) -> History:
-    """Read the current version's history. It is empty if the model is too damaged to tell."""
-    try:
-        return history_of(folder, read_pointer(folder).current)
-    except NewerFormatError:
-        raise
-    except ModelError:
-        return []
-
-
 def _descends_from(model: ModelState, history: History) -> bool:
     return bool(history) and not changes_since(history, model.history)
 
 
 def _with_erasures_of(folder: Path, model: ModelState) -> ModelState:
     """Hand the folder's erasures on to a model that replaces its own, and must respect them."""
-    erased = erased_in(folder)
+    erased = versions.erased_in(folder)
     held = int(erased.cover(model.rows.ids, model.rows.kept).sum())
     if held:
         raise ModelError(
@@ -313,7 +190,8 @@ def _unsaved_purges(folder: Path, model: ModelState, current: History) -> list[E
     if is_same_model or model.history[-1].get("purged"):
         return purges
     erased = (
-        model.erased.cover(ids_of(rows.inputs), kept_of(rows)) for rows in all_rows_in(folder)
+        model.erased.cover(ids_of(rows.inputs), kept_of(rows))
+        for rows in versions.all_rows_in(folder)
     )
     return purges if any(is_erased.any() for is_erased in erased) else []
 
@@ -346,7 +224,7 @@ def _made_from(folder: Path, pointer: Pointer, model: ModelState) -> int:
     """Find the kept version that the model is a change of, or else the one that it replaces."""
     version_of = {}
     for number in pointer.versions:
-        history = history_of(folder, number)
+        history = versions.history_of(folder, number)
         if history:
             version_of[history[-1]["id"]] = number
     for entry in reversed(model.history[:-1]):

@@ -18,7 +18,7 @@ from jnovelty.inference.scorer import Scorer
 from jnovelty.inspection import describe, explain
 from jnovelty.runtime import hosts
 from jnovelty.runtime.progress import log
-from jnovelty.store import cache, folder, layout, rescue
+from jnovelty.store import cache, folder, layout, rescue, versions
 from jnovelty.store.contents import WeightsByName
 from jnovelty.store.opening import Explainer, Opened, Purges
 from jnovelty.store.pointer import Pointer, holds_model, read_pointer
@@ -72,7 +72,7 @@ class SavedModel:
             "format": self.pointer.format,
             "version": self.version,
             "versions": self.pointer.kept,
-            "kept_versions": folder.kept_versions(self.path, self.pointer),
+            "kept_versions": versions.kept_versions(self.path, self.pointer),
             "rescue_files": [path.name for path in rescue.rescue_files(self.path)],
         }
         return place | describe.describe(self.state)
@@ -106,7 +106,7 @@ class ModelFolder:
     def open(self, version: int | None = None, earlier: Opened | None = None) -> SavedModel:
         """Read the current version, or another. An `earlier` one's weights are not read again."""
         held = earlier.weights if isinstance(earlier, SavedModel) else {}
-        (state, weights), pointer = folder.load(self.path, version, held)
+        (state, weights), pointer = versions.load(self.path, version, held)
         return SavedModel(state, self.path, pointer, version or pointer.current, weights)
 
     def update(
@@ -138,7 +138,7 @@ class ModelFolder:
         """
         checkpoints = Checkpoints(self.path / layout.CHECKPOINTS, resume)
         if not hosts.is_leader():
-            prepare()(folder.erased_in(self.path), checkpoints)
+            prepare()(versions.erased_in(self.path), checkpoints)
             return None
         if resume and not overwrite and holds_model(self.path):
             raise ModelError(f"{self.path} holds a finished model. To replace it, add --overwrite")
@@ -148,7 +148,7 @@ class ModelFolder:
             folder.check_destination(self.path, overwrite)  # another writer may have come first
             if resume and not checkpoints.existing():
                 log.info("There is no checkpoint, so training starts from the beginning.")
-            state = training(folder.erased_in(self.path), checkpoints)
+            state = training(versions.erased_in(self.path), checkpoints)
             pointer = folder.commit(self.path, state)
             shutil.rmtree(checkpoints.folder, ignore_errors=True)
         return _current(state, self.path, pointer)
@@ -160,13 +160,13 @@ class ModelFolder:
 
     def all_rows(self) -> list[Labelled]:
         """Read the rows of each kept version and each rescue file."""
-        return folder.all_rows_in(self.path)
+        return versions.all_rows_in(self.path)
 
     def stamp(self) -> bytes:
-        return folder.stamp(self.path)
+        return versions.stamp(self.path)
 
     def purges(self) -> Purges:
-        return Purges(folder.erased_in(self.path).texts, read_pointer(self.path).last_purge)
+        return Purges(versions.erased_in(self.path).texts, read_pointer(self.path).last_purge)
 
 
 def _current(state: ModelState, path: Path, pointer: Pointer) -> SavedModel:

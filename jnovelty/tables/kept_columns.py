@@ -1,12 +1,17 @@
 """Reading the values of a model's kept columns from a table."""
 
+import shlex
 from collections.abc import Sequence
 
+from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.inputs import Labelled
 from jnovelty.core.kept import Kept, as_kept
 from jnovelty.tables import reading
 from jnovelty.tables.reading import Table
+
+# In a file that `rows` wrote, these are jnovelty's own, and not the user's columns of that name.
+_LISTED_FIELDS = ("id", "role")
 
 
 def rows_with_kept(table: Table, columns: Sequence[str]) -> Labelled:
@@ -20,6 +25,8 @@ def kept_in(table: Table, columns: Sequence[str]) -> Kept:
     for column in columns:
         # An output calls the user's column `input_id` if it has an `id` of its own.
         names = [name for name in (f"input_{column}", column) if reading.has_column(table, name)]
+        if column.casefold() in _LISTED_FIELDS and reading.roles_in(table) is not None:
+            names = [name for name in names if name != column]
         if names:
             present[column] = reading.column_of(table, names[0], "")
     return as_kept(present, columns, table.rows, table.source.name)
@@ -37,4 +44,15 @@ def check_can_keep(table: Table, columns: Sequence[str]) -> None:
         if not reading.has_column(table, column):
             raise InputError(
                 f"{source.name} has no column {column!r} to keep, only {listing(table.columns, 60)}"
+            )
+
+
+def check_keeps_erased(table: Table, columns: Sequence[str], erased: Erasures) -> None:
+    """Refuse to ignore a column by which rows were erased, since those would come back."""
+    kept = {column.casefold() for column in columns}
+    for column in sorted(erased.columns) if erased.values else ():
+        if column.casefold() not in kept and reading.has_column(table, column):
+            raise InputError(
+                f"rows were erased from this folder's model by their {column!r}. So that they "
+                f"stay out, add --keep-column {shlex.quote(column)}"
             )

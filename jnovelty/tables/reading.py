@@ -202,11 +202,11 @@ def rows_of(table: Table) -> Labelled:
         labels=np.array(labels, object),
         numbers=np.concatenate([chunk.numbers for chunk in chunks]),
         source=source.name,
-        roles=_listed_roles(table),
+        roles=roles_in(table),
     )
 
 
-def _listed_roles(table: Table) -> UInt8[np.ndarray, " rows"] | None:
+def roles_in(table: Table) -> UInt8[np.ndarray, " rows"] | None:
     """Return each row's role if the command `rows` wrote the table, and otherwise None."""
     if not (has_column(table, "id") and has_column(table, "role")):
         return None

@@ -202,3 +202,54 @@ def test_mistakes_in_python(config, model):
     keeping = jnovelty.train(texts, labels, config=config, keep_columns={"customer": range(30)})
     with pytest.warns(JnoveltyWarning, match="lacks the column 'customer'"):
         keeping.accommodate(["oak"], ["tree"])
+
+
+def test_a_number_that_pandas_wrote_as_a_float_is_the_same_value(files):
+    texts, labels = toy.texts(toy.OLD, 10)
+    write_table("data.csv", text=texts, label=labels, customer=range(30))
+    run("train", "data.csv", "--config", "quick.yaml", "--keep-column", "customer")
+    before = rows()
+    floats = [f"{number}.0" for number in range(30)]
+    run("accommodate", write_table("again.csv", text=texts, label=labels, customer=floats))
+    assert rows() == before
+    assert "Forgot 1 row" in run("forget", "--where", "customer=17.0").stdout
+
+
+def test_a_later_file_with_fewer_columns_wipes_no_value(config):
+    kept = {"customer": customers(60), "ticket": range(60)}
+    model = jnovelty.train(*toy.texts(toy.OLD, 20), config=config, keep_columns=kept)
+    audit, traffic = toy.texts(toy.OLD, 20, seed=1), toy.texts(["tree", "bird"], 30, seed=2)[0]
+    model = model.calibrate(*audit, keep_columns=kept).adapt(traffic, force=True, keep_columns=kept)
+    fewer = {"ticket": range(60)}
+    again = model.calibrate(*audit, keep_columns=fewer)
+    again = again.adapt(traffic, force=True, keep_columns=fewer)
+    assert all(row["customer"] for row in again.rows())
+
+
+def test_a_new_model_in_the_folder_cannot_take_an_erased_customer_back(fifty):
+    run("forget", "--where", f"customer={CUSTOMER}", "--purge")
+    texts, labels = toy.texts(toy.OLD, 10)
+    write_table("later.csv", text=[*texts, "yew xqnew"], label=[*labels, "fruit"],
+                Customer=[*customers(30), CUSTOMER])  # fmt: skip
+    train = "train", "later.csv", "--config", "quick.yaml", "--overwrite"
+    assert "add --keep-column customer" in refused(*train)
+    run(*train, "--keep-column", "Customer")
+    assert b"xqnew" not in all_bytes(fifty)
+
+
+def test_a_file_of_rows_fills_in_the_audit_and_its_own_ids_are_no_values(saved):
+    run("calibrate", write_csv("audit.csv", *toy.texts(toy.OLD, 20, seed=4)))
+    listed = rows()
+    run("train", "--from", saved, "--keep-column", "id", "--keep-column", "customer")
+    columns = {name: [row[name] for row in listed] for name in ("id", "text", "label", "role")}
+    run("accommodate", write_table("rows.csv", **columns, customer=customers(len(listed))))
+    assert {(bool(row["customer"]), row["input_id"]) for row in rows()} == {(True, None)}
+
+
+def test_options_that_would_be_ignored_or_misread_are_refused(fifty):
+    assert "one at a time" in refused("forget", "fruit", "--where", f"customer={CUSTOMER}")
+    assert "stores 'label' anyway" in refused("train", "--from", fifty, "--keep-column", "label")
+    assert "reads no table" in refused("train", "--from", fifty, "--label-column", "intent")
+    assert "no setting" in run("train", "--from", fifty, "--keep-column", "Customer").stdout
+    with pytest.raises(InputError, match="a list of names"):
+        jnovelty.train(from_model=jnovelty.load(fifty), keep_columns={"ticket": [1]})

@@ -125,6 +125,13 @@ def test_a_preset_replaces_what_the_earlier_preset_set(config):
     assert (ngrams["seed"], ngrams["head"]) == (5, model.info()["config"]["head"])
 
 
+def test_a_preset_is_undone_also_if_its_encoder_was_replaced(config):
+    quick = {"encoder": config["encoder"]}
+    model = jnovelty.train(*toy.texts(toy.OLD, 20), config="authorship", **quick)
+    rebuilt = jnovelty.train(from_model=model, config="default", **quick).info()["config"]
+    assert (rebuilt["detectors"]["ngrams"], rebuilt["mend_typos"]) == (False, True)
+
+
 def test_another_folder_gets_a_copy_and_only_overwrite_replaces_a_model(saved):
     run("train", "--from", saved, "--model", "copy", "--method", "knn")
     assert reported("info", "--model", "copy")["methods"] == ["knn"]
