@@ -1,15 +1,25 @@
 """What a training is asked to do, checked against its data before it starts."""
 
+import os
 from typing import Any, NamedTuple
 
 from jnovelty import detectors
-from jnovelty.core.config import Config, ConfigSource, flattened, load_config
+from jnovelty.core.config import (
+    Config,
+    ConfigSource,
+    flattened,
+    load_config,
+    merged,
+    presets,
+    read_settings,
+)
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import notify
 from jnovelty.encoders import kinds
 from jnovelty.encoders.base import Encoder
+from jnovelty.text.language import is_mostly_not_english
 
 
 class Recipe(NamedTuple):
@@ -40,6 +50,29 @@ def configure(
             f"{rows.source} holds {kind.takes}, so these settings do nothing: {', '.join(unused)}",
         )
     return config
+
+
+def configure_for_language(
+    rows: Labelled, source: ConfigSource | None, **options: object
+) -> Config:
+    """Configure a first training, from `multilingual` if the texts are mostly not English.
+
+    A source of None was not given. A preset or an encoder that was given is always kept.
+    """
+    given = {} if source is None else read_settings(source)
+    is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
+    is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
+    config = configure(rows, source or "default", None, **options)
+    takes_texts = kinds.kind_for(config, rows.inputs).tokenizes
+    if is_chosen or not takes_texts or not is_mostly_not_english(rows.inputs.tolist()):
+        return config
+
+    notify(
+        "language",
+        f"{rows.source} is mostly not in English, so the preset multilingual is used. "
+        "For the English encoder, give --config default",
+    )
+    return load_config(merged(read_settings("multilingual"), given), **options)
 
 
 def check(

@@ -36,7 +36,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         method: str | None = None,
         false_alarm_rate: float | None = None,
         novel_label: Any = None,
-        config: ConfigSource = "default",
+        config: ConfigSource | None = None,
         encoder: str | None = None,
         tune_layers: TuneLayers | None = None,
         seed: int | None = None,

@@ -6,7 +6,7 @@ from typing import Any
 
 from jnovelty.actions import rebuild
 from jnovelty.actions import train as training
-from jnovelty.actions.recipe import Recipe, configure
+from jnovelty.actions.recipe import Recipe, configure_for_language
 from jnovelty.api.model import Columns, Model
 from jnovelty.core.config import ConfigSource, TuneLayers, cleaning_steps, load_config
 from jnovelty.core.errors import InputError
@@ -17,19 +17,12 @@ from jnovelty.tables.classes import as_classes
 from jnovelty.tables.images import as_images
 
 
-class _NotGiven(str):
-    """A default that can be told from the same value as given."""
-
-
-_DEFAULT_PRESET = _NotGiven("default")
-
-
 def train(
     texts: Texts | None = None,
     labels: Labels | None = None,
     *,
     classes: Iterable[Any] | None = None,
-    config: ConfigSource = _DEFAULT_PRESET,
+    config: ConfigSource | None = None,
     encoder: str | os.PathLike[str] | None = None,
     tune_layers: TuneLayers | None = None,
     methods: Sequence[str] | None = None,
@@ -48,6 +41,8 @@ def train(
     labels that set the threshold, in place of held-out rows. Rows with an `out_of_scope` label
     belong to no class. `clean` is "html", "email", both, or "none". `keep_columns` maps the name of
     each column that is to be stored with the rows to its values.
+
+    With no preset and no encoder, texts that are mostly not English get the preset `multilingual`.
 
     With `from_model`, its rows, rule and history are kept, and so are the settings that are not
     given. `keep_columns` then only names further columns, for later rows.
@@ -70,10 +65,8 @@ def train(
             raise InputError(
                 "with from_model, keep_columns is a list of names. Give the values to accommodate"
             )
-        source = None if config is _DEFAULT_PRESET else config
-        return Model(rebuild.rebuild(from_model._state, source, options), home=from_model._home)
+        return Model(rebuild.rebuild(from_model._state, config, options), home=from_model._home)
 
-    config = config or "default"
     held_out = None
     if classes is not None and all(given is None for given in (texts, labels, methods, validation)):
         rows = as_classes(classes)
@@ -82,11 +75,11 @@ def train(
     elif validation is not None and len(validation) != 2:
         raise InputError("validation must be a pair: (texts, labels)")
     else:
-        read = as_images if kinds.takes_images(load_config(config)) else as_inputs
+        read = as_images if kinds.takes_images(load_config(config or "default")) else as_inputs
         rows = as_labelled(read(texts), labels, "the training data")
         if validation is not None:
             held_out = as_labelled(read(validation[0]), validation[1], "the validation data")
-    settings = configure(rows, config, **options)
+    settings = configure_for_language(rows, config, **options)
     if classes is None:
         rows = _with_kept(rows, keep_columns, settings.keep_columns)
         held_out = held_out and _with_kept(held_out, None, settings.keep_columns)

@@ -99,7 +99,9 @@ def train(
 
     DATA is a table with a text and a label column, or an .npz of embeddings and labels. With
     --config clip or joint it is images: a sub-folder for each class, or an .npz. Without it, the
-    bundled sample is used.
+    bundled sample is used. Mails need a sub-folder or an mbox for each class.
+
+    With no preset and no encoder, texts that are mostly not English get the preset multilingual.
     """
     from jnovelty.actions import train as action
     from jnovelty.core.config import cleaning_steps
@@ -120,13 +122,14 @@ def train(
     if origin and (source.label_column != "label" or source.format):
         raise click.UsageError("--from reads no table, so it takes no option for one.")
 
+    given_config = config if options.is_given("config") else None
+
     def from_data() -> Training:
-        recipe = _recipe(source, config, settings, validation, classes, erased_in(path))
+        recipe = _recipe(source, given_config, settings, validation, classes, erased_in(path))
         return lambda erased, checkpoints: action.train(recipe._replace(erased=erased), checkpoints)
 
     if origin:
         is_same_folder = origin.resolve() == path.resolve()
-        given_config = config if options.is_given("config") else None
         training = _rebuilding(
             origin, given_config, settings | {"text_columns": source.usual or None}
         )
@@ -139,14 +142,14 @@ def train(
 
 def _recipe(
     source: Source,
-    config: str,
+    config: str | None,
     settings: dict[str, Any],
     validation: str | None,
     classes: str | None,
     erased: Erasures,
 ) -> Recipe:
     """Read the data of a first training, and check the settings against it."""
-    from jnovelty.actions.recipe import Recipe, configure
+    from jnovelty.actions.recipe import Recipe, configure_for_language
     from jnovelty.cli.reading import table_or_sample
     from jnovelty.core.config import load_config
     from jnovelty.encoders import kinds
@@ -154,11 +157,11 @@ def _recipe(
     from jnovelty.tables import reading
     from jnovelty.tables.kept_columns import check_can_keep, check_keeps_erased, rows_with_kept
 
-    preset = load_config(config, keep_columns=settings["keep_columns"])
+    preset = load_config(config or "default", keep_columns=settings["keep_columns"])
     source = source.like(preset.text_columns)
     if classes:
         rows = class_names.read(_other_file(source, classes))
-        return Recipe(configure(rows, config, **settings), rows, of_names=True)
+        return Recipe(configure_for_language(rows, config, **settings), rows, of_names=True)
 
     of_images = kinds.takes_images(preset)
     if of_images and not source.path:
@@ -172,7 +175,7 @@ def _recipe(
         check_can_keep(table, preset.keep_columns)
         check_keeps_erased(table, preset.keep_columns, erased)
     rows = rows_with_kept(table, preset.keep_columns)
-    configured = configure(rows, config, **settings)
+    configured = configure_for_language(rows, config, **settings)
     held_out = None
     if validation:
         table = reading.read_table(_other_file(source, validation), True, of_images)
