@@ -62,17 +62,16 @@ def configure_for_language(
     given = {} if source is None else read_settings(source)
     is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
     is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
-    config = configure(rows, source or "default", None, **options)
-    takes_texts = kinds.kind_for(config, rows.inputs).tokenizes
-    if is_chosen or not takes_texts or not is_mostly_not_english(rows.inputs.tolist()):
-        return config
-
-    notify(
-        "language",
-        f"{rows.source} is mostly not in English, so the preset multilingual is used. "
-        "For the English encoder, give --config default",
-    )
-    return load_config(merged(read_settings("multilingual"), given), **options)
+    source = source or "default"
+    takes_texts = kinds.kind_for(load_config(source, **options), rows.inputs).tokenizes
+    if not is_chosen and takes_texts and is_mostly_not_english(rows.inputs.tolist()):
+        notify(
+            "language",
+            f"{rows.source} is mostly not in English, so the preset multilingual is used. "
+            "For the English encoder, give --config default",
+        )
+        source = merged(read_settings("multilingual"), given)
+    return configure(rows, source, None, **options)
 
 
 def check(

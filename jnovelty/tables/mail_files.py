@@ -99,7 +99,7 @@ def open_file(source: Source, file: io.BufferedReader, labelled: bool) -> Opened
             f"{source.name} holds mail, which has no labels. "
             "Name a folder that has a sub-folder or an mbox for each class"
         )
-    mails = (
+    mails: Iterator[_Found] = (
         (data, f"mail {number}", {}) for number, (data, _) in enumerate(_mails_in(file), start=1)
     )
     return Opened(list(COLUMNS), _records(source, mails), {})

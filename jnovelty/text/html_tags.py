@@ -74,6 +74,7 @@ def tokens(text: str) -> Iterator[Tag | str]:
 
     What is no tag of HTML stays in the text, as does a comment or a script that never ends.
     """
+    tags: dict[str, Tag | None] = {}  # by how they are written, since most come many times
     never_found: set[re.Pattern[str]] = set()
 
     def end_of(closing: re.Pattern[str], start: int) -> int | None:
@@ -94,7 +95,9 @@ def tokens(text: str) -> Iterator[Tag | str]:
         elif name in _UNSEEN_ENDS and not match[0].endswith("/>"):
             end = None if match["slash"] else end_of(_UNSEEN_ENDS[name], match.end())
         elif name and name not in _UNSEEN_ENDS:
-            tag = _tag(match)
+            if match[0] not in tags:
+                tags[match[0]] = _tag(match)
+            tag = tags[match[0]]
             if tag is None:
                 end = None
 

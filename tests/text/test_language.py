@@ -10,7 +10,7 @@ from helpers import reported, run, write_csv
 
 import jnovelty
 from jnovelty import JnoveltyWarning
-from jnovelty.actions.recipe import configure_for_language
+from jnovelty.actions.recipe import configure, configure_for_language
 from jnovelty.core import config as configs
 from jnovelty.core.inputs import as_inputs, as_labelled
 from jnovelty.text.language import is_mostly_not_english
@@ -74,10 +74,8 @@ def test_the_intent_sets_are_english(name):
 )
 def test_only_an_encoder_that_nobody_chose_is_replaced(source, options, switches, recwarn):
     rows = as_labelled(as_inputs(GERMAN), list("abab"), "the table")
-    expected = configs.load_config(source or "default", **options)
-    if switches:
-        preset = configs.read_settings("multilingual")
-        expected = configs.load_config(preset | (source or {}), **options)
+    meant = configs.read_settings("multilingual") | (source or {}) if switches else source
+    expected = configure(rows, meant or "default", **options)
     assert configure_for_language(rows, source, **options) == expected
     assert len(recwarn) == switches
 
