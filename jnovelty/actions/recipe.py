@@ -68,7 +68,7 @@ def configure_for_language(
         notify(
             "language",
             f"{rows.source} is mostly not in English, so the preset multilingual is used. "
-            "For the English encoder, give --config default",
+            "To keep the English encoder, name it, or give --config default",
         )
         source = merged(read_settings("multilingual"), given)
     return configure(rows, source, None, **options)

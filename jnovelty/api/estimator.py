@@ -36,7 +36,7 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         method: str | None = None,
         false_alarm_rate: float | None = None,
         novel_label: Any = None,
-        config: ConfigSource | None = None,
+        config: ConfigSource = "default",
         encoder: str | None = None,
         tune_layers: TuneLayers | None = None,
         seed: int | None = None,
@@ -64,7 +64,8 @@ class NoveltyClassifier(ClassifierMixin, BaseEstimator):
         self.model_ = train(
             X,
             labels,
-            config=self.config,
+            # scikit-learn copies parameters, so a given "default" cannot be told from none.
+            config=None if self.config == "default" else self.config,
             encoder=self.encoder,
             tune_layers=self.tune_layers,
             methods=None if self.method is None else [self.method],

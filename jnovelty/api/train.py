@@ -17,12 +17,19 @@ from jnovelty.tables.classes import as_classes
 from jnovelty.tables.images import as_images
 
 
+class _NotGiven(str):
+    """A default that can be told from the same value as given."""
+
+
+_DEFAULT_PRESET = _NotGiven("default")
+
+
 def train(
     texts: Texts | None = None,
     labels: Labels | None = None,
     *,
     classes: Iterable[Any] | None = None,
-    config: ConfigSource | None = None,
+    config: ConfigSource | None = _DEFAULT_PRESET,
     encoder: str | os.PathLike[str] | None = None,
     tune_layers: TuneLayers | None = None,
     methods: Sequence[str] | None = None,
@@ -57,6 +64,7 @@ def train(
         "mend_typos": mend_typos,
         "keep_columns": None if keep_columns is None else one_or_several(keep_columns),
     }
+    source = None if config is _DEFAULT_PRESET else config
     if from_model is not None:
         has_data = any(given is not None for given in (texts, labels, classes, validation))
         if has_data or not isinstance(from_model, Model):
@@ -65,7 +73,7 @@ def train(
             raise InputError(
                 "with from_model, keep_columns is a list of names. Give the values to accommodate"
             )
-        return Model(rebuild.rebuild(from_model._state, config, options), home=from_model._home)
+        return Model(rebuild.rebuild(from_model._state, source, options), home=from_model._home)
 
     held_out = None
     if classes is not None and all(given is None for given in (texts, labels, methods, validation)):
@@ -75,11 +83,11 @@ def train(
     elif validation is not None and len(validation) != 2:
         raise InputError("validation must be a pair: (texts, labels)")
     else:
-        read = as_images if kinds.takes_images(load_config(config or "default")) else as_inputs
+        read = as_images if kinds.takes_images(load_config(source or "default")) else as_inputs
         rows = as_labelled(read(texts), labels, "the training data")
         if validation is not None:
             held_out = as_labelled(read(validation[0]), validation[1], "the validation data")
-    settings = configure_for_language(rows, config, **options)
+    settings = configure_for_language(rows, source, **options)
     if classes is None:
         rows = _with_kept(rows, keep_columns, settings.keep_columns)
         held_out = held_out and _with_kept(held_out, None, settings.keep_columns)
