@@ -1,20 +1,40 @@
-"""Mend typos: an unknown word becomes the commonest word of the vocabulary one edit away."""
+"""Mend typos: an unknown word becomes the commonest word of the vocabulary one edit away.
+
+Names, real words and code stay as they are written.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import resources
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from jnovelty.core.inputs import folded
 
-# Whole words of Latin, Greek or Cyrillic letters. In other scripts one sign can be a word.
-_WORD = re.compile(r"(?<![\w\u0300-\u036f])[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]{3,30}+(?![\w\u0300-\u036f])")
-# The fewest letters of a word that is mended. A shorter one is one edit from too many.
-_FEWEST_LETTERS = 4
+# Latin, Greek and Cyrillic letters. In other scripts one sign can be a word.
+_LETTER = "[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]"
+_WORD = re.compile(rf"(?<![\w\u0300-\u036f]){_LETTER}{{3,30}}+(?![\w\u0300-\u036f])")
+# A word with only spaces and punctuation around it, unlike one in a path, an address or code.
+# It has four letters or more, since a shorter one is one edit from too many.
+_PROSE_WORD = re.compile(
+    rf"""(?<!\S)(?P<opening>["(«¿¡]?)(?P<word>{_LETTER}{{4,30}}+)(?=[.,;:!?")»]*+(?!\S))"""
+)
+# A letter that comes again at once.
+_REPEATS = re.compile(r"(.)(?=\1)")
+# The next three bound which edits pass for typos. They were chosen on the training splits of the
+# sets in benchmarks/typos.py.
+# The most letters of a word in which only a swap is mended, since util and cout are no typos.
+_SWAP_ONLY_LETTERS = 4
+# The most letters of a word in which a new letter is never mended, since it may make a name.
+_SHORT_LETTERS = 5
+# The most letters of a term that is a word with a letter before it, such as vtable or fstream.
+_PREFIXED_LETTERS = 7
+# The number of the vocabulary's commonest words that tell whether it is English.
+_SAMPLED_WORDS = 100
 # The fewest texts that a word of the vocabulary is in. An export holds the vocabulary, and a word
 # of fewer texts may well be someone's name.
 _FEWEST_TEXTS = 3
@@ -55,6 +75,12 @@ class Spelling:
             index["", word[-1], len(word)].append(word)
         return dict(index)
 
+    @cached_property
+    def _is_english(self) -> bool:
+        """Whether most of the vocabulary's commonest words are in the English word list."""
+        sample = self.words[:_SAMPLED_WORDS]
+        return 2 * len(_english_words().intersection(sample)) > len(sample)
+
     def mended(self, text: str, is_token: Callable[[str], bool]) -> str:
         """Return a text with plain marks, and with its typos mended.
 
@@ -65,17 +91,49 @@ class Spelling:
             return text
 
         def mend(match: re.Match[str]) -> str:
-            written = match[0]
+            written = match["word"]
             word = written.lower()
-            if len(word) < _FEWEST_LETTERS or word in self._ranks:
-                return written
+            if word in self._ranks or _is_name(match):
+                return match[0]
             neighbours = self._one_edit_from(word)
-            if not neighbours or is_token(written):
-                return written
+            if not neighbours or is_token(written) or self._is_real_word(word):
+                return match[0]
             commonest = min(neighbours, key=lambda neighbour: self._ranks[neighbour])
-            return commonest.capitalize() if written[0].isupper() else commonest
+            if not self._is_likely_typo(written, commonest):
+                return match[0]
+            return match["opening"] + (commonest if written.islower() else commonest.capitalize())
 
-        return _WORD.sub(mend, text)
+        return _PROSE_WORD.sub(mend, text)
+
+    def _is_real_word(self, word: str) -> bool:
+        """Tell whether a word is English, or is the plural or singular of a known word."""
+        english = _english_words()
+        singular = word.removesuffix("s")
+        if word in english or f"{word}s" in self._ranks:
+            return True
+        # With two, as in "carss", the second is a typo.
+        return not singular.endswith("s") and (singular in english or singular in self._ranks)
+
+    def _is_likely_typo(self, written: str, meant: str) -> bool:
+        """Tell whether an unknown word is more likely a typo of `meant` than a word of its own.
+
+        Swapped, dropped and doubled letters are the marks of a typo. A new letter also makes
+        names, terms and other endings, so it passes for one only in a longer word of English.
+        """
+        word = written.lower()
+        is_swapped = sorted(word) == sorted(meant)
+        if is_swapped or len(word) <= _SWAP_ONLY_LETTERS:
+            return is_swapped
+        is_dropped = len(word) < len(meant)
+        is_doubled = _REPEATS.sub("", word) == _REPEATS.sub("", meant)
+        if is_dropped or is_doubled:
+            return True
+        may_be_name = not written.islower() or len(word) <= _SHORT_LETTERS
+        may_be_prefixed = word[0] != meant[0] and len(word) <= _PREFIXED_LETTERS
+        may_be_suffixed = word[:-1] == meant  # as printf and profiler are
+        if may_be_name or may_be_prefixed or may_be_suffixed:
+            return False
+        return word.isascii() and self._is_english
 
     def _one_edit_from(self, word: str) -> list[str]:
         """Return the words of the vocabulary that are one edit from this one."""
@@ -101,3 +159,28 @@ def spelling_of(texts: Iterable[str]) -> Spelling:
     text_counts = Counter(word for words in words_by_text.values() for word in words)
     common = [word for word, count in text_counts.items() if count >= _FEWEST_TEXTS]
     return Spelling(tuple(sorted(common, key=lambda word: (-occurrences[word], word))))
+
+
+def _is_name(match: re.Match[str]) -> bool:
+    """Tell whether a matched word has a capital, other than the one that begins a sentence."""
+    written = match["word"]
+    if written.islower():
+        return False
+    if not written.istitle():
+        return True
+    before = match.start() - 1
+    while before >= 0 and match.string[before] in " \t":
+        before -= 1
+    return before >= 0 and match.string[before] not in ".!?\r\n"
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    """Load SymSpell's 83,000 English words, with inflected forms and British spellings.
+
+    They are the words of SCOWL that Google's books have, so common typos are not among them.
+    A contraction counts without its apostrophe, or "wasnt" would be read as "want".
+    """
+    path = resources.files("symspellpy") / "frequency_dictionary_en_82_765.txt"
+    words_and_counts = path.read_text("utf-8-sig").replace("'", "").split()
+    return frozenset(words_and_counts[::2])

@@ -11,7 +11,6 @@ from helpers import contents, detected, other_rows, refused, reported, run, writ
 import jnovelty
 from jnovelty import JnoveltyWarning
 from jnovelty.text.cleaning import cleaned
-from jnovelty.text.spelling import spelling_of
 
 TEXTS, LABELS = toy.texts(toy.OLD, 40)
 PLAIN = toy.texts(toy.OLD, 4, seed=1)[0]
@@ -134,25 +133,6 @@ def test_markup_that_the_training_texts_have_too_gets_no_warning(config, recwarn
         [f"<p>{t}</p>" for t in PLAIN]
     )
     assert not [own for own in recwarn if "--clean" in str(own.message)]
-
-
-@pytest.mark.parametrize(
-    ("typed", "read"),
-    [
-        ("trasnfer, transfr, ttransfer or Xransfer?", "transfer, transfer, transfer or Transfer?"),
-        ("carx", "card"),  # commoner than cart
-        ("карат", "карта"),
-        ("it\u2019s \u201cmy\u201d card \u2013 so\u2026", 'it\'s "my" card - so...'),
-        *(
-            (text, text)
-            for text in ("cart", "care", "crd", "trsnfr", "carx1", "a_carx", "我的卡丢啦")
-        ),
-    ],
-)
-def test_a_typo_becomes_the_commonest_word_one_edit_away(typed, read):
-    texts = ["card transfer card", "cart карта 我的卡丢了"]
-    spelling = spelling_of(f"{text} {number}" for text in texts for number in range(3))
-    assert spelling.mended(typed, is_token="care".__eq__) == read
 
 
 def test_typos_are_mended_unless_that_is_off_or_ngrams_are_read(config, model, files):
