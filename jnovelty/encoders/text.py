@@ -119,10 +119,12 @@ class TextEncoder(TextReader, Encoder):
         return respelled
 
     def outdated(self, reading: Reading) -> Mask:
-        if self.spelling is None:
-            return np.zeros(len(reading), bool)
-        pairs = zip(reading.texts, reading.inputs, strict=True)
-        return np.array([self.prepared(text) != as_read for text, as_read in pairs], bool)
+        outdated = np.zeros(len(reading), bool)
+        for row, (text, as_read) in enumerate(zip(reading.texts, reading.inputs, strict=True)):
+            # An earlier release stored emoji unread, also where it mended no typos.
+            if self.spelling is not None or not as_read.isascii():
+                outdated[row] = self.prepared(text) != as_read
+        return outdated
 
     def knowing(self, copies: Keys, embeddings: Embeddings) -> "TextEncoder":
         from jnovelty.encoders.cached import CachedTextEncoder  # which imports this module

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from jnovelty.core.inputs import Inputs, as_texts, fingerprints, plain, text_ids
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.text.cleaning import cleaned
+from jnovelty.text.emoji import with_emoji_read
 from jnovelty.text.spelling import Spelling
 
 # For each text, its token ids or the hidden states that some block gave for them.
@@ -93,6 +94,8 @@ class TextReader:
     def prepared(self, text: str) -> str:
         """Return the text as it is tokenized: cleaned, and mended as far as it can be read."""
         text = cleaned(text, self.clean)
+        if not self.whole:
+            text = with_emoji_read(text, self._knows)
         if self.spelling is None:
             return text
         limit = self.most_characters
@@ -133,6 +136,11 @@ class TextReader:
             return embeddings
         sums = np.add.reduceat(embeddings, np.searchsorted(owners, np.arange(len(texts))))
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    def _knows(self, sign: str) -> bool:
+        return not self.unknown.issuperset(
+            self.tokenizer.encode(sign, add_special_tokens=False).ids
+        )
 
     def _is_token(self, word: str) -> bool:
         # The space is for tokenizers that mark the start of a word with one.
