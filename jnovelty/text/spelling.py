@@ -25,14 +25,18 @@ _PROSE_WORD = re.compile(
 )
 # A letter that comes again at once.
 _REPEATS = re.compile(r"(.)(?=\1)")
-# The next three bound which edits pass for typos. They were chosen on the training splits of the
-# sets in benchmarks/typos.py.
-# The most letters of a word in which only a swap is mended, since util and cout are no typos.
-_SWAP_ONLY_LETTERS = 4
-# The most letters of a word in which a new letter is never mended, since it may make a name.
+# The next five bound which edits pass for typos. They were chosen on the training and validation
+# splits of the sets in benchmarks/typos.py.
+# The most letters of a word that is too short for a dropped letter to mark a typo, as util is.
+_SHORTEST_LETTERS = 4
+# The most letters of a word in which a new letter may well make a name.
 _SHORT_LETTERS = 5
-# The most letters of a term that is a word with a letter before it, such as vtable or fstream.
-_PREFIXED_LETTERS = 7
+# The most letters of a term that is a word with a letter before it, as vtable is.
+_PREFIXED_LETTERS = 6
+# The most words that are so common in a vocabulary that even a short neighbour is a typo.
+_COMMON_WORDS = 200
+# The largest share of a small vocabulary that counts as so common.
+_COMMON_SHARE = 0.25
 # The number of the vocabulary's commonest words that tell whether it is English.
 _SAMPLED_WORDS = 100
 # The fewest texts that a word of the vocabulary is in. An export holds the vocabulary, and a word
@@ -117,23 +121,22 @@ class Spelling:
     def _is_likely_typo(self, written: str, meant: str) -> bool:
         """Tell whether an unknown word is more likely a typo of `meant` than a word of its own.
 
-        Swapped, dropped and doubled letters are the marks of a typo. A new letter also makes
-        names, terms and other endings, so it passes for one only in a longer word of English.
+        Swapped, doubled and dropped letters are the marks of a typo. A new letter also makes names,
+        terms and other endings, so it passes for one only in a long or common word of English.
         """
         word = written.lower()
         is_swapped = sorted(word) == sorted(meant)
-        if is_swapped or len(word) <= _SWAP_ONLY_LETTERS:
-            return is_swapped
-        is_dropped = len(word) < len(meant)
         is_doubled = _REPEATS.sub("", word) == _REPEATS.sub("", meant)
-        if is_dropped or is_doubled:
+        is_dropped = len(word) < len(meant)
+        if is_swapped or ((is_doubled or is_dropped) and len(word) > _SHORTEST_LETTERS):
             return True
-        may_be_name = not written.islower() or len(word) <= _SHORT_LETTERS
-        may_be_prefixed = word[0] != meant[0] and len(word) <= _PREFIXED_LETTERS
-        may_be_suffixed = word[:-1] == meant  # as printf and profiler are
-        if may_be_name or may_be_prefixed or may_be_suffixed:
+        is_prefixed = word[1:] == meant and len(word) <= _PREFIXED_LETTERS
+        is_suffixed = word[:-1] == meant  # as printf and profiler are
+        if is_prefixed or is_suffixed or not written.islower():
             return False
-        return word.isascii() and self._is_english
+        is_long = len(word) > _SHORT_LETTERS
+        is_common = self._ranks[meant] < min(_COMMON_WORDS, _COMMON_SHARE * len(self.words))
+        return (is_long or is_common) and word.isascii() and self._is_english
 
     def _one_edit_from(self, word: str) -> list[str]:
         """Return the words of the vocabulary that are one edit from this one."""

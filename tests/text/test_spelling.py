@@ -7,8 +7,9 @@ from jnovelty.text.spelling import Spelling, spelling_of
 
 ENGLISH = Spelling(
     (
-        *("about", "left", "bay", "moving", "transfer", "card", "ship", "watch", "want", "table"),
-        *("print", "recognize", "receive", "colors", "widget", "plugins", "until", "martin"),
+        *("money", "about", "table", "print", "bay"),  # the common ones
+        *("left", "moving", "transfer", "card", "ship", "watch", "want"),
+        *("recognize", "receive", "colors", "widget", "plugins", "until", "martin"),
     )
 )
 
@@ -25,6 +26,7 @@ def mended(text, spelling=ENGLISH):
         ('my (crad) or "crad"!\nTransfr', 'my (card) or "card"!\nTransfer'),
         ("xransfer", "transfer"),
         ("cardd", "card"),
+        ("momey, mony", "money, money"),
         ("it\u2019s \u201cmy\u201d card \u2013 so\u2026", 'it\'s "my" card - so...'),
     ],
 )
@@ -45,7 +47,13 @@ def test_a_token_of_the_encoder_is_no_typo():
     "text",
     [
         *("pay with Transfr", "ask  Marttin", "eBay", "TransFr", "TRANSFR"),  # capitals
-        *("Lyft is late", "Shipt is late", "Transfex is late", "by lyft"),  # names without that cue
+        *(
+            "Lyft is late",
+            "Shipt is late",
+            "Transfex is late",
+            "Momey is late",
+            "by lyft",
+        ),  # names without that cue
         *("abort", "mowing", "swatch", "recognise", "colours", "wasnt"),  # in the word list
         *("widgets", "plugin"),  # the plural or singular of a word of the vocabulary
         *("util", "vtable", "printf"),  # terms
