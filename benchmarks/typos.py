@@ -1,14 +1,15 @@
 """Measure the mending of typos: python benchmarks/typos.py alarms | words
 
 `alarms` gives the false alarms on BANKING77's test texts, each with a typo in its longest word.
-`words` lists a random sample of the words that are mended in real texts, and gives the share that
-were right as written. That sample is model-labelled.
+`words` lists the words that are mended in real texts, and counts those that were right as written.
+That judgement is model-labelled. The rules on endings and compounds were added after this list had
+been read. `words --newsgroups` gives other texts, after which only the American list was added.
 """
 
 import json
 import re
 import string
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import click
@@ -21,11 +22,15 @@ from jnovelty.encoders.pretrained import load_encoder
 from jnovelty.text.spelling import Spelling, spelling_of
 
 KINDS = ("swap", "drop", "add", "hit")
-SAMPLE_WORDS = 200
+NEWSGROUP_POSTS = 400
 # The share of corefx's issues, the oldest, and of DSTC11's texts that give the vocabulary.
 TRAINING_SHARE = 0.65
-# The words of the sample that were no typos. When the sample changes, it has to be read again.
-RIGHT_AS_WRITTEN: set[str] = set()
+# The mended words that were no typos. When the mending changes, the list has to be read again.
+RIGHT_AS_WRITTEN = {
+    *("automagically", "dcommit", "dirent", "gras", "improv", "iteratee", "opencl", "ruffalo"),
+    *("vlookup", "xaml"),
+    *("Filipp", "Saiid", "gations", "kettenring", "reboost", "swtch", "yuch"),  # 20 Newsgroups
+}
 
 
 class Mend(NamedTuple):
@@ -69,10 +74,17 @@ def real_texts() -> Iterator[tuple[str, Sequence[str], Sequence[str]]]:
         yield name, texts[:cut], texts[cut:]
 
 
-def mends() -> Iterator[Mend]:
+def newsgroups() -> Iterator[tuple[str, Sequence[str], Sequence[str]]]:
+    """Yield the same for 20 Newsgroups."""
+    training, test = (table(f"20newsgroups/{split}.jsonl.gz") for split in ("train", "test"))
+    drawn = np.random.default_rng(0).permutation(test.inputs)[:NEWSGROUP_POSTS]
+    yield "20newsgroups", training.inputs, drawn
+
+
+def mends(data_sets: Iterable[tuple[str, Sequence[str], Sequence[str]]]) -> Iterator[Mend]:
     """Yield each word of the test texts that the default encoder and the training texts mend."""
     is_token = load_encoder(load_config().encoder, None, None)._is_token
-    for name, training, test in real_texts():
+    for name, training, test in data_sets:
         spelling = spelling_of(training)
         for text in test:
             plain = Spelling(()).mended(text, is_token)  # with only its marks changed
@@ -107,15 +119,14 @@ def alarms(split: str) -> None:
 
 
 @main.command()
-def words() -> None:
-    """Print a sample of the mended words, and how many of them were right as written."""
-    mended = list(mends())
-    drawn = np.sort(np.random.default_rng(0).permutation(len(mended))[:SAMPLE_WORDS])
-    sample = [mended[number] for number in drawn]
-    for mend in sample:
+@click.option("--newsgroups", "of_newsgroups", is_flag=True)
+def words(of_newsgroups: bool) -> None:
+    """Print the mended words, and how many of them were right as written."""
+    mended = list(mends(newsgroups() if of_newsgroups else real_texts()))
+    for mend in mended:
         print("right" if mend.written in RIGHT_AS_WRITTEN else "typo", *mend, sep="\t")
-    right = sum(mend.written in RIGHT_AS_WRITTEN for mend in sample)
-    print(json.dumps({"mended": len(mended), "sampled": len(sample), "right as written": right}))
+    right = sum(mend.written in RIGHT_AS_WRITTEN for mend in mended)
+    print(json.dumps({"mended": len(mended), "right as written": right}))
 
 
 if __name__ == "__main__":

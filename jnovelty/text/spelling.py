@@ -25,6 +25,10 @@ _PROSE_WORD = re.compile(
 )
 # A letter that comes again at once.
 _REPEATS = re.compile(r"(.)(?=\1)")
+# Regular English endings that differ in one letter. No word list has all the forms with them.
+_ENDINGS = {"ed", "er", "es"}
+# Words that are too short for the vocabulary, and make compounds such as checkin.
+_PARTICLES = {"in", "on", "up"}
 # The next five bound which edits pass for typos. They were chosen on the training and validation
 # splits of the sets in benchmarks/typos.py.
 # The most letters of a word that is too short for a dropped letter to mark a typo, as util is.
@@ -110,13 +114,21 @@ class Spelling:
         return _PROSE_WORD.sub(mend, text)
 
     def _is_real_word(self, word: str) -> bool:
-        """Tell whether a word is English, or is the plural or singular of a known word."""
+        """Tell whether a word is English, a known word's plural or singular, or a compound."""
         english = _english_words()
-        singular = word.removesuffix("s")
         if word in english or f"{word}s" in self._ranks:
             return True
+        singular = word.removesuffix("s")
         # With two, as in "carss", the second is a typo.
-        return not singular.endswith("s") and (singular in english or singular in self._ranks)
+        if not singular.endswith("s") and (singular in english or singular in self._ranks):
+            return True
+        return any(
+            self._can_join(word[:cut]) and self._can_join(word[cut:]) for cut in range(len(word))
+        )
+
+    def _can_join(self, piece: str) -> bool:
+        """Tell whether a piece can be half of a compound."""
+        return piece in self._ranks or piece in _PARTICLES
 
     def _is_likely_typo(self, written: str, meant: str) -> bool:
         """Tell whether an unknown word is more likely a typo of `meant` than a word of its own.
@@ -132,7 +144,8 @@ class Spelling:
             return True
         is_prefixed = word[1:] == meant and len(word) <= _PREFIXED_LETTERS
         is_suffixed = word[:-1] == meant  # as printf and profiler are
-        if is_prefixed or is_suffixed or not written.islower():
+        is_inflected = word[:-1] == meant[:-1] and {word[-2:], meant[-2:]} <= _ENDINGS
+        if is_prefixed or is_suffixed or is_inflected or not written.islower():
             return False
         is_long = len(word) > _SHORT_LETTERS
         is_common = self._ranks[meant] < min(_COMMON_WORDS, _COMMON_SHARE * len(self.words))
@@ -179,11 +192,13 @@ def _is_name(match: re.Match[str]) -> bool:
 
 @cache
 def _english_words() -> frozenset[str]:
-    """Load SymSpell's 83,000 English words, with inflected forms and British spellings.
+    """Load the words of English, with their inflected forms and without common typos.
 
-    They are the words of SCOWL that Google's books have, so common typos are not among them.
-    A contraction counts without its apostrophe, or "wasnt" would be read as "want".
+    SymSpell's list has British spellings and words such as wifi, and pyspellchecker's has American
+    ones. A contraction counts without its apostrophe, or "wasnt" would be read as "want".
     """
+    from spellchecker import SpellChecker
+
     path = resources.files("symspellpy") / "frequency_dictionary_en_82_765.txt"
     words_and_counts = path.read_text("utf-8-sig").replace("'", "").split()
-    return frozenset(words_and_counts[::2])
+    return frozenset(words_and_counts[::2]).union(SpellChecker(language="en"))

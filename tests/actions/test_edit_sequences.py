@@ -13,7 +13,7 @@ import jnovelty
 from jnovelty.store.folder import KEPT_VERSIONS
 
 # To the toy encoder, the last five are two texts.
-TEXTS = [*toy.texts(toy.OLD, 3)[0], "oak 👍", "oak 👎", "OAK 👍", "ᚠᚢ", "🙂"]
+TEXTS = [*toy.texts(toy.OLD, 3)[0], "oak 👍", "oak 🎉", "OAK 👍", "ᚠᚢ", "ᚦᚨ"]
 NAMES = [*toy.OLD, "tree"]
 FIRST = [*zip(TEXTS[:9], toy.texts(toy.OLD, 3)[1], strict=True), *[("oak 👍", "fruit")] * 2]
 text, name = st.sampled_from(TEXTS), st.sampled_from(NAMES)

@@ -26,10 +26,12 @@ def pairs(model):
 
 
 @pytest.mark.parametrize(
-    "disguise", ["oak {}", "{}", "the " * 20 + "{}"], ids=["emoji", "script", "disclaimer"]
+    ("disguise", "signs"),
+    [("oak elm ash {}", "👍👎🌳🌲😡"), ("{}", "ᚠᚢᚦᚨᚱ"), ("the " * 20 + "{}", "👍👎ᚠᚢ😡")],
+    ids=["emoji", "script", "disclaimer"],
 )
-def test_feedback_corrects_only_the_same_text(disguise, config):
-    odd = [disguise.format(own) for own in ("👍", "👎", "ᚠᚢᚦ", "ᚨᚱᚲ", "😡")]
+def test_feedback_corrects_only_the_same_text(disguise, signs, config):
+    odd = [disguise.format(sign) for sign in signs]
     given = [*TEXTS, *odd[:4]], [*LABELS, "fruit", "metal", "fruit", "fruit"]
     model = jnovelty.train(*given, config=config | {"max_tokens": 16})
     with pytest.warns(JnoveltyWarning, match="cannot tell 2 texts from one with another label"):

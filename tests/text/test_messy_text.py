@@ -137,7 +137,7 @@ def test_markup_that_the_training_texts_have_too_gets_no_warning(config, recwarn
 
 def test_typos_are_mended_unless_that_is_off_or_ngrams_are_read(config, model, files):
     def mends(own):
-        return np.allclose(*own.embed(["apple melon", "aplpe mellon"]), atol=1e-6)
+        return np.allclose(*own.embed(["apple melon", "aplpe melonn"]), atol=1e-6)
 
     run("train", "old.csv", "--config", "quick.yaml", "--no-mend-typos")
     model.save("default")

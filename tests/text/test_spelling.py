@@ -9,7 +9,19 @@ ENGLISH = Spelling(
     (
         *("money", "about", "table", "print", "bay"),  # the common ones
         *("left", "moving", "transfer", "card", "ship", "watch", "want"),
-        *("recognize", "receive", "colors", "widget", "plugins", "until", "martin"),
+        *(
+            "recognize",
+            "receive",
+            "colors",
+            "widget",
+            "plugins",
+            "until",
+            "martin",
+            "proxies",
+            "check",
+            "checking",
+            "favored",
+        ),
     )
 )
 
@@ -54,8 +66,18 @@ def test_a_token_of_the_encoder_is_no_typo():
             "Momey is late",
             "by lyft",
         ),  # names without that cue
-        *("abort", "mowing", "swatch", "recognise", "colours", "wasnt"),  # in the word list
+        *(
+            "abort",
+            "mowing",
+            "swatch",
+            "recognise",
+            "colours",
+            "flavored",
+            "wasnt",
+        ),  # in the word list
         *("widgets", "plugin"),  # the plural or singular of a word of the vocabulary
+        "proxied",  # another ending
+        "checkin",  # a compound
         *("util", "vtable", "printf"),  # terms
         *("a/transfr", "transfr.py", "transfr()", "`transfr`", "transfr1", "a_transfr"),  # code
         *("crd", "trnsfr", "我的卡丢啦"),
