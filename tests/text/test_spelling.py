@@ -5,25 +5,12 @@ import pytest
 from jnovelty.text import spelling as spelling_module
 from jnovelty.text.spelling import Spelling, spelling_of
 
-ENGLISH = Spelling(
-    (
-        *("money", "about", "table", "print", "bay"),  # the common ones
-        *("left", "moving", "transfer", "card", "ship", "watch", "want"),
-        *(
-            "recognize",
-            "receive",
-            "colors",
-            "widget",
-            "plugins",
-            "until",
-            "martin",
-            "proxies",
-            "check",
-            "checking",
-            "favored",
-        ),
-    )
+COMMON = "money about table print bay want"  # the first quarter of the vocabulary
+OTHERS = (
+    "left moving transfer card ship watch recognize receive colors widget plugins until martin "
+    "proxies check checking favored parcel"
 )
+ENGLISH = Spelling(tuple(f"{COMMON} {OTHERS}".split()))
 
 
 def mended(text, spelling=ENGLISH):
