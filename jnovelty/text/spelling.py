@@ -1,20 +1,48 @@
-"""Mend typos: an unknown word becomes the commonest word of the vocabulary one edit away."""
+"""Mend typos: an unknown word becomes the commonest word of the vocabulary one edit away.
+
+Names, real words and code stay as they are written.
+"""
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import resources
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from jnovelty.core.inputs import folded
 
-# Whole words of Latin, Greek or Cyrillic letters. In other scripts one sign can be a word.
-_WORD = re.compile(r"(?<![\w\u0300-\u036f])[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]{3,30}+(?![\w\u0300-\u036f])")
-# The fewest letters of a word that is mended. A shorter one is one edit from too many.
-_FEWEST_LETTERS = 4
+# Latin, Greek and Cyrillic letters. In other scripts one sign can be a word.
+_LETTER = "[a-zA-ZÀ-ÖØ-öø-ɏΆ-ԯ]"
+_WORD = re.compile(rf"(?<![\w\u0300-\u036f]){_LETTER}{{3,30}}+(?![\w\u0300-\u036f])")
+# A word with only spaces and punctuation around it, unlike one in a path, an address or code.
+# It has four letters or more, since a shorter one is one edit from too many.
+_PROSE_WORD = re.compile(
+    rf"""(?<!\S)(?P<opening>["(«¿¡]?)(?P<word>{_LETTER}{{4,30}}+)(?=[.,;:!?")»]*+(?!\S))"""
+)
+# A letter that comes again at once.
+_REPEATS = re.compile(r"(.)(?=\1)")
+# Regular English endings that differ in one letter. No word list has all the forms with them.
+_ENDINGS = {"ed", "er", "es"}
+# Words that are too short for the vocabulary, and make compounds such as checkin.
+_PARTICLES = {"in", "on", "up"}
+# The next five bound which edits pass for typos. They were chosen on the training and validation
+# splits of the sets in benchmarks/typos.py.
+# The most letters of a word that is too short for a dropped letter to mark a typo, as util is.
+_SHORTEST_LETTERS = 4
+# The most letters of a word in which a new letter may well make a name.
+_SHORT_LETTERS = 5
+# The most letters of a term that is a word with a letter before it, as vtable is.
+_PREFIXED_LETTERS = 6
+# The most words that are so common in a vocabulary that even a short neighbour is a typo.
+_COMMON_WORDS = 200
+# The largest share of a small vocabulary that counts as so common.
+_COMMON_SHARE = 0.25
+# The number of the vocabulary's commonest words that tell whether it is English.
+_SAMPLED_WORDS = 100
 # The fewest texts that a word of the vocabulary is in. An export holds the vocabulary, and a word
 # of fewer texts may well be someone's name.
 _FEWEST_TEXTS = 3
@@ -55,6 +83,12 @@ class Spelling:
             index["", word[-1], len(word)].append(word)
         return dict(index)
 
+    @cached_property
+    def _is_english(self) -> bool:
+        """Whether most of the vocabulary's commonest words are in the English word list."""
+        sample = self.words[:_SAMPLED_WORDS]
+        return 2 * len(_english_words().intersection(sample)) > len(sample)
+
     def mended(self, text: str, is_token: Callable[[str], bool]) -> str:
         """Return a text with plain marks, and with its typos mended.
 
@@ -65,17 +99,57 @@ class Spelling:
             return text
 
         def mend(match: re.Match[str]) -> str:
-            written = match[0]
+            written = match["word"]
             word = written.lower()
-            if len(word) < _FEWEST_LETTERS or word in self._ranks:
-                return written
+            if word in self._ranks or _is_name(match):
+                return match[0]
             neighbours = self._one_edit_from(word)
-            if not neighbours or is_token(written):
-                return written
+            if not neighbours or is_token(written) or self._is_real_word(word):
+                return match[0]
             commonest = min(neighbours, key=lambda neighbour: self._ranks[neighbour])
-            return commonest.capitalize() if written[0].isupper() else commonest
+            if not self._is_likely_typo(written, commonest):
+                return match[0]
+            return match["opening"] + (commonest if written.islower() else commonest.capitalize())
 
-        return _WORD.sub(mend, text)
+        return _PROSE_WORD.sub(mend, text)
+
+    def _is_real_word(self, word: str) -> bool:
+        """Tell whether a word is English, a known word's plural or singular, or a compound."""
+        english = _english_words()
+        if word in english or f"{word}s" in self._ranks:
+            return True
+        singular = word.removesuffix("s")
+        # With two, as in "carss", the second is a typo.
+        if not singular.endswith("s") and (singular in english or singular in self._ranks):
+            return True
+        return any(
+            self._can_join(word[:cut]) and self._can_join(word[cut:]) for cut in range(len(word))
+        )
+
+    def _can_join(self, piece: str) -> bool:
+        """Tell whether a piece can be half of a compound."""
+        return piece in self._ranks or piece in _PARTICLES
+
+    def _is_likely_typo(self, written: str, meant: str) -> bool:
+        """Tell whether an unknown word is more likely a typo of `meant` than a word of its own.
+
+        Swapped, doubled and dropped letters are the marks of a typo. A new letter also makes names,
+        terms and other endings, so it passes for one only in a long or common word of English.
+        """
+        word = written.lower()
+        is_swapped = sorted(word) == sorted(meant)
+        is_doubled = _REPEATS.sub("", word) == _REPEATS.sub("", meant)
+        is_dropped = len(word) < len(meant)
+        if is_swapped or ((is_doubled or is_dropped) and len(word) > _SHORTEST_LETTERS):
+            return True
+        is_prefixed = word[1:] == meant and len(word) <= _PREFIXED_LETTERS
+        is_suffixed = word[:-1] == meant  # as printf and profiler are
+        is_inflected = word[:-1] == meant[:-1] and {word[-2:], meant[-2:]} <= _ENDINGS
+        if is_prefixed or is_suffixed or is_inflected or not written.islower():
+            return False
+        is_long = len(word) > _SHORT_LETTERS
+        is_common = self._ranks[meant] < min(_COMMON_WORDS, _COMMON_SHARE * len(self.words))
+        return (is_long or is_common) and word.isascii() and self._is_english
 
     def _one_edit_from(self, word: str) -> list[str]:
         """Return the words of the vocabulary that are one edit from this one."""
@@ -101,3 +175,30 @@ def spelling_of(texts: Iterable[str]) -> Spelling:
     text_counts = Counter(word for words in words_by_text.values() for word in words)
     common = [word for word, count in text_counts.items() if count >= _FEWEST_TEXTS]
     return Spelling(tuple(sorted(common, key=lambda word: (-occurrences[word], word))))
+
+
+def _is_name(match: re.Match[str]) -> bool:
+    """Tell whether a matched word has a capital, other than the one that begins a sentence."""
+    written = match["word"]
+    if written.islower():
+        return False
+    if not written.istitle():
+        return True
+    before = match.start() - 1
+    while before >= 0 and match.string[before] in " \t":
+        before -= 1
+    return before >= 0 and match.string[before] not in ".!?\r\n"
+
+
+@cache
+def _english_words() -> frozenset[str]:
+    """Load the words of English, with their inflected forms and without common typos.
+
+    SymSpell's list has British spellings and words such as wifi, and pyspellchecker's has American
+    ones. A contraction counts without its apostrophe, or "wasnt" would be read as "want".
+    """
+    from spellchecker import SpellChecker
+
+    path = resources.files("symspellpy") / "frequency_dictionary_en_82_765.txt"
+    words_and_counts = path.read_text("utf-8-sig").replace("'", "").split()
+    return frozenset(words_and_counts[::2]).union(SpellChecker(language="en"))
