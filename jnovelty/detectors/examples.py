@@ -33,14 +33,30 @@ class CoreFactor(NamedTuple):
     diagonal: Float[np.ndarray, " core"]  # of the inverse
 
 
+class Mix(NamedTuple):
+    """How much each kind of term counts in `kernel`, beside 1 for the embeddings."""
+
+    tokens: float
+    text: float  # the n-grams of the whole text
+    subject: float  # those of its first column
+
+
+class ChosenMix(NamedTuple):
+    """The candidate that `kernel` chose among its mixes."""
+
+    digest: bytes  # of all that the choice depends on
+    mix: Mix
+
+
 @dataclass(eq=False)
 class KernelCache:
-    """The place where `kernel` keeps its factor for the next fit. It changes no result.
+    """The place where `kernel` keeps its factor and its mix for the next fit. It changes no result.
 
-    A fit replaces the factor and never alters it, so `copy.copy` gives an independent cache.
+    A fit replaces them and never alters them, so `copy.copy` gives an independent cache.
     """
 
     factor: CoreFactor | None = None
+    mix: ChosenMix | None = None
 
 
 class Examples(NamedTuple):
@@ -58,6 +74,7 @@ class Examples(NamedTuple):
     core: Bool[np.ndarray, " rows"] | None = None  # rows that later fits are likely to have too
     cache: KernelCache | None = None  # where the work done on the core is kept
     rows: Int[np.ndarray, " rows"] | None = None  # each one's place among the model's rows
+    choosing: Bool[np.ndarray, " rows"] | None = None  # rows to choose settings on, if not all
 
     def take(self, which: Any) -> "Examples":
         """Return the rows that a mask, a slice or an array of indices picks."""
@@ -69,6 +86,7 @@ class Examples(NamedTuple):
             weights=None if self.weights is None else self.weights[which],
             core=None if self.core is None else self.core[which],
             rows=None if self.rows is None else self.rows[which],
+            choosing=None if self.choosing is None else self.choosing[which],
         )
 
 

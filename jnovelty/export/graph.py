@@ -34,12 +34,21 @@ _ALIGNMENT = 64  # bytes. Each tensor in the weights file starts at a multiple o
 class Graph:
     """An ONNX graph that is being built. Each call adds a node, and returns its output.
 
-    Its inputs are `IDS` and `MASK`. A Python int is an int64 here, and any float a float32.
+    Its inputs are `IDS`, `MASK` and any from `input`. A Python int is an int64 here, and any float
+    a float32.
     """
 
     def __init__(self) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[Value, Shaped[np.ndarray, "..."]] = {}
+        self._inputs = [
+            helper.make_tensor_value_info(name, INT64, ["texts", "tokens"]) for name in (IDS, MASK)
+        ]
+
+    def input(self, name: str, width: int) -> Value:
+        """Add an input of `width` floats for each text, and return it."""
+        self._inputs.append(helper.make_tensor_value_info(name, FLOAT, ["texts", width]))
+        return name
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> Value:
         """Add a node, and return its output. An input that is no `Value` becomes a constant."""
@@ -75,12 +84,9 @@ class Graph:
         for name, (value, element_type, shape) in outputs.items():
             nodes.append(helper.make_node("Identity", [value], [name], name=f"output_{name}"))
             declared_outputs.append(helper.make_tensor_value_info(name, element_type, shape))
-        declared_inputs = [
-            helper.make_tensor_value_info(name, INT64, ["texts", "tokens"]) for name in (IDS, MASK)
-        ]
         domains = sorted({node.domain for node in nodes})
         return helper.make_model(
-            helper.make_graph(nodes, "jnovelty", declared_inputs, declared_outputs, tensors),
+            helper.make_graph(nodes, "jnovelty", self._inputs, declared_outputs, tensors),
             ir_version=_IR_VERSION,
             opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
             producer_name="jnovelty",

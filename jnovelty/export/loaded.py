@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import numpy as np
+from jaxtyping import Shaped
 
 import jnovelty
 from jnovelty.core.erasure import Digests
@@ -25,6 +26,7 @@ from jnovelty.inference.calibration import Calibration
 from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import Scorer
 from jnovelty.runtime import checksums, files
+from jnovelty.text.character_ngrams import NgramWeights
 from jnovelty.text.reader import TextReader
 from jnovelty.text.spelling import Spelling
 
@@ -36,6 +38,7 @@ class ExportBackend:
     reader: TextReader
     session: Session
     markup: Mapping[str, float]
+    ngrams: NgramWeights | None
 
     published_methods: Sequence[str] = ()
 
@@ -45,14 +48,21 @@ class ExportBackend:
         return np.empty(0, np.uint64)
 
     def predict(self, reading: Reading, with_outputs: bool) -> Prediction:
-        return Prediction(*self.session.run(list(reading.tokens), "score", "nearest", "outputs"))
+        return Prediction(*self._run(reading, "score", "nearest", "outputs"))
 
     def embed(self, inputs: Inputs) -> Embeddings:
-        return self.session.run(list(self.reader.read(inputs).tokens), "embedding")[0]
+        return self._run(self.reader.read(inputs), "embedding")[0]
+
+    def _run(self, reading: Reading, *names: str) -> list[Shaped[np.ndarray, "texts ..."]]:
+        """Return the graph's outputs of these names."""
+        further = {}
+        if self.ngrams:
+            further[layout.NGRAM_OUTPUTS] = self.ngrams.outputs(reading.inputs)
+        return self.session.run(list(reading.tokens), *names, further=further)
 
 
 def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
-    """Load the tokenizer, the words for typos and the graph from an export's files."""
+    """Load the tokenizer, the words for typos, the graph and the n-grams from an export's files."""
     words = json.loads((folder / layout.WORDS).read_bytes())
     reader = TextReader(
         tokenizer_json=(folder / layout.TOKENIZER).read_text("utf-8"),
@@ -61,7 +71,11 @@ def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
         clean=tuple(manifest["clean"]),
         spelling=None if words is None else Spelling(tuple(words)),
     )
-    return ExportBackend(reader, Session(folder / layout.GRAPH), manifest["markup"])
+    ngrams = None
+    if manifest.get("ngrams"):  # format 1 has none
+        with np.load(folder / layout.NGRAMS, allow_pickle=False) as arrays:
+            ngrams = NgramWeights.from_arrays(arrays)
+    return ExportBackend(reader, Session(folder / layout.GRAPH), manifest["markup"], ngrams)
 
 
 def open_scorer(folder: Path, manifest: dict[str, Any], backend: ExportBackend) -> Scorer:
@@ -123,7 +137,12 @@ class LoadedExport:
     @classmethod
     def from_contents(cls, contents: Mapping[str, bytes]) -> Self:
         """Load the export that gave these `contents`."""
-        return cls(lambda name, path: path.write_bytes(contents[name]), "the pickle")
+
+        def write_file(name: str, path: Path) -> None:
+            if name in contents:
+                path.write_bytes(contents[name])
+
+        return cls(write_file, "the pickle")
 
     def contents(self) -> dict[str, bytes]:
         """Return each of its files by name."""

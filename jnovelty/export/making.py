@@ -20,6 +20,7 @@ from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import Scorer
 from jnovelty.inspection import describe
 from jnovelty.runtime import checksums
+from jnovelty.text.character_ngrams import NgramWeights
 
 _MOST_PROBES = 1_000  # texts on which the export is compared with its model
 _MOST_PROBE_TOKENS = 30_000
@@ -60,7 +61,10 @@ def export(
         words = None if encoder.spelling is None else encoder.spelling.words
         (draft / layout.WORDS).write_text(json.dumps(words), "ascii")
         np.savez(draft / layout.CALIBRATION, allow_pickle=False, **fitted.calibration.to_arrays())
+        ngrams = NgramWeights.from_arrays(fitted.state)
+        np.savez(draft / layout.NGRAMS, allow_pickle=False, **ngrams.to_arrays() if ngrams else {})
         manifest = _manifest(exported, fitted) | {"version": version, "int8": quantize}
+        manifest["ngrams"] = ngrams is not None
         reopened = loaded.open_scorer(draft, manifest, loaded.open_backend(draft, manifest))
         manifest["agreement"] = _agreement(model, original, reopened)
         (draft / layout.MANIFEST).write_text(json.dumps(manifest), "ascii")

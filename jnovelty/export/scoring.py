@@ -7,8 +7,10 @@ import numpy as np
 
 from jnovelty.detectors import base, kernel
 from jnovelty.detectors.base import State
+from jnovelty.export import layout
 from jnovelty.export.graph import FLOAT, IDS, INT64, MASK, Graph, Value
 from jnovelty.fitting.state import Fitted, ModelState
+from jnovelty.text.character_ngrams import NgramWeights
 
 # Each class's output, and the novelty.
 _Scoring: TypeAlias = Callable[[Graph, Value, ModelState, State], tuple[Value, Value]]
@@ -29,6 +31,8 @@ def _kernel(op: Graph, x: Value, model: ModelState, state: State) -> tuple[Value
     if "terms" in state:
         vocabulary = model.encoder.exportable().shape.vocabulary
         outputs = op("Add", outputs, _of_tokens(op, state, vocabulary))
+    if NgramWeights.from_arrays(state):  # the graph sees only tokens, so it is given this part
+        outputs = op("Add", outputs, op.input(layout.NGRAM_OUTPUTS, len(model.classes)))
     novelty = op("Sub", 1.0, op("ReduceMax", outputs, [1], keepdims=0))
     if "rejects" in state:
         novelty = op("Add", novelty, op("Mul", op("Sub", 1.0, _sum(op, outputs)), kernel.LACK))

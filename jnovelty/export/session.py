@@ -1,19 +1,21 @@
 """Run a graph on token ids, with ONNX Runtime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from jnovelty.core.errors import needed
 from jnovelty.runtime import progress
 from jnovelty.runtime.cores import cores
 
 TokenIds: TypeAlias = Sequence[Int[np.ndarray, " tokens"]]  # an array for each text
+# The graph's inputs beside the tokens, by name.
+Further: TypeAlias = Mapping[str, Float[np.ndarray, "texts width"]]
 # The indices of a batch's texts, and each output that was asked for.
 BatchOutputs: TypeAlias = tuple[Int[np.ndarray, " batch"], list[Shaped[np.ndarray, "..."]]]
 
@@ -38,11 +40,13 @@ class Session:
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
-    def batches(self, tokens: TokenIds, names: Sequence[str]) -> Iterator[BatchOutputs]:
+    def batches(
+        self, tokens: TokenIds, names: Sequence[str], further: Further | None = None
+    ) -> Iterator[BatchOutputs]:
         """Yield the rows of each batch, with its outputs of these names."""
         lengths = np.array([len(ids) for ids in tokens])
         batches = _batches_by_length(lengths)
-        run_batch = partial(self._run_batch, tokens, lengths, names)
+        run_batch = partial(self._run_batch, tokens, further or {}, lengths, names)
         if len(batches) < 2:
             yield from map(run_batch, batches)
             return
@@ -55,13 +59,18 @@ class Session:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def run(self, tokens: TokenIds, *names: str) -> list[Shaped[np.ndarray, "texts ..."]]:
+    def run(
+        self, tokens: TokenIds, *names: str, further: Further | None = None
+    ) -> list[Shaped[np.ndarray, "texts ..."]]:
         """Return the outputs of these names, each with a row for each text."""
         text_count = len(tokens)
         if text_count == 0:
             # The graph takes no empty batch, so a stand-in gives the shapes.
             tokens = [np.zeros(2, np.int32)]
-        rows_by_batch, outputs_by_batch = zip(*self.batches(tokens, names), strict=True)
+            further = {
+                name: np.pad(values, ((0, 1), (0, 0))) for name, values in (further or {}).items()
+            }
+        rows_by_batch, outputs_by_batch = zip(*self.batches(tokens, names, further), strict=True)
         text_order = np.argsort(np.concatenate(rows_by_batch))[:text_count]
         batches_by_output = zip(*outputs_by_batch, strict=True)
         return [np.concatenate(batches)[text_order] for batches in batches_by_output]
@@ -69,6 +78,7 @@ class Session:
     def _run_batch(
         self,
         tokens: TokenIds,
+        further: Further,
         lengths: Int[np.ndarray, " texts"],
         names: Sequence[str],
         rows: Int[np.ndarray, " batch"],
@@ -78,6 +88,7 @@ class Session:
         ids = np.zeros(mask.shape, np.int64)
         ids[mask] = np.concatenate([tokens[row] for row in rows])
         inputs = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
+        inputs |= {name: values[rows] for name, values in further.items()}
         return rows, self._session.run(names, inputs)
 
 

@@ -12,6 +12,7 @@ from jnovelty.inference.p_values import DEFAULT_RATE, rows_needed
 
 QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick, and no core is kept
 _CORE_GROWTH = 1.25
+_FEWEST_CHOOSING = 100  # rows. With fewer, every example helps to choose the settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,7 @@ class RowPlan:
     audited: Mask  # the audit's rows that it can score as unseen
     traffic: Mask  # rows that may teach it by a guessed label
     core: Mask | None  # the oldest rows, whose share of the work a later refit can reuse
+    choosing: Mask  # the oldest examples, on which it chooses its settings, so that they stay put
 
 
 def plan_rows(model: ModelState, method: Method) -> RowPlan:
@@ -59,6 +61,7 @@ def plan_rows(model: ModelState, method: Method) -> RowPlan:
         audited=audited,
         traffic=traffic,
         core=_core(model),
+        choosing=np.arange(len(rows)) < _oldest_count(model, _FEWEST_CHOOSING),
     )
 
 
@@ -82,10 +85,16 @@ def _calibrating(model: ModelState, audited: Mask, left_out: Mask) -> Mask:
 
 
 def _core(model: ModelState) -> Mask | None:
-    """Choose the oldest rows, which stay the same until the model has grown by a quarter."""
-    size = max(int((model.examples.roles != Role.FEEDBACK).sum()), QUICK_FROM)
-    while size * _CORE_GROWTH < model.example_count:
-        size = int(size * _CORE_GROWTH)
-    if size >= model.example_count:
+    """Choose the oldest examples, unless those are all."""
+    size = _oldest_count(model, QUICK_FROM)
+    if size == model.example_count:
         return None
     return np.arange(len(model.rows)) < size
+
+
+def _oldest_count(model: ModelState, fewest: int) -> int:
+    """Count the oldest examples, which stay the same until the model has grown by a quarter."""
+    size = max(int((model.examples.roles != Role.FEEDBACK).sum()), fewest)
+    while size * _CORE_GROWTH < model.example_count:
+        size = int(size * _CORE_GROWTH)
+    return min(size, model.example_count)

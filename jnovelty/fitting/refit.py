@@ -38,7 +38,10 @@ def fit_detector(model: ModelState, method: Method, cache: RefitCache | None = N
     devices.claim()
     plan = plan_rows(model, method)
     examples = features.examples(model, method, with_other_rows=True)._replace(
-        weights=np.ones(len(model.rows)), core=plan.core, cache=(cache or RefitCache()).kernel
+        weights=np.ones(len(model.rows)),
+        core=plan.core,
+        choosing=plan.choosing,
+        cache=(cache or RefitCache()).kernel,
     )
     no_traffic = np.zeros(len(model.rows), bool)
     fitted, prediction = _fit_and_calibrate(model, method, plan, examples, no_traffic)

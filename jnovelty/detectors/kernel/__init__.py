@@ -1,6 +1,7 @@
 """`kernel`, the default method: one-vs-rest kernel ridge regression.
 
-`gaussian` is the detector, and `ngram` its form for n-grams. `ridge` solves the regression, and
+`gaussian` is the detector, and `ngram` its form for the `authorship` preset. `lexical` is the part
+that reads a text's terms, and `mixing` chooses their shares. `ridge` solves the regression, and
 `extension` solves it again for a few more rows. `posterior` follows its outputs as labels arrive.
 """
 

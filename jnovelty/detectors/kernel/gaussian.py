@@ -1,7 +1,7 @@
 """One-vs-rest kernel ridge regression. Novelty is 1 - the best output.
 
-The kernel is a Gaussian of the embeddings, plus the cosine of the tokens' TF-IDF where there are
-tokens. Far from every example all outputs fall to 0, which a softmax cannot do. Rows of no
+The kernel is a Gaussian of the embeddings. For texts it adds the cosines of their tokens' and their
+n-grams' TF-IDF. Far from every example all outputs fall to 0, which a softmax cannot do. Rows of no
 class have the target 0 for every class.
 """
 
@@ -16,7 +16,6 @@ from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.core.rows import Mask
-from jnovelty.detectors import terms
 from jnovelty.detectors.blocks import in_blocks, padded
 from jnovelty.detectors.examples import Examples, Features
 from jnovelty.detectors.geometry import FAR, dot, squared_distances
@@ -31,14 +30,11 @@ from jnovelty.detectors.interface import (
     OutputDetector,
     State,
 )
-from jnovelty.detectors.kernel import extension, ridge
+from jnovelty.detectors.kernel import extension, lexical, mixing, ridge
 from jnovelty.detectors.kernel.ngram import NgramKernel
 
 # Near rows of no class the outputs sum to less than 1. This much of that lack adds to the novelty.
 LACK = 0.5
-# A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
-_BOOST = 0.3
-_MOST_TOKEN_WEIGHTS = 20_000_000  # tokens by classes; the rarest tokens go first
 _GAUSSIAN_ARRAYS = ("centre", "scale", "points", "weights")
 
 
@@ -77,7 +73,7 @@ class Kernel(_GaussianRidge):
     """`kernel` on the embeddings alone."""
 
     def richer_forms(self) -> tuple[BaseDetector, ...]:
-        return NgramKernel(), TokenKernel()
+        return NgramKernel(), TextKernel()
 
     def outputs(self, state: State, features: Features) -> ClassOutputs:
         relative_outputs, factor = _gaussian_outputs(state, features.embeddings)
@@ -89,10 +85,10 @@ class Kernel(_GaussianRidge):
         return jnp.argmax(relative_outputs, axis=1)
 
 
-class TokenKernel(_GaussianRidge):
-    """`kernel` on the embeddings and the tokens. The tokens are sparse, and stay on the host."""
+class TextKernel(_GaussianRidge):
+    """`kernel` on the embeddings and the texts' terms, which are sparse and stay on the host."""
 
-    needs = ("embeddings", "tokens")
+    needs = ("embeddings", "tokens", "texts")
     jitted = False
 
     def outputs(self, state: State, features: Features) -> ClassOutputs:
@@ -101,9 +97,7 @@ class TokenKernel(_GaussianRidge):
         relative_outputs, factor = in_blocks(_gaussian_outputs, gaussian, features.embeddings)
         outputs = relative_outputs * factor
         if "terms" in state:
-            vocabulary = np.asarray(state["terms"])
-            bags = terms.tfidf(features.tokens, vocabulary, np.asarray(state["idf"]))
-            outputs += bags @ np.asarray(state["token_weights"])
+            outputs += lexical.outputs(state, features)
         return outputs
 
 
@@ -115,19 +109,6 @@ def _gaussian_outputs(
     distances = squared_distances(x, state["points"])
     least = jnp.min(distances, axis=1, keepdims=True)
     return dot(jnp.exp(least - distances), state["weights"]), jnp.exp(-least)
-
-
-def scaling(
-    x: Float[np.ndarray, "rows width"], config: DetectorConfig
-) -> tuple[Float[np.ndarray, " width"], float]:
-    """Return the centre, and the factor that makes the Gaussian exp(-squared distance)."""
-    variance = x.var(axis=0).sum() or 1.0
-    return x.mean(axis=0), np.sqrt(config.kernel_gamma / variance)
-
-
-def boosted_targets(relative_sizes: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
-    """Return each row's target for its class: 1, or more in a small class."""
-    return np.minimum(relative_sizes, 1) ** -_BOOST
 
 
 class _Merged(NamedTuple):
@@ -151,7 +132,7 @@ def _merge_copies(examples: Examples) -> _Merged:
     sizes = np.ones(len(labels))
     sizes[known] = sampling.relative_sizes(labels[known], examples.copies[known])
     targets = sparse.csr_array(
-        (boosted_targets(sizes[known]), (rows[known], labels[known])),
+        (ridge.boosted_targets(sizes[known]), (rows[known], labels[known])),
         shape=(len(labels), examples.classes),
     )
     # The core alone sets its own weights, so that its part of the system stays put.
@@ -166,13 +147,6 @@ def _merge_copies(examples: Examples) -> _Merged:
     average = sparse.csr_array((shares, (merged_row, rows)))
     embeddings = average @ examples.features.embeddings
     return _Merged(first_copy, merged_row, embeddings, average @ targets, weights, core[first_copy])
-
-
-def _token_vocabulary(tokens: sparse.csr_array, core: Mask, classes: int) -> State:
-    """Return the tokens that get weights, and their rarity among the core's rows."""
-    vocabulary, _ = terms.commonest(tokens, _MOST_TOKEN_WEIGHTS // classes)
-    core_texts = np.bincount(tokens[core].indices, minlength=tokens.shape[1])[vocabulary]
-    return {"terms": vocabulary, "idf": terms.rarity(np.maximum(core_texts, 1), int(core.sum()))}
 
 
 def _scaled_points(
@@ -202,17 +176,18 @@ def _solve(examples: Examples, config: DetectorConfig) -> _Solved:
     """Set the regression up, solve it, and gather the state."""
     merged = _merge_copies(examples)
     # The core alone sets the kernel, so that its part of the system stays put.
-    centre, scale = scaling(merged.embeddings[merged.core], config)
+    centre, scale = ridge.scaling(merged.embeddings[merged.core], config.kernel_gamma)
     state: State = {"centre": centre.astype(np.float32), "scale": np.float32(scale)}
     if (examples.labels < 0).any():
         state["rejects"] = np.True_
 
-    token_scale = config.kernel_token_share**0.5
+    has_terms = examples.features.tokens is not None
     bags = sparse.csr_array((len(merged.embeddings), 0))
-    if examples.features.tokens is not None:
-        tokens = examples.features.tokens[merged.first_copy]  # copies have the same
-        state |= _token_vocabulary(tokens, merged.core, examples.classes)
-        bags = token_scale * terms.tfidf(tokens, state["terms"], state["idf"])
+    if has_terms:
+        mix = mixing.choose(examples, config)
+        distinct = examples.features.take(merged.first_copy)  # copies have the same tokens
+        terms = lexical.find_terms(distinct, merged.core, examples.classes, mix)
+        bags = terms.bags(mix)
 
     problem = ridge.Problem(
         points=ridge.Points((merged.embeddings - centre) * scale, bags),
@@ -225,8 +200,8 @@ def _solve(examples: Examples, config: DetectorConfig) -> _Solved:
     else:
         solution = extension.solve(problem, merged.core, examples.cache)
 
-    if "terms" in state:  # that part of the kernel is linear, so its examples can be summed up
-        state["token_weights"] = token_scale * (bags[solution.basis].T @ solution.weights)
+    if has_terms:  # that part of the kernel is linear, so its examples can be summed up
+        state |= terms.state(mix, bags[solution.basis].T @ solution.weights)
     basis_examples = merged.first_copy[solution.basis]
     state["points"] = _scaled_points(state, examples.features.embeddings[basis_examples])
     state["weights"] = padded(solution.weights, 0)

@@ -26,7 +26,7 @@ from jnovelty.text.ngrams import HASH_BITS, VIEWS
 
 MOST_NGRAMS = 500_000  # in the vocabulary; the rarest go first
 MOST_WEIGHTS = 100_000_000  # n-grams by classes
-_BOOST = 0.5  # as in `gaussian`: a class of relative size r < 1 gets the target r ** -_BOOST
+_BOOST = 0.5  # as in `ridge`: a class of relative size r < 1 gets the target r ** -_BOOST
 _LACK = 0.25  # as in `gaussian`, with rows of no class
 _TOLERANCE = 3e-3  # each class's residual, relative to its targets, at which the solver stops
 _MOST_ROUNDS = 500  # of the solver

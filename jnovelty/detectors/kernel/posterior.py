@@ -15,7 +15,7 @@ from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs
 from jnovelty.detectors import terms
-from jnovelty.detectors.kernel import gaussian, ridge
+from jnovelty.detectors.kernel import ridge
 
 _LEAST_NOISE = 1e-4  # added to every label's noise, for float32's rounding
 
@@ -84,7 +84,7 @@ class Posterior:
         """Return each label's ridge and targets, which depend on the size of its class."""
         relative_sizes = class_sizes[labels] / self._typical_size
         targets = np.zeros((len(labels), len(class_sizes)))
-        targets[np.arange(len(labels)), labels] = gaussian.boosted_targets(relative_sizes)
+        targets[np.arange(len(labels)), labels] = ridge.boosted_targets(relative_sizes)
         return self._ridge * relative_sizes + _LEAST_NOISE, targets
 
 
@@ -94,7 +94,7 @@ def _kernel_points(
     """Scale the known rows and the pool for the kernel, with one vocabulary for both."""
     known_vectors, known_terms = known
     pool_vectors, pool_terms = pool
-    centre, scale = gaussian.scaling(known_vectors, config)
+    centre, scale = ridge.scaling(known_vectors, config.kernel_gamma)
     all_terms = sparse.vstack([known_terms, pool_terms], format="csr")
     vocabulary, idf = terms.commonest(all_terms, all_terms.shape[1])
     points = ridge.Points(

@@ -20,6 +20,8 @@ LANDMARKS = 4_096  # the fewest landmarks
 WORK = 7e11  # rows by landmarks squared, within which there are more landmarks
 _CHUNK = 512  # rows of the kernel's matrix that are computed at once
 _JITTER = 1e-6  # added to the diagonal of the landmarks' matrix
+# A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
+_BOOST = 0.3
 
 Square: TypeAlias = Float[np.ndarray, "basis basis"]
 Weights: TypeAlias = Float[np.ndarray, "basis classes"]
@@ -57,6 +59,19 @@ class Solution(NamedTuple):
     basis: Int[np.ndarray, " basis"]
     weights: Weights
     left_out: LeftOut
+
+
+def scaling(
+    x: Float[np.ndarray, "rows width"], gamma: float
+) -> tuple[Float[np.ndarray, " width"], float]:
+    """Return the centre, and the factor that makes the Gaussian exp(-squared distance)."""
+    variance = x.var(axis=0).sum() or 1.0
+    return x.mean(axis=0), np.sqrt(gamma / variance)
+
+
+def boosted_targets(relative_sizes: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
+    """Return each row's target for its class: 1, or more in a small class."""
+    return np.minimum(relative_sizes, 1) ** -_BOOST
 
 
 def solve(problem: Problem) -> Solution:
@@ -110,6 +125,14 @@ def inverse_root_in_place(factor: Square) -> Square:
     return inverse.T
 
 
+def left_out_exactly(root: Square, weights: Weights, targets: Weights, keys: Keys) -> LeftOut:
+    """Yield the outputs of each set of rows with equal keys, had the exact solve lacked it."""
+    for sets in duplicate_sets(keys):
+        root_rows = root[sets]
+        outputs = targets[sets] - np.linalg.solve(root_rows @ root_rows.mT, weights[sets])
+        yield sets.ravel(), outputs.reshape(sets.size, -1)
+
+
 def _solve_exactly(problem: Problem) -> Solution:
     targets = problem.targets.toarray()
     system = gram(problem.points, problem.points, upper=True)
@@ -119,10 +142,7 @@ def _solve_exactly(problem: Problem) -> Solution:
 
     def left_out() -> LeftOut:
         root = inverse_root_in_place(factor)
-        for sets in duplicate_sets(problem.duplicates):
-            root_rows = root[sets]
-            outputs = targets[sets] - np.linalg.solve(root_rows @ root_rows.mT, weights[sets])
-            yield sets.ravel(), outputs.reshape(sets.size, -1)
+        yield from left_out_exactly(root, weights, targets, problem.duplicates)
 
     return Solution(np.arange(len(targets)), weights, left_out())
 
