@@ -59,6 +59,12 @@ def model(config):
 
 
 @pytest.fixture(scope="session")
+def ticket_model(config):
+    """Its kernel has chosen n-grams, of the whole text and of the subject."""
+    return jnovelty.train(*toy.tickets(40), config=config)
+
+
+@pytest.fixture(scope="session")
 def tuned(config):
     return jnovelty.train(*toy.texts(toy.OLD, 40), config=config, tune_layers=1)
 

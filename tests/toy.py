@@ -7,6 +7,8 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers.implementations import BertWordPieceTokenizer
 
+from jnovelty.core.inputs import BETWEEN_COLUMNS
+
 TOPICS = {
     "fruit": "apple pear plum grape melon",
     "metal": "iron zinc gold tin lead",
@@ -40,6 +42,21 @@ def mixed(classes, each, seed=0):
     labels = [name for name in classes for _ in range(each)]
     words = ([*rng.choice(TOPICS[y].split(), 5), *rng.choice(anything, 5)] for y in labels)
     return [" ".join(rng.permutation(text)) for text in words], labels
+
+
+def tickets(each, seed=0):
+    """Subjects and bodies. Only a word that the encoder lacks tells a ticket's class.
+
+    The subject has that word, and the body has it for two classes that are drawn at random.
+    """
+    rng, anything = np.random.default_rng(seed), " ".join(TOPICS.values()).split()
+    names = ["printer", "network", "billing"]
+    labels = [name for name in names for _ in range(each)]
+    texts = []
+    for label in labels:
+        body = [*rng.choice(anything, 6), *rng.choice(names, 2)]
+        texts.append(f"{rng.choice(anything)} {label}{BETWEEN_COLUMNS}{' '.join(body)}")
+    return texts, labels
 
 
 def blobs(classes, each, seed=0, width=12, spread=0.1):

@@ -9,10 +9,10 @@ from jnovelty.runtime import checksums
 
 FORMAT = 2
 MANIFEST, GRAPH, WEIGHTS, TOKENIZER = "manifest.json", "model.onnx", "weights.bin", "tokenizer.json"
+# The detector's n-grams are in the calibration's file. An earlier release would call an export with
+# one more file damaged, and not too new.
 CALIBRATION, WORDS = "calibration.npz", "words.json"
-NGRAMS = "ngrams.npz"  # it has no arrays if the detector reads no n-grams
-FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, CALIBRATION, WORDS, NGRAMS
-_FILES_OF_EVERY_FORMAT = {MANIFEST, GRAPH, WEIGHTS, TOKENIZER, CALIBRATION, WORDS}
+FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, CALIBRATION, WORDS
 NGRAM_OUTPUTS = "ngram_outputs"  # the graph's input for the n-grams' part of each class's output
 # Every format's manifest has these, which together tell it from another program's.
 _MANIFEST_FIELDS = {"format", "written_by", "method", "classes", "novel_up_to_p"}
@@ -39,7 +39,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def recorded_checksums(path: Path) -> dict[str, str]:
     """Return each file's checksum, or nothing if `path` is not an export's list of them."""
     recorded = _json_object(path)
-    return recorded if _FILES_OF_EVERY_FORMAT <= recorded.keys() <= set(FILES) else {}
+    return recorded if recorded.keys() == set(FILES) else {}
 
 
 def _json_object(path: Path) -> dict[str, Any]:

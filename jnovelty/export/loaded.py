@@ -71,10 +71,8 @@ def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
         clean=tuple(manifest["clean"]),
         spelling=None if words is None else Spelling(tuple(words)),
     )
-    ngrams = None
-    if manifest.get("ngrams"):  # format 1 has none
-        with np.load(folder / layout.NGRAMS, allow_pickle=False) as arrays:
-            ngrams = NgramWeights.from_arrays(arrays)
+    with np.load(folder / layout.CALIBRATION, allow_pickle=False) as arrays:
+        ngrams = NgramWeights.from_arrays(arrays)
     return ExportBackend(reader, Session(folder / layout.GRAPH), manifest["markup"], ngrams)
 
 
@@ -137,12 +135,7 @@ class LoadedExport:
     @classmethod
     def from_contents(cls, contents: Mapping[str, bytes]) -> Self:
         """Load the export that gave these `contents`."""
-
-        def write_file(name: str, path: Path) -> None:
-            if name in contents:
-                path.write_bytes(contents[name])
-
-        return cls(write_file, "the pickle")
+        return cls(lambda name, path: path.write_bytes(contents[name]), "the pickle")
 
     def contents(self) -> dict[str, bytes]:
         """Return each of its files by name."""

@@ -60,11 +60,10 @@ def export(
         encoder.tokenizer.save(str(draft / layout.TOKENIZER), pretty=False)
         words = None if encoder.spelling is None else encoder.spelling.words
         (draft / layout.WORDS).write_text(json.dumps(words), "ascii")
-        np.savez(draft / layout.CALIBRATION, allow_pickle=False, **fitted.calibration.to_arrays())
         ngrams = NgramWeights.from_arrays(fitted.state)
-        np.savez(draft / layout.NGRAMS, allow_pickle=False, **ngrams.to_arrays() if ngrams else {})
+        arrays = fitted.calibration.to_arrays() | (ngrams.to_arrays() if ngrams else {})
+        np.savez(draft / layout.CALIBRATION, allow_pickle=False, **arrays)
         manifest = _manifest(exported, fitted) | {"version": version, "int8": quantize}
-        manifest["ngrams"] = ngrams is not None
         reopened = loaded.open_scorer(draft, manifest, loaded.open_backend(draft, manifest))
         manifest["agreement"] = _agreement(model, original, reopened)
         (draft / layout.MANIFEST).write_text(json.dumps(manifest), "ascii")

@@ -23,7 +23,8 @@ def examples(with_tokens=False):
     embeddings = EMBEDDINGS[ROWS]
     copies = fingerprints(embeddings)
     tokens = sparse.csr_array((embeddings > 0.2).astype(np.float32)) if with_tokens else None
-    features = Features(embeddings, None, copies.astype(np.uint32), tokens=tokens)
+    texts = np.array(toy.texts(toy.OLD, 60)[0], object)[ROWS]
+    features = Features(embeddings, None, copies.astype(np.uint32), texts=texts, tokens=tokens)
     return Examples(features, LABELS[ROWS], copies, copies, 4, rows=ROWS)
 
 
@@ -50,7 +51,9 @@ def test_kernel_is_restored_bit_for_bit(solver, with_tokens, monkeypatch):
             monkeypatch.setattr(ridge, name, value)
     if solver == "extension":
         training = training._replace(core=np.arange(len(ROWS)) < 100, cache=KernelCache())
-    method = detectors.resolve("kernel", {"embeddings", "tokens" if with_tokens else "ids"})
+    method = detectors.resolve(
+        "kernel", {"embeddings", "texts", "tokens" if with_tokens else "ids"}
+    )
     state, _ = method.fit_left_out(training, SETTINGS)
     arrays = saved(method, state)
     assert "points" not in arrays

@@ -178,15 +178,18 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
     assert python("-c", code, exports / "int8").endswith("True set()\n")
 
 
-def test_the_script_runs_where_there_is_no_jax(model, exports):
+@pytest.mark.parametrize("fixture", ["model", "ticket_model"])
+def test_the_script_runs_where_there_is_no_jax(fixture, request):
+    model, texts = request.getfixturevalue(fixture), [*TEXTS, *toy.tickets(2, seed=1)[0]]
+    model.export("export")
     Path("site").mkdir()
     for name in ("numpy", "onnxruntime", "tokenizers"):
         for top in {file.parts[0] for file in distribution(name).files} - {".."}:
             os.symlink(distribution(name).locate_file(top), Path("site", top))
     Path("script.py").write_text(blocks("export.md", "python")[0])
-    said = python("-S", "script.py", exports / "float32", *TEXTS, PYTHONPATH="site")
+    said = python("-S", "script.py", "export", *texts, PYTHONPATH="site")
     predictions, scores, p_values = zip(*map(json.loads, said.splitlines()), strict=True)
-    expected = model.detect(TEXTS)
+    expected = model.detect(texts)
     assert list(predictions) == expected.prediction.tolist()
     np.testing.assert_allclose([scores, p_values], [expected.score, expected.p_value], atol=1e-4)
 
