@@ -57,7 +57,8 @@ def test_later_rounds_reuse_the_factor_and_that_changes_no_answer(large, monkeyp
     kept = model.accommodate(*second)
     assert not factored
     afresh = jnovelty.load("model").accommodate(*second)
-    assert len(factored) == 1
+    sample_rows = 1000  # on which each mix is tried again
+    assert [len(system) for (system,) in factored] == [*[sample_rows] * 4, len(large.rows())]
     np.testing.assert_array_equal(kept.detect(test).score, afresh.detect(test).score)
 
 
