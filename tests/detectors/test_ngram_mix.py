@@ -1,11 +1,12 @@
 """`kernel` with character n-grams, and the choice of their share."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 import toy
-from helpers import python, spy
+from helpers import python, run, spy, write_csv
 from scipy import linalg
 from sklearn.feature_extraction.text import CountVectorizer
 
@@ -164,3 +165,16 @@ found = jnovelty.Export("export").detect(["oak billing"])
 print(*found.nearest, {"jax", "scipy"} & set(sys.modules))
 """
     assert python("-c", code) == "billing set()\n"
+
+
+def test_a_purge_leaves_no_ngram_of_the_erased_texts(ticket_model):
+    def is_in_folder():
+        paths = list(Path("jnovelty-model").rglob("detector-kernel.npz"))
+        hashes = np.concatenate([np.load(path)["state.ngram_hashes"] for path in paths])
+        return np.isin(hashes_of("zbigniewski"), hashes % SUBJECT).any()
+
+    secrets = ["oak zbigniewski", "elm zbigniewski", "fir zbigniewski"]
+    ticket_model.accommodate(secrets, ["printer"] * 3).save("jnovelty-model")
+    assert is_in_folder()
+    run("forget", "--texts", write_csv("secret.csv", secrets, ["printer"] * 3), "--purge")
+    assert not is_in_folder()
