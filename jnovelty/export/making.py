@@ -20,6 +20,7 @@ from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import Scorer
 from jnovelty.inspection import describe
 from jnovelty.runtime import checksums
+from jnovelty.text.character_ngrams import NgramWeights
 
 _MOST_PROBES = 1_000  # texts on which the export is compared with its model
 _MOST_PROBE_TOKENS = 30_000
@@ -59,7 +60,9 @@ def export(
         encoder.tokenizer.save(str(draft / layout.TOKENIZER), pretty=False)
         words = None if encoder.spelling is None else encoder.spelling.words
         (draft / layout.WORDS).write_text(json.dumps(words), "ascii")
-        np.savez(draft / layout.CALIBRATION, allow_pickle=False, **fitted.calibration.to_arrays())
+        ngrams = NgramWeights.from_arrays(fitted.state)
+        arrays = fitted.calibration.to_arrays() | (ngrams.to_arrays() if ngrams else {})
+        np.savez(draft / layout.CALIBRATION, allow_pickle=False, **arrays)
         manifest = _manifest(exported, fitted) | {"version": version, "int8": quantize}
         reopened = loaded.open_scorer(draft, manifest, loaded.open_backend(draft, manifest))
         manifest["agreement"] = _agreement(model, original, reopened)
