@@ -5,6 +5,7 @@ the later ones.
 """
 
 import json
+import sys
 import warnings
 from collections import Counter
 
@@ -37,7 +38,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
     texts, labels = tickets()
     cut = int(TRAINING_SHARE * len(texts))
-    model = jnovelty.train(texts[:cut], labels[:cut])
+    model = jnovelty.train(texts[:cut], labels[:cut], clean="none" if "--whole" in sys.argv else ())
     figures = model.evaluate(texts[cut:], labels[cut:])
     cells = [f"{name} {100 * figures[name]:.1f}" for name in FIGURES]
     print(f"{len(model.classes)} classes, {cut} issues to learn, {len(texts) - cut} to judge:")

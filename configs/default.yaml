@@ -8,7 +8,7 @@ max_windows: 1      # with more, a longer text is read in so many pieces of max_
 prefix: null        # put before every text, as e5's "query: "; null is the checkpoint's default prompt
 text_columns: []    # joined into one text; with none, the column `text`
 keep_columns: []    # stored with each row and never learned from, as a customer's id
-clean: []           # html, email or both
+clean: [html, email]  # read the visible text, without its filler; [] reads a text as it is
 mend_typos: true    # against the training texts' words; never with n-grams
 out_of_scope: []    # labels of texts that belong to no class
 pooling: null       # mean, cls or max; null is the checkpoint's own, or mean

@@ -1,6 +1,7 @@
 # The classifier of the NoveltyTask paper. It needs a GPU.
 encoder: google-bert/bert-base-uncased@86b5e0934494bd15c9632b12f734a8a67f723594
 max_tokens: 512
+clean: []
 mend_typos: false
 pooling: cls
 tune_layers: all

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import jax
 import pytest
@@ -9,6 +10,7 @@ from helpers import write_csv
 from hypothesis import HealthCheck, settings
 
 import jnovelty
+from jnovelty.text import bundle
 
 settings.register_profile(
     "seeded",
@@ -35,6 +37,23 @@ def compiled_once(tmp_path_factory):
     for name, value in options.items():
         jax.config.update(name, value)
         os.environ[name.upper()] = str(value)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def short_bundle():
+    """Most tests train on texts of one part, so their gates learn a twentieth of the bundle."""
+    whole = bundle.load()
+    short = bundle.Bundle(
+        whole.texts[::20], whole.is_request[::20], whole.ngrams[::20], whole.openers
+    )
+    with mock.patch.object(bundle, "load", lambda: short):
+        yield whole
+
+
+@pytest.fixture(scope="session")
+def whole_bundle(short_bundle):
+    """A context in which gates learn from all of the bundle."""
+    return lambda: mock.patch.object(bundle, "load", lambda: short_bundle)
 
 
 @pytest.fixture(autouse=True)

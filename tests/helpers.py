@@ -109,3 +109,8 @@ def from_hub(name):
         if os.environ.get("CI") or "could not be fetched" not in str(error):
             raise
         pytest.skip(f"{name} cannot be downloaded")
+
+
+def slow_except(quick, cases):
+    """Return the cases as parameters, of which only the quick ones run in `make test`."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]

@@ -26,6 +26,7 @@ def test_the_example_config_is_valid():
     assert load_config("my.yaml").tuning.epochs == 3
 
 
+@pytest.mark.slow
 def test_the_tutorial():
     from_hub(MINILM)
     Path("classes.txt").write_text("refund\ndelivery\npassword\n")

@@ -149,6 +149,7 @@ def _fit_without_trace(model: ModelState, of_texts: bool, purge: bool) -> ModelS
             "the encoder was trained on what is now forgotten, and keeps a trace of it. "
             "To remove that too, train a new model without it",
         )
+    model = arrange.with_new_gate(model)  # the old one has embeddings of what is forgotten
     if of_texts or purge:
         model = replace(model, detectors={})
     return refit(arrange.with_new_head(model))

@@ -17,6 +17,7 @@ from jnovelty.core.config import (
     nested,
     presets,
     read_settings,
+    with_cleaning_as_meant,
 )
 from jnovelty.core.errors import InputError
 from jnovelty.core.history import new_entry
@@ -47,7 +48,7 @@ def rebuild(
     settings that are not given stay. An option of None was not given.
     """
     config = _configure(old, source, options)
-    encoder = _encoder_for(old, config)
+    encoder = _encoder_for(old, config).learn_gate(old.examples.texts, old.examples.labels)
     model = replace(
         old.with_full_history(),
         config=encoder.config_as_used(config),
@@ -90,6 +91,8 @@ def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[st
         if name.casefold() in read:
             raise InputError(f"the model stores {name!r} anyway. Leave it out of --keep-column")
     config = load_config(settings)
+    if config.clean != old.config.clean or options.get("clean"):
+        config = with_cleaning_as_meant(config)
     kind = kinds.kind_for(config, old.rows.inputs)
     if kind.takes != old.encoder.takes:
         raise InputError(
@@ -153,8 +156,9 @@ def _encoder_for(old: ModelState, config: Config) -> Encoder:
 def _encoded_again(model: ModelState) -> Rows:
     """Read and embed every row's text with the model's new encoder."""
     rows, config = model.rows, model.config
-    encoder = model.encoder.learn_words(model.examples.texts)
-    reading = encoder.read(rows.texts)
+    requests = model.encoder.requests_in(rows.texts)
+    encoder = model.encoder.learn_words(requests[model.is_example])
+    reading = encoder.read_requests(rows.texts, requests)
     intake.note_unread(_SOURCE, encoder, reading, config)
     if config.tune_layers:  # they are embedded once the layers are tuned
         width = encoder.embed(reading.take(slice(1))).shape[1]

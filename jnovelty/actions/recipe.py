@@ -12,6 +12,7 @@ from jnovelty.core.config import (
     merged,
     presets,
     read_settings,
+    with_cleaning_as_meant,
 )
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError
@@ -40,7 +41,7 @@ def configure(
 
     An option of None was not given. `custom` has a researcher's own detectors, by name.
     """
-    config = load_config(source, **options)
+    config = with_cleaning_as_meant(load_config(source, **options))
     kind = kinds.kind_for(config, rows.inputs)
     check(config, kind, rows.source, options, custom)
     unused = _unused_settings(config, kind)
@@ -94,7 +95,7 @@ def check(
         raise InputError(f"{because}, so there is no encoder to choose or tune")
     if config.detectors.ngrams and "ngrams" not in kind.offers:
         raise InputError(f"{because}, and this config needs texts for n-grams")
-    if (config.clean or options.get("mend_typos")) and not kind.tokenizes:
+    if (options.get("clean") or options.get("mend_typos")) and not kind.tokenizes:
         raise InputError(f"{because}, so there is no text to clean or mend")
     if config.detectors.ngrams and options.get("mend_typos"):
         raise InputError("this config reads n-grams, which learn from typos. Do not mend them")
@@ -104,12 +105,17 @@ def check(
 
 
 def plain_encoder(config: Config, inputs: Inputs) -> Encoder:
-    """Make an encoder for texts or vectors that mends no typos, as the benchmarks use one."""
+    """Make an encoder for vectors, or one that reads texts as they are, as the benchmarks do."""
     if kinds.takes_images(config):
         raise InputError(
             f"the network {config.network} is for images, which this command cannot use"
         )
-    return kinds.kind_for(config, inputs).create(without_mending(config), inputs)
+    return kinds.kind_for(config, inputs).create(as_published(config), inputs)
+
+
+def as_published(config: Config) -> Config:
+    """Return the config for a published protocol, which neither cleans nor mends its texts."""
+    return without_mending(config).model_copy(update={"clean": ()})
 
 
 def encoder_for_names(config: Config, names: Inputs) -> Encoder:

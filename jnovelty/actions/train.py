@@ -15,7 +15,15 @@ from jnovelty.core.config import Config
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.history import new_entry
-from jnovelty.core.inputs import Labelled, among, check_alike, learnable, note_lookalikes, numbered
+from jnovelty.core.inputs import (
+    Inputs,
+    Labelled,
+    among,
+    check_alike,
+    learnable,
+    note_lookalikes,
+    numbered,
+)
 from jnovelty.core.kept import Kept, kept_of
 from jnovelty.core.rows import Embeddings, Keys, Mask, Reading, Role, as_rows, roles_of
 from jnovelty.encoders import kinds
@@ -73,12 +81,14 @@ def _from_examples(recipe: Recipe, checkpoints: Checkpoints | None) -> ModelStat
         rows, validation = _checked(rows, validation, config, recipe.erased)  # before a download
         encoder = kinds.kind_for(config, rows.inputs).create(config, rows.inputs)
     out_of_scope, rows = rows.of_classes(config.out_of_scope), _in_scope(rows, config)
-    encoder = encoder.learn_words(
-        [*rows.inputs, *([] if validation is None else validation.inputs)]
-    )
-    draft = read_and_split(encoder, rows, validation, config)
+    encoder = encoder.learn_gate(rows.inputs, rows.labels)
+    requests = encoder.requests_in(_inputs_of_both(rows, validation))
+    encoder = encoder.learn_words(requests)
+    draft = read_and_split(encoder, rows, validation, config, requests)
     data = [draft.reading.copies, draft.targets, draft.held_out]
     model = train_on(draft, encoder, checkpoints_for(checkpoints, config, encoder, data))
+    if config.tune_layers:  # the embeddings have moved
+        model = arrange.with_new_gate(model)
     if len(out_of_scope.labels):
         model = _with_out_of_scope_rows(model, out_of_scope)
     intake.note_out_of_scope(config.out_of_scope, set(out_of_scope.labels))
@@ -87,10 +97,20 @@ def _from_examples(recipe: Recipe, checkpoints: Checkpoints | None) -> ModelStat
 
 
 def read_and_split(
-    encoder: Encoder, rows: Labelled, validation: Labelled | None, config: Config
+    encoder: Encoder,
+    rows: Labelled,
+    validation: Labelled | None,
+    config: Config,
+    requests: Inputs | None = None,
 ) -> Draft:
-    """Read `learnable` rows, and hold some out, or else hold out the validation rows."""
-    classes, reading = tuple(sorted(set(rows.labels))), encoder.read(rows.inputs)
+    """Read `learnable` rows, and hold some out, or else hold out the validation rows.
+
+    `requests` has those of the rows and then of the validation rows, if they were found already.
+    """
+    if requests is None:
+        requests = encoder.requests_in(_inputs_of_both(rows, validation))
+    reading = encoder.read_requests(rows.inputs, requests[: len(rows.labels)])
+    classes = tuple(sorted(set(rows.labels)))
     targets = numbered(rows.labels, classes)
     intake.note_unread(rows.source, encoder, reading, config)
     intake.note_disputed(rows, reading.copies)
@@ -100,7 +120,7 @@ def read_and_split(
         held_out = sampling.hold_out(targets, sets, config.holdout, config.seed)
         return Draft(config, classes, reading, targets, kept_of(rows), held_out, sets, False)
 
-    validation_reading = encoder.read(validation.inputs)
+    validation_reading = encoder.read_requests(validation.inputs, requests[len(rows.labels) :])
     seen = np.isin(validation_reading.copies, reading.copies)
     validation = _not_empty(validation.without(seen, f"also found in {rows.source}"))
     validation_reading = validation_reading.take(~seen)
@@ -181,14 +201,16 @@ def _from_names(given: Labelled, config: Config) -> ModelState:
     encoder = encoder_for_names(config, given.inputs)
     config = config.model_copy(update={"methods": ("zeroshot",)})
     vectors = names.embed_phrases(encoder, config, list(given.inputs))
-    reading = encoder.read(given.inputs if encoder.takes == "texts" else vectors)
+    inputs = given.inputs if encoder.takes == "texts" else vectors
+    reading = encoder.read_requests(inputs, inputs)  # a name is read whole
+    encoder = encoder.learn_gate(inputs, given.labels)
     intake.note_unread(given.source, encoder, reading, config)
     intake.note_disputed(given, reading.copies)
     classes = tuple(sorted(given.labels))
     draft = Draft(
         config=config,
         classes=classes,
-        reading=replace(reading, texts=given.inputs),
+        reading=replace(reading, texts=given.inputs, requests=given.inputs),
         targets=numbered(given.labels, classes),
         kept=kept_of(given),
         held_out=np.zeros(len(reading), bool),
@@ -198,6 +220,10 @@ def _from_names(given: Labelled, config: Config) -> ModelState:
     head = train_head(draft.training_set, vectors, config)
     model = assemble(draft, encoder, head, vectors, Role.NAME)
     return refit(replace(model, history=(model.history[0] | {"names": True},)))
+
+
+def _inputs_of_both(rows: Labelled, validation: Labelled | None) -> Inputs:
+    return rows.inputs if validation is None else np.concatenate([rows.inputs, validation.inputs])
 
 
 def _in_scope(rows: Labelled, config: Config) -> Labelled:

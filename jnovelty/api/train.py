@@ -46,7 +46,7 @@ def train(
     `classes` is a list of names, or a dict of names and descriptions. `config` is a preset's name,
     a YAML file or a dict, and the other settings override it. `validation` gives the texts and
     labels that set the threshold, in place of held-out rows. Rows with an `out_of_scope` label
-    belong to no class. `clean` is "html", "email", both, or "none". `keep_columns` maps the name of
+    belong to no class. `clean="none"` keeps markup and filler. `keep_columns` maps the name of
     each column that is to be stored with the rows to its values.
 
     With no preset and no encoder, texts that are mostly not English get the preset `multilingual`.

@@ -150,10 +150,14 @@ def show_detections(texts: Iterable[object], detections: Detections) -> None:
 
 
 def _details(detections: Detections, row: int) -> Iterator[tuple[str, str]]:
-    """Yield a line and a label for a row's further classes, its words and its neighbours."""
+    """Yield a line and a label for a row's further classes, parts, words and neighbours."""
     if detections.top:
         for other in detections.top[row][1:]:
             yield f"  or (output {figure(other['score'])})", other["label"]
+    if detections.parts and len(detections.parts[row]) > 1:
+        for part in detections.parts[row]:
+            answer = "(filler)" if part["filler"] else part["label"] or "(novel)"
+            yield f"  part: {shortened(part['text'])}", answer
     if detections.words and detections.words[row]:
         words = ", ".join(weighed["word"] for weighed in detections.words[row])
         yield f"  by the words: {shortened(words)}", ""

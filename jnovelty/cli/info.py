@@ -95,6 +95,7 @@ def _detector(facts: dict[str, Any], name: str) -> str:
 
 
 def _cleaning(steps: list[str], encoder: dict[str, Any] | None) -> list[str]:
+    steps = [{"html": "HTML", "email": "filler"}[step] for step in steps]
     return [*steps, "typos"] if encoder and encoder["mends_typos"] else steps
 
 

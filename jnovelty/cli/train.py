@@ -63,8 +63,8 @@ if TYPE_CHECKING:
     "--clean",
     multiple=True,
     type=click.Choice(["html", "email", "none"]),
-    help="Remove markup, or greetings, signatures and quoted mails, from every text that the "
-    "model reads. Repeat it for both.",
+    help="With none, read each text as it is. html and email turn cleaning on where the preset "
+    "has it off.  [default: the visible text, without greetings, signatures and other filler]",
 )
 @click.option(
     "--mend-typos/--no-mend-typos",

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from jnovelty.core.errors import InputError
 
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
+CLEANING_STEPS = ("html", "email")  # take the visible text, and set the filler aside
 USUAL_TOKENS = 256  # for an encoder that states no limit of its own
 CHECKPOINT_SETTINGS = ("max_tokens", "pooling", "prefix")  # null leaves these to the checkpoint
 
@@ -215,6 +216,13 @@ def cleaning_steps(given: Sequence[str]) -> list[str] | None:
     if "none" in given and set(given) != {"none"}:
         raise InputError("cleaning is either none, or html, email or both")
     return [step for step in given if step != "none"] if given else None
+
+
+def with_cleaning_as_meant(config: Config) -> Config:
+    """Give a model of topics both steps of cleaning if it has either, unlike one of writers."""
+    if not config.clean or config.detectors.ngrams:
+        return config
+    return config.model_copy(update={"clean": CLEANING_STEPS})
 
 
 def _explain(error: ValidationError) -> str:

@@ -34,8 +34,9 @@ ROLES = {role.name.lower(): role for role in Role}
 class Reading:
     """Inputs, as an encoder has read them."""
 
-    inputs: Inputs  # a text is cleaned and mended
+    inputs: Inputs  # of a text, its requests with their typos mended
     texts: Shaped[np.ndarray, " rows"]  # as given; a vector has an empty one
+    requests: Shaped[np.ndarray, " rows"]  # the text without its markup and filler
     ids: Keys  # the identity, which alone decides what feedback corrects and `forget` removes
     copies: Keys  # equal where the model cannot tell inputs apart
     tokens: Shaped[np.ndarray, " rows"]  # an array of token ids each; a vector has none
@@ -103,7 +104,8 @@ def untokenized(
     """Return the reading of inputs that have no tokens, so that only equal ones are copies."""
     tokens = np.empty(len(ids), object)
     tokens.fill(np.empty(0, np.int32))
-    return Reading(inputs, texts, ids, ids, tokens, truncated=np.zeros(len(ids), bool), blank=blank)
+    truncated = np.zeros(len(ids), bool)
+    return Reading(inputs, texts, texts, ids, ids, tokens, truncated, blank)
 
 
 def as_rows(

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Shaped
 from scipy import sparse
 
 from jnovelty.core.config import USUAL_TOKENS, Config, TuneLayers
@@ -113,7 +114,27 @@ class Encoder(ABC):
         """Return which terms each input has, which help to group texts. There may be no terms."""
         return sparse.csr_array((len(reading), 0))
 
-    def learn_words(self, texts: Iterable[str]) -> Self:
+    def learn_gate(self, texts: Inputs, labels: Shaped[np.ndarray, " rows"]) -> Self:
+        """Return the encoder with a gate for these training texts, which sets filler aside."""
+        return self
+
+    @property
+    def has_gate(self) -> bool:
+        return False
+
+    def requests_in(self, inputs: Inputs) -> Inputs:
+        """Return each text without its markup and filler. This can cost as much as embedding."""
+        return inputs
+
+    def parts_of(self, text: str) -> list[tuple[str, bool]]:
+        """Return each part of a message, and whether it is read."""
+        return [(text, True)]
+
+    def read_requests(self, inputs: Inputs, requests: Inputs) -> Reading:
+        """Do what `read` does, for inputs whose requests were found already."""
+        return self.read(inputs)
+
+    def learn_words(self, requests: Iterable[str]) -> Self:
         """Return the encoder with the words of these training texts, by which it mends typos."""
         return self
 
@@ -125,6 +146,8 @@ class Encoder(ABC):
         """Fill in the settings that the config leaves to the checkpoint."""
         usual = {"max_tokens": USUAL_TOKENS, "pooling": "mean", "prefix": ""}
         filled = {name: getattr(self, name, usual[name]) for name in config.left_to_checkpoint}
+        if not self.tokenizes:
+            filled["clean"] = ()
         return config.model_copy(update=filled)
 
     def knowing(self, copies: Keys, embeddings: Embeddings) -> "Encoder":

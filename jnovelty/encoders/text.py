@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypeAlias
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 from scipy import sparse
 
 from jnovelty.core.config import USUAL_TOKENS, Config, Precision, TuneLayers
@@ -19,9 +19,9 @@ from jnovelty.encoders import batching, bert, cnn, modern
 from jnovelty.encoders.base import Encoder, Saved
 from jnovelty.encoders.bert import Layout, Pooling, Weights
 from jnovelty.runtime import devices, progress
-from jnovelty.text.cleaning import cleaned
+from jnovelty.text.gate import Gate
 from jnovelty.text.ngrams import ngrams
-from jnovelty.text.reader import Sequences, TextReader, tokenize
+from jnovelty.text.reader import Sequences, TextReader
 from jnovelty.text.spelling import Spelling, spelling_of
 
 Shape: TypeAlias = bert.Architecture | modern.Architecture | cnn.Architecture
@@ -78,6 +78,7 @@ class TextEncoder(TextReader, Encoder):
             precision=config.precision,
             whole=config.detectors.ngrams,
             clean=config.clean,
+            gate=None,
             max_windows=config.max_windows,
             spelling=Spelling(()) if mends_typos else None,
         )
@@ -94,9 +95,8 @@ class TextEncoder(TextReader, Encoder):
     def embed(self, reading: Reading) -> Embeddings:
         return embed(self, reading.tokens)
 
-    def embed_texts(self, texts: Sequence[str]) -> Embeddings:
-        """Embed texts as they are, with no cleaning or mending."""
-        return embed(self, tokenize(self, texts).ids)
+    def embed_tokens(self, tokens: Sequences) -> Embeddings:
+        return embed(self, tokens)
 
     def feature(self, name: str, reading: Reading) -> Any:
         if name == "tokens":
@@ -106,25 +106,25 @@ class TextEncoder(TextReader, Encoder):
     def terms(self, reading: Reading) -> sparse.csr_array:
         return self.feature("ngrams" if self.whole else "tokens", reading)
 
-    def learn_words(self, texts: Iterable[str]) -> Self:
-        """Return a copy that mends typos by these texts' words, unless it mends none.
+    def learn_gate(self, texts: Inputs, labels: Shaped[np.ndarray, " rows"]) -> Self:
+        if "email" not in self.clean:
+            return self
+        return self._reading_with(gate=self.fitted_gate(texts, labels))
 
-        The copy shares the tokenizer, and the weights on their devices.
-        """
+    def learn_words(self, requests: Iterable[str]) -> Self:
         if self.spelling is None:
             return self
-        spelling = spelling_of(cleaned(text, self.clean) for text in texts)
-        respelled = copy(self)
-        vars(respelled).update(spelling=spelling, placed=self.placed, tokenizer=self.tokenizer)
-        return respelled
+        return self._reading_with(spelling=spelling_of(requests))
+
+    def _reading_with(self, **settings: Any) -> Self:
+        """Return a copy that reads otherwise, and shares the tokenizer and the placed weights."""
+        changed = copy(self)
+        vars(changed).update(settings, placed=self.placed, tokenizer=self.tokenizer)
+        return changed
 
     def outdated(self, reading: Reading) -> Mask:
-        outdated = np.zeros(len(reading), bool)
-        for row, (text, as_read) in enumerate(zip(reading.texts, reading.inputs, strict=True)):
-            # An earlier release stored emoji unread, also where it mended no typos.
-            if self.spelling is not None or not as_read.isascii():
-                outdated[row] = self.prepared(text) != as_read
-        return outdated
+        pairs = zip(reading.requests, reading.inputs, strict=True)
+        return np.array([self.prepared(request) != as_read for request, as_read in pairs], bool)
 
     def knowing(self, copies: Keys, embeddings: Embeddings) -> "TextEncoder":
         from jnovelty.encoders.cached import CachedTextEncoder  # which imports this module
@@ -167,7 +167,7 @@ class TextEncoder(TextReader, Encoder):
             for lengths in batching.of_every_shape(self.max_tokens, batch_tokens()):
                 embed(self, [np.zeros(length, np.int32) for length in lengths])
         self.embed_texts(["and its tokenizer and weights are loaded"])
-        self.prepared("<p>so are its cleaners</p>")
+        self.read(np.array(["<p>So is its gate.</p><p>Thank you.</p>"], object))
         return compiled_for
 
     @property
@@ -204,7 +204,8 @@ class TextEncoder(TextReader, Encoder):
             "revision": self.revision,
             "words": self.spelling and self.spelling.words,
         }
-        weights = {"pretrained": self.pretrained, "tuned": self.tuned}
+        gate = self.gate.to_arrays() if self.gate else {}
+        weights = {"pretrained": self.pretrained, "tuned": self.tuned, "gate": gate}
         return Saved(settings, weights, self.tokenizer_json)
 
     @classmethod
@@ -219,6 +220,7 @@ class TextEncoder(TextReader, Encoder):
             precision=config.precision,
             whole=config.detectors.ngrams,
             clean=config.clean,
+            gate=Gate.from_arrays(saved.weights.get("gate", {})),
             max_windows=config.max_windows,
             spelling=None if words is None else Spelling(tuple(words)),
             **settings,

@@ -9,8 +9,8 @@ from jnovelty.runtime import checksums
 
 FORMAT = 2
 MANIFEST, GRAPH, WEIGHTS, TOKENIZER = "manifest.json", "model.onnx", "weights.bin", "tokenizer.json"
-# The detector's n-grams are in the calibration's file. An earlier release would call an export with
-# one more file damaged, and not too new.
+# The gate and the detector's n-grams are in the calibration's file. An earlier release would call
+# an export with one more file damaged, and not too new.
 CALIBRATION, WORDS = "calibration.npz", "words.json"
 FILES = MANIFEST, GRAPH, WEIGHTS, TOKENIZER, CALIBRATION, WORDS
 NGRAM_OUTPUTS = "ngram_outputs"  # the graph's input for the n-grams' part of each class's output

@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -15,9 +15,11 @@ import numpy as np
 from jaxtyping import Shaped
 
 import jnovelty
+from jnovelty.core.config import CLEANING_STEPS
 from jnovelty.core.erasure import Digests
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.inputs import Inputs, among
+from jnovelty.core.notices import notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Embeddings, Keys, Reading
 from jnovelty.export import layout
@@ -27,8 +29,22 @@ from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import Scorer
 from jnovelty.runtime import checksums, files
 from jnovelty.text.character_ngrams import NgramWeights
-from jnovelty.text.reader import TextReader
+from jnovelty.text.gate import Gate
+from jnovelty.text.reader import Sequences, TextReader
 from jnovelty.text.spelling import Spelling
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ExportReader(TextReader):
+    """Reads texts as the model did, with the graph's embeddings for the gate."""
+
+    session: Session
+
+    def embed_tokens(self, tokens: Sequences) -> Embeddings:
+        # The graph asks for all its inputs, though the embedding depends on the tokens alone.
+        widths = self.session.further_widths
+        zeros = {name: np.zeros((len(tokens), width), np.float32) for name, width in widths.items()}
+        return self.session.run(list(tokens), "embedding", further=zeros)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +67,7 @@ class ExportBackend:
         return Prediction(*self._run(reading, "score", "nearest", "outputs"))
 
     def embed(self, inputs: Inputs) -> Embeddings:
-        return self._run(self.reader.read(inputs), "embedding")[0]
+        return self.reader.embed_tokens(self.reader.read(inputs).tokens)
 
     def _run(self, reading: Reading, *names: str) -> list[Shaped[np.ndarray, "texts ..."]]:
         """Return the graph's outputs of these names."""
@@ -62,9 +78,11 @@ class ExportBackend:
 
 
 def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
-    """Load the tokenizer, the words for typos, the graph and the n-grams from an export's files."""
+    """Load the graph from an export's files, and all that reads a text for it."""
     words = json.loads((folder / layout.WORDS).read_bytes())
-    reader = TextReader(
+    session = Session(folder / layout.GRAPH)
+    reader = ExportReader(
+        session=session,
         tokenizer_json=(folder / layout.TOKENIZER).read_text("utf-8"),
         max_tokens=manifest["encoder"]["max_tokens"],
         prefix=manifest["encoder"]["prefix"],
@@ -73,7 +91,23 @@ def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
     )
     with np.load(folder / layout.CALIBRATION, allow_pickle=False) as arrays:
         ngrams = NgramWeights.from_arrays(arrays)
-    return ExportBackend(reader, Session(folder / layout.GRAPH), manifest["markup"], ngrams)
+        reader = replace(reader, gate=Gate.from_arrays(arrays))
+    if manifest["format"] == 1 and "email" in reader.clean:
+        notify(
+            "migrated",
+            "this export cleaned mails by patterns that lost requests, so a gate is fitted each "
+            "time that it is opened. To save that time, export its model again",
+        )
+        reader = replace(reader, clean=CLEANING_STEPS, gate=gate_of_sample(reader))
+    return ExportBackend(reader, session, manifest["markup"], ngrams)
+
+
+def gate_of_sample(reader: TextReader) -> Gate:
+    """Fit a gate that has learned from the bundled sample, and from no user's text."""
+    from jnovelty.tables import reading, sample
+
+    rows = reading.rows_of(sample.sample("training"))
+    return reader.fitted_gate(rows.inputs, rows.labels)
 
 
 def open_scorer(folder: Path, manifest: dict[str, Any], backend: ExportBackend) -> Scorer:

@@ -60,8 +60,14 @@ def export(
         encoder.tokenizer.save(str(draft / layout.TOKENIZER), pretty=False)
         words = None if encoder.spelling is None else encoder.spelling.words
         (draft / layout.WORDS).write_text(json.dumps(words), "ascii")
+        arrays = fitted.calibration.to_arrays()
         ngrams = NgramWeights.from_arrays(fitted.state)
-        arrays = fitted.calibration.to_arrays() | (ngrams.to_arrays() if ngrams else {})
+        if ngrams:
+            arrays |= ngrams.to_arrays()
+        if encoder.gate:
+            # The model's gate has embeddings of its texts, which only `kernel` exports anyway.
+            is_kernel = fitted.method.name == "kernel"
+            arrays |= (encoder.gate if is_kernel else loaded.gate_of_sample(encoder)).to_arrays()
         np.savez(draft / layout.CALIBRATION, allow_pickle=False, **arrays)
         manifest = _manifest(exported, fitted) | {"version": version, "int8": quantize}
         reopened = loaded.open_scorer(draft, manifest, loaded.open_backend(draft, manifest))

@@ -40,6 +40,11 @@ class Session:
         options.enable_mem_pattern = False  # it would keep a plan for every shape
         self._session = runtime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
+    @property
+    def further_widths(self) -> dict[str, int]:
+        """The width of each input beside the two for the tokens, by its name."""
+        return {given.name: given.shape[1] for given in self._session.get_inputs()[2:]}
+
     def batches(
         self, tokens: TokenIds, names: Sequence[str], further: Further | None = None
     ) -> Iterator[BatchOutputs]:

@@ -30,7 +30,7 @@ def with_rows(model: ModelState, rows: Rows, cache: RefitCache | None = None) ->
     if len(classes) < 2:
         raise InputError("a model needs two classes or more. Keep more, or train a new one")
 
-    encoder = model.encoder.learn_words(rows.texts[is_example])
+    encoder = model.encoder.learn_words(rows.requests[is_example])
     rows = _read_again(encoder, rows)
     # The user's own validation rows are a sample of what comes, with its share of near-copies.
     searched = ~is_example if model.has_validation else np.ones(len(rows), bool)
@@ -53,6 +53,14 @@ def with_new_head(model: ModelState) -> ModelState:
     return replace(model, head=PendingHead(training, examples.embeddings, model.config))
 
 
+def with_new_gate(model: ModelState) -> ModelState:
+    """Fit the model's gate again, if it has one. The rows keep the requests that they have."""
+    if not model.encoder.has_gate:
+        return model
+    examples = model.examples
+    return replace(model, encoder=model.encoder.learn_gate(examples.texts, examples.labels))
+
+
 def with_out_of_scope(model: ModelState, labels: Iterable[str]) -> ModelState:
     """Make these the labels of no class. It takes effect with the next `with_rows`."""
     marked = tuple(dict.fromkeys(labels))
@@ -67,7 +75,8 @@ def _read_again(encoder: Encoder, rows: Rows) -> Rows:
     if not outdated.any():
         return rows
     columns = {name: column.copy() for name, column in rows.columns().items()}
-    for name, column in encoder.encode(rows.texts[outdated]).columns().items():
+    reading = encoder.read_requests(rows.texts[outdated], rows.requests[outdated])
+    for name, column in reading.with_embeddings(encoder.embed(reading)).columns().items():
         columns[name][outdated] = column
     return Rows(**columns)
 

@@ -10,7 +10,7 @@ from jnovelty.core.errors import InputError
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.fitting.arrange import with_new_head
+from jnovelty.fitting.arrange import with_new_gate, with_new_head
 from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
 from jnovelty.fitting.shifted import shifted_ids
 from jnovelty.fitting.state import ModelState
@@ -63,13 +63,13 @@ def learn(
         frozen = Frozen(_starting_encoder(model, strategy), model.config)
         encoder, weights = tune(model, strategy, chosen, frozen, checkpoints)
         rows = replace(model.rows, embeddings=embed_tuned(encoder, frozen, model.rows))
-        return replace(model, encoder=encoder, rows=rows, head=TrainedHead(weights))
+        return with_new_gate(replace(model, encoder=encoder, rows=rows, head=TrainedHead(weights)))
     if strategy != "retrain":
         return replace(model, head=TrainedHead(_head_trained_further(model, chosen)))
     if model.encoder.is_tuned:
         encoder = _starting_encoder(model, strategy)
         rows = replace(model.rows, embeddings=encoder.embed(model.rows))
-        model = replace(model, encoder=encoder, rows=rows)
+        model = with_new_gate(replace(model, encoder=encoder, rows=rows))
     return with_new_head(model)
 
 

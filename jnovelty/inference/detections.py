@@ -47,6 +47,8 @@ class Detections:
     """Under a target precision: not novel, but held back as too unsure."""
     top: list[list[dict[str, Any]]] | None = None
     """With `top`, the best classes, starting with the nearest: label and score."""
+    parts: list[list[dict[str, Any]]] | None = None
+    """With `explain`, each part of the message: text, label, novel and filler."""
 
     def __len__(self) -> int:
         return len(self.score)

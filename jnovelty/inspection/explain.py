@@ -1,4 +1,4 @@
-"""Why a text got its answer: the examples behind it, and the words that it rests on."""
+"""Why a text got its answer: the examples behind it, the words that it rests on, and its parts."""
 
 import re
 from dataclasses import replace
@@ -9,10 +9,12 @@ from jaxtyping import Float
 
 from jnovelty.core.inputs import Inputs, are_texts, numbered
 from jnovelty.core.kept import as_fields
+from jnovelty.core.notices import muted
 from jnovelty.core.rows import Encoded, Role
 from jnovelty.fitting.backend import ModelBackend, scorer_of
 from jnovelty.fitting.state import Fitted, ModelState
 from jnovelty.inference.detections import Detections
+from jnovelty.inference.rules import Rule
 
 _SHOWN = 3  # neighbours, and words
 _TRIED_WORDS = 24  # of a text, each of which costs another encoding
@@ -21,15 +23,52 @@ _WORD = re.compile(r"\w+(?:['\u2019]\w+)?")
 
 
 def explain(model: ModelState, fitted: Fitted, inputs: Inputs, found: Detections) -> Detections:
-    """Add to the inputs' detections their nearest examples and their weightiest words."""
+    """Add to the inputs' detections their nearest examples, weightiest words and parts."""
     given = model.encoder.encode(inputs)
     words: list[list[dict[str, Any]]] = [[] for _ in inputs]
+    parts: list[list[dict[str, Any]]] = [[] for _ in inputs]
     if are_texts(inputs):
+        parts = [
+            _parts(model, fitted, text, found.nearest[row], bool(found.novel[row]))
+            for row, text in enumerate(inputs)
+        ]
         words = [
             _words(model, fitted, given.take([row]), found.nearest[row], found.novel[row])
             for row in range(len(given))
         ]
-    return replace(found, neighbours=_neighbours(model, fitted, given, found), words=words)
+    neighbours = _neighbours(model, fitted, given, found)
+    return replace(found, neighbours=neighbours, words=words, parts=parts)
+
+
+def _parts(
+    model: ModelState, fitted: Fitted, text: str, nearest: str, novel: bool
+) -> list[dict[str, Any]]:
+    """Describe each part of a message: its class, or that it is novel or filler.
+
+    A lone request has the message's own answer. Several are each decided by the model's rule.
+    """
+    parts = model.encoder.parts_of(text)
+    requests = [part for part, is_read in parts if is_read]
+    answers = [(nearest, novel)]
+    if len(requests) > 1:
+        scorer = scorer_of(model, fitted)
+        with muted():
+            scored = scorer.score_reading(_read_whole(model, requests))
+            found = scorer.decide(scored, scorer.resolve(Rule()))
+        answers = list(zip(found.nearest, found.novel.tolist(), strict=True))
+    described = []
+    for part, is_read in parts:
+        label, is_novel = answers.pop(0) if is_read else (None, False)
+        label = None if is_novel else label
+        described.append({"text": part, "label": label, "novel": is_novel, "filler": not is_read})
+    return described
+
+
+def _read_whole(model: ModelState, texts: list[str]) -> Encoded:
+    """Encode texts from which the filler is gone already."""
+    inputs = np.array(texts, object)
+    reading = model.encoder.read_requests(inputs, inputs)
+    return reading.with_embeddings(model.encoder.embed(reading))
 
 
 def _neighbours(
@@ -85,7 +124,7 @@ def _words(
     if len(tried) < 2:  # nothing would be left to compare with
         return [{"word": word, "weight": round(float(support(one)[0]), 4)} for word in tried]
     shortened = [re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "", text) for word in tried]
-    supports = support(one.extended(model.encoder.encode(np.array(shortened, object))))
+    supports = support(one.extended(_read_whole(model, shortened)))
     weights = supports[0] - supports[1:]
     return [
         {"word": tried[place], "weight": round(float(weights[place]), 4)}

@@ -82,6 +82,8 @@ def _detection_fields(rule: Rule, extras: Extras) -> Columns:
         fields |= {"neighbours": None, "words": None}
     if extras.top is not None:
         fields["top"] = None
+    if extras.explain:
+        fields["parts"] = None
     return fields
 
 

@@ -122,6 +122,8 @@ def read(folder: Path, number: int, held: WeightsByName) -> Loaded:
         erased=erased,
         withdrawn=withdrawn,
     )
+    if manifest["format"] < 3:
+        state = old_formats.prepared_anew(state)
     return Loaded(state, weights)
 
 

@@ -7,11 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from jnovelty.core.config import CHECKPOINT_SETTINGS
+from jnovelty.core.config import CHECKPOINT_SETTINGS, with_cleaning_as_meant
 from jnovelty.core.inputs import Labelled
 from jnovelty.core.kept import nothing_kept
+from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Role, Rows
 from jnovelty.encoders.base import Encoder, Saved
+from jnovelty.fitting import arrange
+from jnovelty.fitting.refit import refit
+from jnovelty.fitting.state import ModelState
 from jnovelty.store import arrays
 from jnovelty.text.spelling import spelling_of
 
@@ -65,11 +69,40 @@ def read_rows(manifest: dict[str, Any], version: Path, encoder: Encoder) -> Rows
         "kept": nothing_kept(len(texts)),
     }
     if manifest["format"] == 1:  # it kept neither ids nor tokens, and knew no near-copies
-        reading = replace(encoder.read(inputs), texts=texts)
+        reading = replace(encoder.read(inputs), texts=texts, requests=texts)
         return Rows(**reading.columns(), **common, duplicates=columns["groups"])
     stored = {name: columns[name] for name in ("ids", "copies", "truncated", "blank", "duplicates")}
     tokens = arrays.split(columns["tokens"], np.diff(columns["ends"], prepend=0))
-    return Rows(inputs=inputs, texts=texts, tokens=tokens, **stored, **common)
+    requests = _prepared_texts(version)
+    return Rows(inputs=inputs, texts=texts, requests=requests, tokens=tokens, **stored, **common)
+
+
+def prepared_anew(model: ModelState) -> ModelState:
+    """Read a model's rows again if an earlier release read them so badly that answers suffer.
+
+    That is so where it cleaned mails by fixed patterns, or could not read the emoji it was taught.
+    """
+    rows = model.rows
+    if "email" in model.config.clean:
+        model = _with_gate(model)
+        rows = replace(rows, requests=model.encoder.requests_in(rows.texts))
+    has_emoji = model.encoder.outdated(rows.take(rows.blank)).any()
+    if not has_emoji and np.array_equal(rows.requests, model.rows.requests):
+        return model
+    with muted():
+        return refit(arrange.with_new_head(arrange.with_rows(model, rows)))
+
+
+def _with_gate(model: ModelState) -> ModelState:
+    notify(
+        "migrated",
+        "this model cleaned mails by patterns that lost requests, so it is prepared anew each time "
+        "that it is opened. To save the result, run `train --from` on it",
+    )
+    config = with_cleaning_as_meant(model.config)
+    encoder = replace(model.encoder.tunable(), clean=config.clean)
+    encoder = encoder.learn_gate(model.examples.texts, model.examples.labels)
+    return replace(model, config=config, encoder=encoder)
 
 
 def _as_format_2(manifest: dict[str, Any], columns: dict[str, Any]) -> dict[str, Any]:
@@ -82,7 +115,7 @@ def _as_format_2(manifest: dict[str, Any], columns: dict[str, Any]) -> dict[str,
         kind, settings = "convnet", {}
     else:
         kind, settings = "vectors", {"width": columns["embeddings"].shape[1]}
-    config = manifest["config"] | {"mend_typos": False}
+    config = manifest["config"] | {"mend_typos": False, "clean": []}
     config["detectors"] = {"kernel_token_share": 0} | config["detectors"]
     return manifest | {
         "config": config,

@@ -67,7 +67,7 @@ def read(
     """Read a version's rows. Raises a ModelError with the bare fault if a block is damaged."""
     table = arrays.from_bytes((version / TABLE).read_bytes())
     blocks = [arrays.from_bytes(shared.read_file(folder, name)) for name in block_names]
-    _check_understood(table, blocks)
+    _check_understood(table)
     unpacked = [_unpack_block(block, of_texts) for block in blocks]
     columns = {
         name: np.concatenate([block[name] for block in unpacked])[table["places"]]
@@ -85,12 +85,11 @@ def read(
     )
 
 
-def _check_understood(table: dict[str, Any], blocks: list[dict[str, Any]]) -> None:
+def _check_understood(table: dict[str, Any]) -> None:
     """Refuse rows that the format can hold and this release cannot, rather than read a part."""
     features = {
         "several labels": table["label_counts"].max() > 1,
         "a role": not np.isin(table["roles"], list(Role)).all(),
-        "parts": any(block["part_counts"].any() for block in blocks),
     }
     for feature, is_used in features.items():
         if is_used:
@@ -101,11 +100,16 @@ def _check_understood(table: dict[str, Any], blocks: list[dict[str, Any]]) -> No
 
 
 def _strings(rows: Rows) -> list[list[Any]]:
-    """Return for each row its text, its prepared text if that differs, and its kept values."""
-    prepared = rows.inputs if are_texts(rows.inputs) else rows.texts
+    """Return for each row its text, its requests, those as mended, and its kept values.
+
+    A string that equals the one before it is None.
+    """
+    mended = rows.inputs if are_texts(rows.inputs) else rows.texts
     return [
-        [text, None if as_read == text else as_read, dict(kept)]
-        for text, as_read, kept in zip(rows.texts, prepared, rows.kept, strict=True)
+        [text, None if asked == text else asked, None if read == asked else read, dict(kept)]
+        for text, asked, read, kept in zip(
+            rows.texts, rows.requests, mended, rows.kept, strict=True
+        )
     ]
 
 
@@ -128,9 +132,6 @@ def _pack_block(rows: Rows, keys: list[bytes]) -> dict[str, Any]:
         "strings": np.frombuffer(json.dumps(_strings(rows), ensure_ascii=False).encode(), np.uint8),
         "tokens": tokens,
         "token_counts": token_counts,
-        # Where each part of a message starts and ends. A text that is read whole has none.
-        "parts": np.empty((0, 2), np.int32),
-        "part_counts": np.zeros(len(rows), np.int32),
         **{name: getattr(rows, name) for name in _PLAIN_COLUMNS},
     }
 
@@ -138,13 +139,20 @@ def _pack_block(rows: Rows, keys: list[bytes]) -> dict[str, Any]:
 def _unpack_block(block: dict[str, Any], of_texts: bool) -> dict[str, Any]:
     strings = json.loads(block["strings"].tobytes())
     columns = {name: block[name] for name in _PLAIN_COLUMNS}
-    columns["texts"] = np.array([text for text, _, _ in strings], object)
-    columns["kept"] = as_column(tuple(kept.items()) for _, _, kept in strings)
+    texts, requests, mended, kept = zip(*strings, strict=True)
+    columns["texts"] = np.array(texts, object)
+    columns["requests"] = _filled(requests, columns["texts"])
+    columns["kept"] = as_column(tuple(values.items()) for values in kept)
     columns["tokens"] = arrays.split(block["tokens"], block["token_counts"])
     if of_texts:
-        inputs = [text if as_read is None else as_read for text, as_read, _ in strings]
-        columns["inputs"] = np.array(inputs, object)
+        columns["inputs"] = _filled(mended, columns["requests"])
     return columns
+
+
+def _filled(strings: Sequence[str | None], earlier: np.ndarray) -> np.ndarray:
+    """Undo the None that `_strings` puts for a string that equals the one before it."""
+    pairs = zip(strings, earlier, strict=True)
+    return np.array([before if string is None else string for string, before in pairs], object)
 
 
 def _reusable_blocks(folder: Path, wanted: set[bytes]) -> dict[str, list[bytes]]:

@@ -33,7 +33,10 @@ def visible_text(text: str) -> str:
     """
     if _is_markup(text):
         return laid_out(text)
-    return decoded(text) if _is_escaped(text) else text
+    if not _is_escaped(text):
+        return text
+    unescaped = decoded(text)  # a program may have escaped a whole HTML message
+    return laid_out(unescaped) if _is_markup(unescaped) else unescaped
 
 
 def has_html(text: str) -> bool:

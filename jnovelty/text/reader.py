@@ -1,4 +1,4 @@
-"""From texts to token ids: cleaning, mending typos, and tokenizing. It needs no JAX."""
+"""From texts to token ids: finding the requests, mending typos, and tokenizing, with no JAX."""
 
 import math
 import re
@@ -13,14 +13,16 @@ from tokenizers import Tokenizer
 
 from jnovelty.core.inputs import Inputs, as_texts, fingerprints, plain, text_ids
 from jnovelty.core.rows import Embeddings, Mask, Reading
-from jnovelty.text.cleaning import cleaned
+from jnovelty.text import cleaning, messages
 from jnovelty.text.emoji import with_emoji_read
+from jnovelty.text.gate import Gate
 from jnovelty.text.spelling import Spelling
 
 # For each text, its token ids or the hidden states that some block gave for them.
 Sequences: TypeAlias = Sequence[Shaped[np.ndarray, "length ..."]] | Shaped[np.ndarray, " texts"]
 # WordPiece gives up on words over 100 characters, so more than this cannot fill the token limit.
 _CHARACTERS_PER_TOKEN = 128
+_USUAL_CHARACTERS_PER_TOKEN = 5
 _TOKENIZE_AT_ONCE = 256
 _UNKNOWN = ("[UNK]", "<unk>")
 # One letter of an alphabet other than the Latin. An English encoder spells such words out.
@@ -38,6 +40,7 @@ class TextReader:
     max_tokens: int
     whole: bool = False  # n-grams are read too, so equal tokens do not make two texts copies
     clean: tuple[str, ...] = ()
+    gate: Gate | None = None  # None if no filler is set aside
     spelling: Spelling | None = None  # None if typos are left as they are
     prefix: str = ""
     max_windows: int = 1  # of `max_tokens` each
@@ -77,13 +80,53 @@ class TextReader:
         """Check that a user gave texts. `source` is what a message calls them."""
         return as_texts(given, source)
 
+    def embed_tokens(self, tokens: Sequences) -> Embeddings:
+        """Run the encoder, which a model has in JAX and an export in ONNX."""
+        raise NotImplementedError
+
+    def embed_texts(self, texts: Sequence[str]) -> Embeddings:
+        """Embed texts as they are, with no cleaning or mending."""
+        return self.embed_tokens(tokenize(self, texts).ids)
+
+    @property
+    def has_gate(self) -> bool:
+        return self.gate is not None
+
+    def fitted_gate(self, texts: Inputs, labels: Shaped[np.ndarray, " rows"]) -> Gate:
+        """Fit a gate for this encoder and these training texts."""
+        from jnovelty.text import gate_fitting  # an export starts quicker without SciPy
+
+        return gate_fitting.fit(texts, labels, self._visible, self._embed_parts, self.gate)
+
+    def requests_in(self, inputs: Inputs) -> Inputs:
+        """Return each text without its markup and filler."""
+        texts = np.fromiter(map(self._visible, inputs), object)
+        if self.gate:
+            judged = np.array([self._can_judge(text) for text in texts], bool)
+            texts[judged] = messages.requests_in(
+                list(texts[judged]), self.gate, self._embed_parts, self._reach
+            )
+        return texts
+
+    def parts_of(self, text: str) -> list[tuple[str, bool]]:
+        """Return each part of a message, and whether it is read."""
+        text = self._visible(text)
+        if not (self.gate and self._can_judge(text)):
+            return [(text, True)]
+        return messages.parts_of(text, self.gate, self._embed_parts, self._reach)
+
     def read(self, inputs: Inputs) -> Reading:
-        """Prepare and tokenize texts, and give each its identity."""
-        prepared = np.fromiter(map(self.prepared, inputs), object)
+        """Find the texts' requests, mend and tokenize those, and give each text its identity."""
+        return self.read_requests(inputs, self.requests_in(inputs))
+
+    def read_requests(self, inputs: Inputs, requests: Inputs) -> Reading:
+        """Do what `read` does, for texts whose requests were found already."""
+        prepared = np.fromiter(map(self.prepared, requests), object)
         tokens, truncated, blank = tokenize(self, prepared)
         return Reading(
             inputs=prepared,
             texts=inputs,
+            requests=requests,
             ids=text_ids(inputs),
             copies=fingerprints(map(plain, prepared) if self.whole else tokens),
             tokens=np.fromiter(tokens, object),
@@ -92,8 +135,7 @@ class TextReader:
         )
 
     def prepared(self, text: str) -> str:
-        """Return the text as it is tokenized: cleaned, and mended as far as it can be read."""
-        text = cleaned(text, self.clean)
+        """Return a text's requests as they are tokenized: with emoji read, and typos mended."""
         if not self.whole:
             text = with_emoji_read(text, self._knows)
         if self.spelling is None:
@@ -136,6 +178,27 @@ class TextReader:
             return embeddings
         sums = np.add.reduceat(embeddings, np.searchsorted(owners, np.arange(len(texts))))
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+
+    @property
+    def _reach(self) -> int:
+        """About how many characters of requests fill the tokens that are read."""
+        return _USUAL_CHARACTERS_PER_TOKEN * self.max_tokens * self.max_windows
+
+    def _visible(self, text: str) -> str:
+        return cleaning.visible(text) if "html" in self.clean else text
+
+    def _can_judge(self, text: str) -> bool:
+        """Tell whether the encoder knows enough of a text's script to tell what is filler."""
+        if not _has_other_letters(text):
+            return True
+        [ids] = tokenize(self, [text[:_SAMPLED_CHARACTERS]]).ids
+        return not self._is_foreign(ids)
+
+    def _embed_parts(self, parts: Sequence[str]) -> Embeddings:
+        """Embed parts of messages for the gate. Those with the same tokens are embedded once."""
+        tokens = tokenize(self, [with_emoji_read(part, self._knows) for part in parts]).ids
+        _, first, copy_of = np.unique(fingerprints(tokens), return_index=True, return_inverse=True)
+        return self.embed_tokens([tokens[place] for place in first])[copy_of]
 
     def _knows(self, sign: str) -> bool:
         return not self.unknown.issuperset(

@@ -48,11 +48,18 @@ def test_how_a_file_was_saved_is_no_part_of_a_texts_identity(model):
 
 def test_each_text_is_tokenized_and_encoded_once(config, monkeypatch):
     calls = [spy(monkeypatch, reader, "tokenize"), spy(monkeypatch, text_encoder, "embed")]
-    model = jnovelty.train(TEXTS, LABELS, config=config).accommodate(["oak elm"], ["tree"])
+    model = jnovelty.train(TEXTS, LABELS, config=config, clean="none")
+    model = model.accommodate(["oak elm"], ["tree"])
     model.evaluate(*TEST)
     model.discover(TEST[0])
     model.forget(["fruit"]).rows(doubtful=True)
     assert [[len(call[1]) for call in own] for own in calls] == [[120, 1, 40, 40]] * 2
+
+
+def test_a_gate_costs_a_text_of_one_part_nothing(model, monkeypatch):
+    calls = [spy(monkeypatch, reader, "tokenize"), spy(monkeypatch, text_encoder, "embed")]
+    model.accommodate(["oak elm"], ["tree"]).evaluate(*TEST)
+    assert [[len(call[1]) for call in spied] for spied in calls] == [[1, 40]] * 2
 
 
 @pytest.mark.parametrize("method", ["kernel", "knn"])

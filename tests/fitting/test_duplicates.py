@@ -12,7 +12,7 @@ from jnovelty.fitting import duplicates
 def sets(texts, labels=None):
     texts = np.array(texts, object)
     keys = fingerprints(texts)
-    reading = Reading(texts, texts, keys, keys, None, None, None)
+    reading = Reading(texts, texts, texts, keys, keys, None, None, None)
     found = duplicates.find(reading, np.array(labels or [0] * len(texts))).tolist()
     return [found.index(key) for key in found]
 

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import released
 import released_surface
-from helpers import run
+from helpers import run, slow_except
 
 import jnovelty
 
 MODELS = sorted(released.FIXTURES.glob("format-*/*.zip"))
+QUICK_MODELS = [path for path in MODELS if path.stem in ("service", "vectors")]
 REQUIRED = repr(inspect.Parameter.empty)  # such a parameter may gain a default
 
 
@@ -65,7 +66,9 @@ def check(recorded, probes):
     return model
 
 
-@pytest.mark.parametrize("archive", MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "archive", slow_except(QUICK_MODELS, MODELS), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_a_saved_model_answers_as_it_did_and_can_be_changed_and_rolled_back(archive):
     shutil.unpack_archive(archive)
     first, second = json.loads(Path("answers.json").read_text())

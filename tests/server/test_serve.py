@@ -60,7 +60,9 @@ def small(folder):
 @contextmanager
 def staged(folder, monkeypatch, before_batch):
     original = Session.run
-    monkeypatch.setattr(Session, "run", lambda *a: before_batch(a[1]) or original(*a))
+    monkeypatch.setattr(
+        Session, "run", lambda *a, **named: before_batch(a[1]) or original(*a, **named)
+    )
     service = Service(folder / "export", None, Limits(10**6, 1_000, 20_000))
     with hosting.running(app.app(service, app.Access(None, False)), hosting.listen()) as address:
         yield Server(int(address.rpartition(":")[2]))
@@ -255,7 +257,7 @@ def test_waiting_requests_share_a_batch_and_pass_a_huge_one(folder, monkeypatch)
         huge.close()
         until(lambda: server.metric("queued_requests") == 0)
         gate.release(100)
-        looked = spy(monkeypatch, cleaning, "is_mail")  # which would hold up every other request
+        looked = spy(monkeypatch, cleaning, "markup")  # which would hold up every other request
         server.detect(["apple"] * 3)
     assert not looked
     assert len(batches) <= 4  # the rest of the huge one was dropped

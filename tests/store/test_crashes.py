@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import toy
-from helpers import contents, python, refused, reported, run, start, write_csv
+from helpers import contents, python, refused, reported, run, slow_except, start, write_csv
 
 import jnovelty
 from jnovelty.store import folder, row_blocks
@@ -27,7 +27,7 @@ def classes(path):
     return model.classes
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", slow_except(["forget"], COMMANDS))
 def test_a_kill_at_any_moment_leaves_a_whole_model(name, saved):
     shutil.copytree(saved, "before")
     python(INTERRUPTED, "snapshot", *COMMANDS[name])

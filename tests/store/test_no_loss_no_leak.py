@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import toy
-from helpers import contents, run
+from helpers import contents, run, slow_except
 
 import jnovelty
 from jnovelty.store import folder
@@ -115,7 +115,7 @@ class Desk:
             assert not any(code in data for data in [*stored, *more_files]), text
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", slow_except([0], range(4)))
 def test_no_label_is_lost_and_no_erased_text_returns(seed, config, monkeypatch):
     monkeypatch.setattr(folder, "KEPT_VERSIONS", 3)  # so that pruning happens often
     desk = Desk(jnovelty.train(*toy.texts(toy.OLD, 10), config=config), seed)

@@ -183,7 +183,7 @@ def test_twenty_versions_are_kept_and_share_their_encoder(saved, model):
         model.save(saved)
     assert reported("info")["versions"] == list(range(3, 23))
     assert len(list(saved.glob("versions/*"))) == 20
-    assert len(list(saved.glob("weights/*"))) == 1 + 20
+    assert len(list(saved.glob("weights/*"))) == 2 + 20  # the encoder, the gate and the heads
     assert contents(saved / "weights" / encoder) == before
 
 

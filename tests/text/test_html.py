@@ -149,3 +149,9 @@ def test_random_broken_markup_never_raises_and_keeps_the_words_after_it():
         assert visible_text(text).endswith("oak"), text
         assert laid_out(text).encode().endswith(b"oak"), text
         assert has_html(text) or visible_text(text) == text
+
+
+def test_a_whole_message_that_was_escaped_is_read_as_html():
+    assert visible_text("&lt;p&gt;It broke.&lt;/p&gt;&lt;p&gt;Thanks&lt;/p&gt;").split() == [
+        *("It", "broke.", "Thanks")
+    ]

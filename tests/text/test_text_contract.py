@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import toy
+from helpers import slow_except
 
 import jnovelty
 from jnovelty.detectors.kernel import ridge
@@ -31,6 +32,7 @@ def assert_rate(rates, rate=0.1):
     assert np.all(mean >= rate / 2)  # and not by flagging nothing
 
 
+@pytest.mark.slow  # the detectors' contract has it for vectors
 def test_false_alarm_rate_holds_before_and_after_accommodating(form):
     rates = []
     for seed in range(8):
@@ -73,7 +75,7 @@ TWINS = {
 }
 
 
-@pytest.mark.parametrize("twin", TWINS)
+@pytest.mark.parametrize("twin", slow_except(["ticket numbers"], TWINS))
 @pytest.mark.parametrize("method", ["kernel", "knn"])
 def test_the_rate_holds_with_every_text_twice(twin, method, config):
     rates = []

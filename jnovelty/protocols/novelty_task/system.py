@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jnovelty.actions import accommodate, intake, train
-from jnovelty.actions.recipe import Recipe
+from jnovelty.actions.recipe import Recipe, as_published
 from jnovelty.core.config import Config
 from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.notices import muted
@@ -178,7 +178,7 @@ def _starting_model(rows: Labelled, config: Config, work: Workspace) -> ModelSta
     if not holds_model(path):
         log.info("training the starting model on %s rows", f"{len(rows.labels):,}")
         # Detectors are fitted when asked for, so the model saves only one that costs nothing.
-        lean = config.model_copy(update={"methods": ("maxprob",), "mend_typos": False})
+        lean = as_published(config).model_copy(update={"methods": ("maxprob",)})
         with muted("uncalibrated"):
             model = train.train(Recipe(lean, rows), Checkpoints(checkpoints, resume=True))
         with folder.writing(path):

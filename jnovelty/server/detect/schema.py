@@ -42,6 +42,7 @@ class Result(BaseModel):
     neighbours: list[dict[str, Any]] | None = Field(None, description="Only with `explain`.")
     words: list[dict[str, Any]] | None = Field(None, description="Only with `explain`.")
     top: list[dict[str, Any]] | None = Field(None, description="Only with `top`.")
+    parts: list[dict[str, Any]] | None = Field(None, description="Only with `explain`.")
 
 
 class Notice(BaseModel):

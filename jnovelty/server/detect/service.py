@@ -73,11 +73,12 @@ class _Scoring:
 def _explain_rows(
     explainer: Explainer, texts: Inputs, detections: Detections, rows: list[int]
 ) -> list[Any]:
-    """Return the neighbours and the words of each of these rows."""
+    """Return the neighbours, the words and the parts of each of these rows."""
     fields = vars(detections).items()
     chosen: Any = {name: field[rows] for name, field in fields if isinstance(field, np.ndarray)}
     explained = explainer(texts[rows], Detections(**chosen))
-    return list(zip(explained.neighbours or (), explained.words or (), strict=True))
+    reasons = explained.neighbours or (), explained.words or (), explained.parts or ()
+    return list(zip(*reasons, strict=True))
 
 
 def cost(text: str, max_tokens: int | None) -> int:
@@ -234,6 +235,7 @@ class Service:
         reasons = await self.batcher.run(work, range(len(texts)), costs)
         return replace(
             detections,
-            neighbours=[neighbours for neighbours, _ in reasons],
-            words=[words for _, words in reasons],
+            neighbours=[neighbours for neighbours, _, _ in reasons],
+            words=[words for _, words, _ in reasons],
+            parts=[parts for _, _, parts in reasons],
         )

@@ -1,0 +1,171 @@
+"""Fit a gate for one encoder, on the bundle and on a model's own texts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Shaped
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, cg
+
+from jnovelty.core import sampling
+from jnovelty.core.inputs import Inputs, fingerprints, folded, numbered, text_ids
+from jnovelty.core.rows import Embeddings
+from jnovelty.text import bundle, details, messages, parts
+from jnovelty.text.gate import NGRAM_COLUMNS, Embed, Gate, as_judged, gaussian
+from jnovelty.text.telling_details import kinds_to_drop
+
+# The most of a model's texts that are read, and the most of their parts that the gate learns.
+_MOST_TEXTS = 1_000
+_MOST_OWN_PARTS = 1_500
+_JUDGED_CHARACTERS = 1_000  # of each such text
+_BUNDLE_RIDGE = 0.3
+_OWN_RIDGE = 0.1  # less, so that a few texts of a class count though they look like filler
+_NGRAM_SHARE = 0.3  # the weight of the n-grams' kernel, beside 1 for the embeddings'
+_LEAST_VARIANCE = 1e-3  # of the embeddings, for an encoder that knows none of the bundle's words
+_TOLERANCE = 0.01  # of the solver, relative to the targets
+# So many of the bundle's parts show whether the encoder has changed, by more than float16 rounds.
+_PROBES = 16
+_ROUNDING = 5e-4
+# A part that so many texts repeat, across classes, is taken for their filler.
+_BOILERPLATE_TEXTS = 5
+
+
+class _Examples(NamedTuple):
+    """Parts that the gate learns from."""
+
+    embeddings: Embeddings
+    is_request: Bool[np.ndarray, " parts"]
+
+
+def fit(
+    texts: Inputs,
+    labels: Shaped[np.ndarray, " rows"],
+    visible: Callable[[str], str],
+    embed: Embed,
+    earlier: Gate | None = None,
+) -> Gate:
+    """Fit a gate on the bundle and on a sample of these training texts.
+
+    A text of one part is a request. A first gate finds the requests in the other texts, so that
+    their filler is not learned as such.
+
+    It drops the same details as an `earlier` gate, since the model's rows were read without those.
+    """
+    sample = _sample(texts, labels)
+    texts, labels = np.array([visible(text) for text in texts[sample]], object), labels[sample]
+    bundled = bundle.load()
+    has_parts = np.array([len(messages.split(text, bundled.openers)) > 1 for text in texts])
+    whole = [as_judged(text) for text in texts[~has_parts]]
+    is_request = np.append(bundled.is_request, np.ones(len(whole), bool))
+    examples = _Examples(
+        np.concatenate([_embedded(bundled, embed, earlier), embed(whole)]), is_request
+    )
+    gate = _regression(examples, bundled)
+
+    if has_parts.any():
+        own = _own_parts(texts[has_parts], labels[has_parts], gate, embed)
+        own_parts = list(own)[: _MOST_OWN_PARTS - len(whole)]
+        examples = _Examples(
+            np.concatenate([examples.embeddings, embed(own_parts)]),
+            np.append(examples.is_request, [own[part] for part in own_parts]),
+        )
+        gate = _regression(examples, bundled)
+    if earlier:
+        return replace(gate, dropped_details=earlier.dropped_details)
+    return replace(gate, dropped_details=kinds_to_drop(texts, labels, embed))
+
+
+def _embedded(bundled: bundle.Bundle, embed: Embed, earlier: Gate | None) -> Embeddings:
+    """Embed the bundle, unless an earlier gate has it from the same encoder."""
+    if earlier and earlier.bundle_checksum == bundled.checksum:
+        probes = embed(bundled.texts[:_PROBES])
+        if np.allclose(probes, earlier.examples[:_PROBES], atol=_ROUNDING):
+            return earlier.examples[: len(bundled.texts)].astype(np.float32)
+    return embed(bundled.texts)
+
+
+def _sample(texts: Inputs, labels: Shaped[np.ndarray, " rows"]) -> np.ndarray:
+    """Choose distinct texts, a like number from each class, whatever the order of the rows."""
+    ids, distinct = np.unique(text_ids(texts), return_index=True)
+    targets = numbered(labels[distinct], sorted(set(labels)))
+    ranks = sampling.rank_in_class(targets, np.arange(len(ids)))
+    return distinct[np.argsort(ranks, kind="stable")[:_MOST_TEXTS]]
+
+
+def _regression(examples: _Examples, bundled: bundle.Bundle) -> Gate:
+    """Solve the ridge regression by conjugate gradients. The bundle's parts come first."""
+    rounded = examples.embeddings.astype(np.float16)
+    _, first, copy_of = np.unique(fingerprints(rounded), return_index=True, return_inverse=True)
+    distinct = rounded[first].astype(np.float32)
+    bundle_size = len(bundled.texts)
+    variance = float(distinct[copy_of[:bundle_size]].var(axis=0).sum().clip(_LEAST_VARIANCE))
+    kernel = gaussian(distinct, distinct, variance)
+    # The model's own parts get no n-grams, whose weights would show their words.
+    no_ngrams = sparse.csr_array((len(rounded) - bundle_size, NGRAM_COLUMNS), dtype=np.float32)
+    ngrams = sparse.vstack([bundled.ngrams, no_ngrams], format="csr")
+    ridges = np.where(np.arange(len(rounded)) < bundle_size, _BUNDLE_RIDGE, _OWN_RIDGE)
+
+    def ngram_weights(weights: Float[np.ndarray, " parts"]) -> Float[np.ndarray, " columns"]:
+        return (_NGRAM_SHARE * (weights @ ngrams)).astype(np.float32)
+
+    def fitted_values(weights: Float[np.ndarray, " parts"]) -> Float[np.ndarray, " parts"]:
+        by_embeddings = kernel @ np.bincount(copy_of, weights).astype(np.float32)
+        return by_embeddings[copy_of] + ngrams @ ngram_weights(weights) + ridges * weights
+
+    system = LinearOperator((len(rounded), len(rounded)), fitted_values, dtype=np.float64)
+    weights = cg(system, np.where(examples.is_request, 1.0, -1.0), rtol=_TOLERANCE)[0]
+    return Gate(
+        examples=rounded,
+        example_weights=weights.astype(np.float32),
+        bundle_checksum=bundled.checksum,
+        variance=variance,
+        ngram_weights=ngram_weights(weights),
+        openers=bundled.openers,
+        dropped_details=details.KINDS,
+    )
+
+
+def _own_parts(
+    texts: Inputs, labels: Shaped[np.ndarray, " rows"], gate: Gate, embed: Embed
+) -> dict[str, bool]:
+    """Return the texts' parts to learn, each with whether it is a request.
+
+    Every training text asks for something, so its best part is a request. What many texts of
+    several classes repeat word for word, beside a request, is filler.
+    """
+    all_parts = [messages.split(text, gate.openers) for text in texts]
+    all_scores = messages.judge(list(texts), all_parts, gate, embed, _JUDGED_CHARACTERS)
+    all_strings = [
+        [as_judged(parts.text_of(text, part)) for part in found]
+        for text, found in zip(texts, all_parts, strict=True)
+    ]
+    repeated = _repeated(all_strings, labels)
+    best_parts, boilerplate = {}, {}
+    for strings, scores in zip(all_strings, all_scores, strict=True):
+        is_repeated = np.array([folded(string) in repeated for string in strings])
+        is_candidate = ~is_repeated & ~np.isnan(scores)
+        best = np.nanargmax(
+            np.where(is_candidate, scores, np.nan) if is_candidate.any() else scores
+        )
+        best_parts[strings[best]] = True
+        if not is_repeated[best]:
+            for place in np.flatnonzero(is_repeated):
+                boilerplate[strings[place]] = False
+    return boilerplate | best_parts
+
+
+def _repeated(all_strings: Sequence[list[str]], labels: Shaped[np.ndarray, " rows"]) -> set[str]:
+    """Find the parts, folded, that many texts have and that say little of a text's class."""
+    labels_of = defaultdict(list)
+    for strings, label in zip(all_strings, labels, strict=True):
+        for string in set(map(folded, strings)):
+            labels_of[string].append(label)
+    classes = len(set(labels))
+    return {
+        string
+        for string, found in labels_of.items()
+        if len(found) >= _BOILERPLATE_TEXTS and len(set(found)) >= min(max(classes, 2), 3)
+    }
