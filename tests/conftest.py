@@ -79,8 +79,11 @@ def model(config):
 
 @pytest.fixture(scope="session")
 def ticket_model(config):
-    """Its kernel has chosen n-grams, of the whole text and of the subject."""
-    return jnovelty.train(*toy.tickets(40), config=config)
+    """Its kernel has chosen n-grams, of the whole text and of the subject.
+
+    It has no gate, to which the toy encoder's unknown words would all look alike.
+    """
+    return jnovelty.train(*toy.tickets(40), config=config, clean="none")
 
 
 @pytest.fixture(scope="session")

@@ -156,12 +156,15 @@ def task_setting(name: str) -> dict[str, Any]:
 def load_config(source: ConfigSource = "default", **overrides: object) -> Config:
     """Lay a preset, file or mapping over the defaults, and then the overrides that are not None."""
     given = {key: value for key, value in overrides.items() if value is not None}
-    values = merged(merged(read_settings("default"), read_settings(source)), given)
+    asked = merged(read_settings(source), given)
     try:
-        return Config.model_validate(values)
+        config = Config.model_validate(merged(read_settings("default"), asked))
     except ValidationError as error:
         name = "config" if isinstance(source, Mapping) else f"config {os.fspath(source)}"
         raise InputError(f"{name}: {_explain(error)}") from None
+    if config.detectors.ngrams and "clean" not in asked:  # a writer shows in the filler too
+        return config.model_copy(update={"clean": ()})
+    return config
 
 
 def read_settings(source: ConfigSource) -> dict[str, Any]:

@@ -23,6 +23,7 @@ _MOST_OWN_PARTS = 1_500
 _JUDGED_CHARACTERS = 1_000  # of each such text
 _BUNDLE_RIDGE = 0.3
 _OWN_RIDGE = 0.1  # less, so that a few texts of a class count though they look like filler
+_BOILERPLATE_RIDGE = 0.002  # far less, since each such part stands for many texts
 _NGRAM_SHARE = 0.3  # the weight of the n-grams' kernel, beside 1 for the embeddings'
 _LEAST_VARIANCE = 1e-3  # of the embeddings, for an encoder that knows none of the bundle's words
 _TOLERANCE = 0.01  # of the solver, relative to the targets
@@ -66,11 +67,11 @@ def fit(
     gate = _regression(examples, bundled)
 
     if has_parts.any():
-        own = _own_parts(texts[has_parts], labels[has_parts], gate, embed)
-        own_parts = list(own)[: _MOST_OWN_PARTS - len(whole)]
+        is_own_request = _own_parts(texts[has_parts], labels[has_parts], gate, embed)
+        own_parts = list(is_own_request)[: _MOST_OWN_PARTS - len(whole)]
         examples = _Examples(
             np.concatenate([examples.embeddings, embed(own_parts)]),
-            np.append(examples.is_request, [own[part] for part in own_parts]),
+            np.append(examples.is_request, [is_own_request[part] for part in own_parts]),
         )
         gate = _regression(examples, bundled)
     if earlier:
@@ -106,7 +107,8 @@ def _regression(examples: _Examples, bundled: bundle.Bundle) -> Gate:
     # The model's own parts get no n-grams, whose weights would show their words.
     no_ngrams = sparse.csr_array((len(rounded) - bundle_size, NGRAM_COLUMNS), dtype=np.float32)
     ngrams = sparse.vstack([bundled.ngrams, no_ngrams], format="csr")
-    ridges = np.where(np.arange(len(rounded)) < bundle_size, _BUNDLE_RIDGE, _OWN_RIDGE)
+    ridges = np.where(examples.is_request, _OWN_RIDGE, _BOILERPLATE_RIDGE)
+    ridges[:bundle_size] = _BUNDLE_RIDGE
 
     def ngram_weights(weights: Float[np.ndarray, " parts"]) -> Float[np.ndarray, " columns"]:
         return (_NGRAM_SHARE * (weights @ ngrams)).astype(np.float32)

@@ -95,7 +95,8 @@ def test_a_text_s_outputs_do_not_depend_on_its_batch(ticket_model, monkeypatch):
 
 def test_the_order_of_rows_and_the_names_of_classes_change_nothing(ticket_model, config):
     texts, labels = toy.tickets(40)
-    other = jnovelty.train(texts[::-1], [label[::-1] for label in labels[::-1]], config=config)
+    renamed = [label[::-1] for label in labels[::-1]]
+    other = jnovelty.train(texts[::-1], renamed, config=config, clean="none")
     np.testing.assert_allclose(
         other.detect(PROBES).score, ticket_model.detect(PROBES).score, atol=1e-5
     )

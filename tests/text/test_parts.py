@@ -146,3 +146,13 @@ def test_only_an_export_of_the_kernel_has_embeddings_of_the_texts_in_its_gate(mo
         model.export(method, method=method)
         with np.load(f"{method}/calibration.npz") as arrays:
             assert (np.abs(arrays["gate_examples"] - embedding).max(axis=1) < 1e-2).any() == is_held
+
+
+def test_the_gate_of_an_export_works_beside_the_kernel_s_ngrams(config):
+    model = jnovelty.train(*toy.tickets(40), config=config)
+    model.export("export")
+    with np.load("export/calibration.npz") as arrays:
+        assert {"gate_examples", "ngram_hashes"} <= set(arrays)
+    texts = toy.tickets(5, seed=1)[0]
+    found = jnovelty.Export("export").detect(texts)
+    np.testing.assert_allclose(found.score, model.detect(texts).score, atol=1e-4)
