@@ -37,6 +37,7 @@ def test_the_tutorial():
     assert predictions == ["track_order", None, "gift_wrapping", "refund"]
 
 
+@pytest.mark.slow
 def test_the_production_path():
     from_hub(MINILM)
     rows = reading.rows_of(sample.sample("training"))

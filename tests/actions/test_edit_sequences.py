@@ -93,6 +93,7 @@ class Edits(stateful.RuleBasedStateMachine):
         assert set(self.model.detect(TEXTS, budget=0).nearest) <= classes(self.rows)
 
 
+@pytest.mark.slow
 def test_random_edits(config):
     first = jnovelty.train(*zip(*FIRST, strict=True), config=config)
     brief = settings(max_examples=15, stateful_step_count=20)

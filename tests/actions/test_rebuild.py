@@ -161,6 +161,7 @@ def test_models_of_vectors_and_of_names_are_rebuilt_too(vector_model, config, ot
     assert rebuilt.detect([toy.TOPICS["metal"]]).nearest.tolist() == ["metal"]
 
 
+@pytest.mark.slow
 def test_a_running_server_takes_up_the_new_encoder(saved, other_checkpoint):
     with serving(saved) as server:
         run("train", "--from", saved, "--encoder", other_checkpoint)

@@ -31,6 +31,7 @@ from jnovelty.tables import spool
 FIELDS = ["prediction", "novel", "nearest", "score", "p_value", "truncated"]
 
 
+@pytest.mark.slow
 def test_three_commands_in_an_empty_folder():
     from_hub(MINILM)
     assert "bundled sample" in run("train").stderr
@@ -117,6 +118,7 @@ def test_budget_across_chunks(saved, model, monkeypatch):
     assert detected("-", "--budget", 3, stdin="") == []
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_input(saved, monkeypatch):
     monkeypatch.setattr(spool, "CHUNK_ROWS", 250)
     peaks = []

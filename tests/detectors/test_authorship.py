@@ -164,6 +164,7 @@ def test_the_loop_on_the_command_line(styled, authors):
     assert {row["nearest"] for row in detected("test.csv")} == HABITS.keys() - {"loud"}
 
 
+@pytest.mark.slow
 def test_new_authors_are_told_apart_by_their_habits(authors):
     texts, labels = written(["wide", "listed"], 30, seed=1)
     found = authors.discover(texts, all_texts=True, clusters=2)

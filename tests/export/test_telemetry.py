@@ -80,6 +80,7 @@ def test_nothing_is_written_under_home_and_a_forked_child_exits(program, run_off
     assert run_offline(PROGRAMS[program] + THEN_FORK) == []
 
 
+@pytest.mark.slow
 def test_dask_workers_write_nothing_under_home(run_offline):
     pd.DataFrame({"text": ["apple pear", "oak"]}).to_parquet("tickets")
     assert run_offline(blocks("export.md", "python")[1]) == []

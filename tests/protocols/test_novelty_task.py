@@ -93,6 +93,7 @@ def test_the_default_run_and_its_outputs(config):
     ("strategy", "method", "layers"),
     [("instant", "kernel", 0), ("finetune", "maxprob", 0), ("sampled", "maxprob", 1)],
 )
+@pytest.mark.slow
 def test_a_cell_is_the_public_loop(config, no_plots, strategy, method, layers):
     choice = options(method=["knn"], strategy=[strategy], budget=[4, 70])
     results = reported(*COMMAND, "--tune-layers", layers, *choice)
@@ -154,6 +155,7 @@ def test_no_work_is_done_twice(no_plots, monkeypatch, layers):
     assert (len(trained), len(learned)) == (1, 3)
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_to_the_same_results(no_plots):
     command = (*COMMAND, *options(method=["knn"], strategy=["retrain", "instant"]))
     with start("-m", "jnovelty", *command, PYTHONHASHSEED="7") as process:

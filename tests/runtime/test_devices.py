@@ -83,6 +83,7 @@ def test_gradients_in_bfloat16(compute, checkpoint):
         assert np.linalg.norm(rounded - exact) < 0.05 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 def test_a_bfloat16_model_learns_and_keeps_its_precision(config):
     settings = config | {"precision": "bfloat16"}
     jnovelty.train(*toy.texts(toy.OLD, 40), config=settings, tune_layers=1).save("model")

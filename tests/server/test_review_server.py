@@ -78,6 +78,7 @@ def test_writers_at_once_lose_nothing_and_a_step_sent_twice_counts_once(address)
         assert set(desk.journal.read().labels) == set(TREES) - {3}
 
 
+@pytest.mark.slow
 def test_work_survives_a_kill_another_order_and_a_new_version(saved):
     write_csv("pool.csv", POOL, TRUTH.values())
     with start("-m", "jnovelty", "review", "pool.csv") as process:

@@ -124,6 +124,7 @@ def test_warming_covers_every_shape_of_a_batch(max_tokens):
         )
 
 
+@pytest.mark.slow
 def test_twenty_changes_under_load_fail_no_request(server, folder):
     live, stop = folder / "live", threading.Event()
     names, model = {1: "fruit"}, jnovelty.load(live)

@@ -60,6 +60,7 @@ def test_after_a_kill_the_first_training_can_be_run_again(files, model):
 
 
 @pytest.mark.parametrize("largest_file", [200, 10_000])
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(saved, largest_file):
     before = contents(saved).keys()
     limited = (

@@ -182,6 +182,7 @@ def test_a_held_server_takes_up_a_purge(saved):
     assert OTHER in captured()
 
 
+@pytest.mark.slow
 def test_a_new_export_keeps_an_erased_text_out_of_the_capture(saved):
     run("accommodate", write_csv("secret.csv", [SECRET], ["fruit"]))
     run("export", "router")

@@ -33,6 +33,7 @@ def test_format_1_opens_whole():
     assert grown.info()["rows"] == model.info()["rows"] + 5
 
 
+@pytest.mark.slow
 def test_a_moved_model_answers_alike_offline_in_a_new_process(checkpoint, files):
     shutil.copytree(checkpoint, "encoder")
     run("train", "old.csv", "--config", "quick.yaml", "--encoder", "encoder", "--tune-layers", 1)
