@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,9 @@ _TOLERANCE = 0.01  # of the solver, relative to the targets
 # So many of the bundle's parts show whether the encoder has changed, by more than float16 rounds.
 _PROBES = 16
 _ROUNDING = 5e-4
+# A part of so few words names a topic if its cosine to its class leads the others' by so much.
+_TAG_WORDS = 4
+_TOPIC_LEAD = 0.2
 # A part that so many texts repeat, across classes, is taken for their filler.
 _BOILERPLATE_TEXTS = 5
 
@@ -68,6 +72,9 @@ def fit(
 
     if has_parts.any():
         is_own_request = _own_parts(texts[has_parts], labels[has_parts], gate, embed)
+        means = _class_means(texts, labels, embed)
+        topical = _topical_parts(texts[has_parts], labels[has_parts], means, gate, embed)
+        is_own_request = dict.fromkeys(topical, True) | is_own_request
         own_parts = list(is_own_request)[: _MOST_OWN_PARTS - len(whole)]
         examples = _Examples(
             np.concatenate([examples.embeddings, embed(own_parts)]),
@@ -157,6 +164,40 @@ def _own_parts(
             for place in np.flatnonzero(is_repeated):
                 boilerplate[strings[place]] = False
     return boilerplate | best_parts
+
+
+def _class_means(
+    texts: Inputs, labels: Shaped[np.ndarray, " rows"], embed: Embed
+) -> dict[str, Float[np.ndarray, " width"]]:
+    """Return the direction of each class, from the starts of its texts."""
+    embeddings = embed([as_judged(text) for text in texts])
+    sums = {label: embeddings[labels == label].sum(axis=0) for label in sorted(set(labels))}
+    return {label: total / np.linalg.norm(total) for label, total in sums.items()}
+
+
+def _topical_parts(
+    texts: Inputs,
+    labels: Shaped[np.ndarray, " rows"],
+    means: dict[str, Float[np.ndarray, " width"]],
+    gate: Gate,
+    embed: Embed,
+) -> list[str]:
+    """Find short parts that ask for nothing but name their text's topic, as a title's tag can."""
+    pairs = []
+    for text, label in zip(texts, labels, strict=True):
+        for part in messages.split(text[:_JUDGED_CHARACTERS], gate.openers):
+            string = as_judged(parts.text_of(text, part))
+            if part.depth == 0 and len(string.split()) <= _TAG_WORDS:
+                pairs.append((string, label))
+    if not pairs or len(means) < 2:
+        return []
+    strings, wanted = zip(*pairs, strict=True)
+    cosines = embed(strings) @ np.stack(list(means.values())).T
+    nearest = np.array(list(means), object)[cosines.argmax(axis=1)]
+    # Filler that the training texts share is about as near to every class.
+    lead = cosines.max(axis=1) - np.median(np.sort(cosines)[:, :-1], axis=1)
+    is_topical = (nearest == np.array(wanted, object)) & (lead >= _TOPIC_LEAD)
+    return list(compress(strings, is_topical))
 
 
 def _repeated(all_strings: Sequence[list[str]], labels: Shaped[np.ndarray, " rows"]) -> set[str]:
