@@ -50,7 +50,7 @@ def rebuild(
     Every row keeps its role, label and kept columns. The rule, the erasures, the history and the
     settings that are not given stay. An option of None was not given. `force` overrules the guard.
     """
-    config = _configure(old, source, options)
+    config = configure(old, source, options)
     texts, labels = old.examples.texts, old.examples.labels
     encoder, config = with_gate_if_harmless(_encoder_for(old, config), config, texts, labels)
     model = replace(
@@ -75,7 +75,7 @@ def rebuild(
     return judging.judged(old, refit(model).with_change(entry), force)
 
 
-def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[str, Any]) -> Config:
+def configure(old: ModelState, source: ConfigSource | None, options: Mapping[str, Any]) -> Config:
     """Lay the given config and options over the model's settings, and check the result."""
     settings = old.config.model_dump() | dict.fromkeys(old.from_checkpoint)
     if isinstance(source, str) and source in presets():

@@ -24,7 +24,7 @@ from jnovelty.inference.baseline import Baseline
 from jnovelty.inference.calibration import Calibration
 from jnovelty.inference.rules import Rule
 
-_TAGGED_SHARE = 0.15  # of the examples, from which their labels are learned as tags
+TAGGED_SHARE = 0.15  # of the examples, from which their labels are learned as tags
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ class ModelState:
     @cached_property
     def has_tags(self) -> bool:
         """Whether several labels are common. With only a few such rows, it learns as with none."""
-        return bool(self.shared_rows[: self.example_count].mean() >= _TAGGED_SHARE)
+        return bool(self.shared_rows[: self.example_count].mean() >= TAGGED_SHARE)
 
     @property
     def cuts_messages(self) -> bool:
