@@ -34,7 +34,7 @@ class Points(NamedTuple):
 
 
 class Known(NamedTuple):
-    """Distinct rows of the known classes, which count from 0 without gaps."""
+    """Distinct rows of the known classes, which count from 0 without gaps. There may be none."""
 
     points: Points
     labels: Int[np.ndarray, " rows"]
@@ -94,8 +94,10 @@ def without(clusters: Clusters, dropped: Bool[np.ndarray, " groups"]) -> Cluster
 def directions(pool: Vectors, known: Known) -> tuple[Vectors, Vectors]:
     """Return the pool's and the known rows as unit vectors, in the space where they are compared.
 
-    That space plays down what varies within the known classes.
+    That space plays down what varies within the known classes. With none, it is only centred.
     """
+    if not len(known.labels):
+        return unit(pool - pool.mean(axis=0)), known.points.vectors
     known_vectors = known.points.vectors.astype(np.float64)
     means = sums(known_vectors, known.labels) / np.bincount(known.labels)[:, None]
     whitening = whitener(known_vectors - means[known.labels], _SHRINKAGE).astype(np.float32)

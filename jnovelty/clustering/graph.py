@@ -41,6 +41,14 @@ class _ClassScale(NamedTuple):
     tightness: float  # the median closeness
 
 
+# Where no class is known. The intents of BANKING77 and CLINC150 are about so close, on their
+# training splits. The cost is a little under the usual one, since parts of a class merge when they
+# get one name. The size is only a first guess, which grows with the groups.
+_USUAL_SCALE = _ClassScale(
+    link_cosine=0.35, size=8, merge_cost=0.12, least_closeness=0.1, tightness=0.45
+)
+
+
 class Regions(NamedTuple):
     """A pool's groups, with the graph on which they were found."""
 
@@ -97,6 +105,8 @@ def _balanced_sample(clusters: Clusters, rng: np.random.Generator) -> Int[np.nda
 
 def _measure_classes(known: Known) -> _ClassScale:
     """Measure how close the known classes' texts are, and what it costs to merge them."""
+    if not len(known.labels):
+        return _USUAL_SCALE
     points, labels = _without_small_classes(known)
     sizes = np.bincount(labels)
     closenesses = closeness(points.vectors, labels)
@@ -140,7 +150,7 @@ def _grow_regions(pool: Points, known: Known, scale: _ClassScale) -> Regions:
 def _merge(graph: seeded.Graph, pins: Clusters, scale: _ClassScale) -> Clusters:
     """Merge the graph's rows at the known classes' scale, or the groups' if they are bigger."""
     smooth = smoothed(graph.vectors, graph.near.links(scale.link_cosine), _SMOOTHINGS)
-    classes = pins.max() + 1
+    classes = pins.max(initial=-1) + 1
     pool_leaves = classes + merging.small_groups(smooth[: graph.free], _FEWEST_LEAVES)
     leaves = np.append(pool_leaves, pins)
     size = scale.size
@@ -163,7 +173,7 @@ def _drop_fringes(
     tightness = base.group_means(closeness(graph.vectors, clusters), clusters)
     small = sizes < _FRINGE_SIZE * np.median(sizes[clusters[: graph.free]])
     fringe = small & (tightness < _FRINGE_TIGHTNESS * scale.tightness)
-    fringe[: pins.max() + 1] = False  # the known classes stay
+    fringe[: pins.max(initial=-1) + 1] = False  # the known classes stay
     return base.without(clusters, fringe)
 
 

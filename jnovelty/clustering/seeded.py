@@ -37,7 +37,7 @@ class Graph(NamedTuple):
 
 def graph_of(pool: Points, known: Known) -> Graph:
     """Build the neighbour graph of the pool and the first rows of each known class."""
-    classes = known.labels.max() + 1
+    classes = known.labels.max(initial=0) + 1
     quota = max(_PINNED, len(pool.vectors) / (4 * classes))
     ranks = sampling.rank_in_class(known.labels, np.arange(len(known.labels), dtype=float))
     is_pinned = ranks < quota
@@ -128,16 +128,23 @@ def _add_centres(
     centres: Vectors, candidates: Vectors, pool: Vectors, count: int
 ) -> Float[np.ndarray, "count width"]:
     """Greedily add the candidates that bring the rows nearest to a centre, up to `count`."""
-    cosines = candidates @ pool.T
     best_cosines = (pool @ centres.T).max(axis=1, initial=-1)
-    gains = np.full(len(candidates), np.inf)
+    chosen = best_covering(candidates @ pool.T, best_cosines, count - len(centres))
+    return np.concatenate([centres, candidates[chosen]])
+
+
+def best_covering(
+    covers: Float[np.ndarray, "candidates rows"], covered: Float[np.ndarray, " rows"], count: int
+) -> list[int]:
+    """Choose `count` candidates one by one, each adding most to how well the rows are covered."""
+    gains = np.full(len(covers), np.inf)
     chosen: list[int] = []
-    while len(centres) + len(chosen) < count:
+    while len(chosen) < count:
         # A gain can only fall, so one that is still the greatest when measured again is the best.
         candidate = int(gains.argmax())
-        gains[candidate] = np.maximum(cosines[candidate] - best_cosines, 0).sum()
+        gains[candidate] = np.maximum(covers[candidate] - covered, 0).sum()
         if gains[candidate] >= gains.max():
             chosen.append(candidate)
-            best_cosines = np.maximum(best_cosines, cosines[candidate])
+            covered = np.maximum(covered, covers[candidate])
             gains[candidate] = -1
-    return np.concatenate([centres, candidates[chosen]])
+    return chosen

@@ -4,17 +4,18 @@
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from jnovelty.clustering import base, graph, keywords
-from jnovelty.clustering.base import Clusters, Known, Vectors
+from jnovelty.clustering.base import Clusters, Known, Points, Vectors
 from jnovelty.clustering.neighbours import smoothed
 from jnovelty.core import sampling
-from jnovelty.core.inputs import among, are_texts
+from jnovelty.core.config import DetectorConfig
+from jnovelty.core.inputs import Inputs, among, are_texts
 from jnovelty.core.labels import OUT_OF_SCOPE, all_names, main_classes
 from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.core.rows import Encoded, Keys, Mask, Role, Rows
@@ -31,17 +32,40 @@ _FAMILIAR = 0.2  # a p-value that most known texts pass, and few novel ones
 _SURE_OUTSIDE = 0.5  # a text with more output for the out-of-scope labels is taken to be so
 
 
+class PoolPosterior(Protocol):
+    """The classes' outputs on a pool, as its texts get labels."""
+
+    def outputs(self, rows: Int[np.ndarray, " labelled"], labels: sampling.Labels) -> Outputs: ...
+
+
+class _AnswersAlone(NamedTuple):
+    """The posterior where no row is known beforehand. It is fitted anew on the answers."""
+
+    pool: Points
+    config: DetectorConfig
+
+    def outputs(self, rows: Int[np.ndarray, " labelled"], labels: sampling.Labels) -> Outputs:
+        if not len(rows):
+            return np.zeros((len(self.pool.vectors), 0), np.float32)
+        return prior_outputs(Posterior(self.pool.take(rows), labels, self.pool, self.config))
+
+
 class Survey(NamedTuple):
     """The regions of a pool of distinct texts, and the posterior over their classes."""
 
-    vectors: Vectors  # averaged with their neighbours
+    directions: Vectors  # in the space where the texts are compared
     links: sparse.csr_array  # between neighbours
     regions: Clusters
     explained: Bool[np.ndarray, " regions"]  # the model's labels account for these regions
     noise: Mask  # the texts of the regions that were dropped as noise
     labelled: Mask  # the texts that the model has a label for
     names: tuple[str, ...]  # of the posterior's classes: the model's, then the labels of no class
-    posterior: Posterior
+    posterior: PoolPosterior
+
+    @property
+    def vectors(self) -> Vectors:
+        """The texts' directions, averaged with their neighbours'."""
+        return smoothed(self.directions, self.links, _SMOOTHINGS)
 
     def spread(self, outputs: Outputs) -> Outputs:
         """Mix each text's outputs with its neighbours', so that a label reaches all its region."""
@@ -72,12 +96,14 @@ def in_regions(chosen: Bool[np.ndarray, " regions"], regions: Clusters) -> Mask:
 
 
 def margins_of(outputs: Outputs) -> Float[np.ndarray, " rows"]:
-    """Compute how far each text's best output lies above its second best."""
+    """Compute how far each text's best output lies above its second best, or above 0 if alone."""
+    if outputs.shape[1] < 2:
+        return outputs.sum(axis=1)
     best_two = np.partition(outputs, -2, axis=1)[:, -2:]
     return best_two[:, 1] - best_two[:, 0]
 
 
-def prior_outputs(posterior: Posterior) -> Outputs:
+def prior_outputs(posterior: PoolPosterior) -> Outputs:
     """Return the pool's outputs by the model's labels alone, before any answer."""
     return posterior.outputs(np.empty(0, int), np.empty(0, int))
 
@@ -119,20 +145,48 @@ def survey(
     mostly_recognised = base.group_means(np.where(recognised, weights, -weights), regions) > 0
     explained = of_added_class | has_label | mostly_recognised
 
-    is_noise = np.zeros(len(sizes), bool)
-    if are_texts(pool.inputs):
-        is_noise = keywords.are_noise(pool.inputs, regions, model.examples.inputs[known_rows])
-    kept = (sizes >= base.SMALLEST) & ~is_noise
+    kept, noise = _kept_regions(pool, regions, model.examples.inputs[known_rows])
     return Survey(
-        vectors=smoothed(joint_graph.vectors[: len(pool)], links, _SMOOTHINGS),
+        directions=joint_graph.vectors[: len(pool)],
         links=links,
         regions=base.without(regions, ~kept),
         explained=explained[kept],
-        noise=in_regions(is_noise, regions),
+        noise=noise,
         labelled=labelled,
         names=names,
         posterior=posterior,
     )
+
+
+def first_survey(start: space.KnownClasses, pool: Encoded) -> Survey:
+    """Find the regions of a pool of distinct texts, with no class to explain any of them."""
+    rng = np.random.default_rng(start.config.seed)
+    points, no_points = space.points(start, pool, start.examples, rng)
+    regions, _, pool_graph = graph.regions(
+        *base.compared(points, Known(no_points, start.example_targets))
+    )
+    kept, noise = _kept_regions(pool, regions, start.examples.inputs)
+    return Survey(
+        directions=pool_graph.vectors,
+        links=pool_graph.near.links(),
+        regions=base.without(regions, ~kept),
+        explained=np.zeros(kept.sum(), bool),
+        noise=noise,
+        labelled=np.zeros(len(pool), bool),
+        names=(),
+        posterior=_AnswersAlone(points, start.config.detectors),
+    )
+
+
+def _kept_regions(
+    pool: Encoded, regions: Clusters, known: Inputs
+) -> tuple[Bool[np.ndarray, " regions"], Mask]:
+    """Tell which regions are neither tiny nor noise, and which texts are in those of noise."""
+    sizes = base.group_sizes(regions)
+    is_noise = np.zeros(len(sizes), bool)
+    if are_texts(pool.inputs):
+        is_noise = keywords.are_noise(pool.inputs, regions, known)
+    return (sizes >= base.SMALLEST) & ~is_noise, in_regions(is_noise, regions)
 
 
 def _taught_rows(
