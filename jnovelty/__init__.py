@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jnovelty.api.estimator import NoveltyClassifier
     from jnovelty.api.export import Export
     from jnovelty.api.model import Model, load
+    from jnovelty.api.start import ask, discover
     from jnovelty.api.train import train
     from jnovelty.core.metrics import auroc, open_set_metrics
     from jnovelty.detectors.custom import Detector
@@ -54,7 +55,9 @@ __all__ = [
     "NoveltyClassifier",
     "Questions",
     "RefusedError",
+    "ask",
     "auroc",
+    "discover",
     "fit_detector",
     "load",
     "open_set_metrics",
@@ -75,7 +78,9 @@ _HOMES = {
     "Model": "api.model",
     "NoveltyClassifier": "api.estimator",
     "Questions": "actions.ask",
+    "ask": "api.start",
     "auroc": "core.metrics",
+    "discover": "api.start",
     "fit_detector": "api.arrays",
     "load": "api.model",
     "open_set_metrics": "core.metrics",

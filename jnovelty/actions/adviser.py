@@ -13,11 +13,12 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Shaped
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from jnovelty.clustering import base, keywords
+from jnovelty.actions.start import Start
+from jnovelty.clustering import base, keywords, representatives
 from jnovelty.clustering.base import Clusters, Vectors
 from jnovelty.clustering.neighbours import neighbours
 from jnovelty.core import sampling
@@ -28,7 +29,8 @@ from jnovelty.core.rows import Encoded, Mask
 from jnovelty.fitting import novel_requests
 from jnovelty.fitting.backend import label_sets, score_with_notices, scorer_of
 from jnovelty.fitting.state import ModelState
-from jnovelty.fitting.survey import familiar, in_regions, margins_of, survey
+from jnovelty.fitting.survey import Survey, familiar, first_survey, in_regions, margins_of, survey
+from jnovelty.inference.scorer import unreadable
 
 # The reasons for a question.
 UNEXPLAINED = "unexplained"
@@ -69,6 +71,15 @@ class _Sample(NamedTuple):
     weights: Float[np.ndarray, " sample"]  # how many distinct texts each stands for
 
 
+class _Surveyed(NamedTuple):
+    """What is known of a sample's texts before any answer."""
+
+    survey: Survey
+    settles: sparse.csr_array  # how far a label for each text (a row) settles each (a column)
+    is_settled: Mask  # the texts that are in no doubt, whatever their outputs
+    label_margins: Float[np.ndarray, " sample"] | None = None  # only in a model of tags
+
+
 class Adviser:
     """Chooses what to ask of one pool, given any answers.
 
@@ -76,33 +87,24 @@ class Adviser:
     once.
     """
 
-    def __init__(self, model: ModelState, pool: Encoded) -> None:
-        of_messages = score_with_notices(model, pool)
-        pool, scored, partly_novel = novel_requests.in_focus(model, pool, of_messages)
-        # For each row, the novel request by which it is judged, or None.
-        self.parts = np.where(partly_novel, pool.requests, np.array(None))
+    def __init__(
+        self,
+        pool: Encoded,
+        sample: _Sample,
+        surveyed: _Surveyed | None,
+        parts: Shaped[np.ndarray, " pool"],
+        label_sets: Sequence[list[str]] | None = None,
+    ) -> None:
+        """Take what `adviser_of` or `first_adviser` has found. An empty sample has no survey."""
+        self.parts = parts  # for each row, the novel request by which it is judged, or None
         # For each row, all the classes that the model gives it, if a text can have several.
-        self.label_sets = label_sets(model, of_messages) if model.has_several_labels else None
-        prediction = Prediction(scored.score, scored.nearest)
-        are_familiar = familiar(model, model.default_detector.calibration, prediction)
-        may_be_asked = ~scored.blank & ~model.erased.texts.contains(pool.ids)
-        sample = _draw_sample(pool, may_be_asked, are_familiar)
+        self.label_sets = label_sets
         self._pool = pool
         self._rows = sample.rows
         self._places = sample.places
-        if not len(sample.rows):
-            return
-        self._survey = survey(
-            model, pool.take(sample.rows), are_familiar[sample.rows], sample.weights
-        )
-        # A message with two known requests lies between their classes, and is in no doubt.
-        has_several = np.array([len(found) > 1 for found in of_messages.requests[sample.rows]])
-        self._is_settled = has_several & ~partly_novel[sample.rows] & are_familiar[sample.rows]
-        self._label_margins = None
-        if model.has_tags:
-            self._label_margins = _label_margins(model, pool.take(sample.rows))
         self._rows_per_place = np.bincount(sample.places[sample.places >= 0])
-        self._settles = _settling_table(self._survey.vectors)
+        if surveyed:
+            self._survey, self._settles, self._is_settled, self._label_margins = surveyed
 
     def advice(
         self, labels: Mapping[int, str], skipped: Collection[int] = (), count: int = 1
@@ -114,6 +116,7 @@ class Adviser:
         if not len(self._rows):
             left = {"regions": 0, UNEXPLAINED: 0, DOUBTFUL: 0}
             return Advice(self._rows, [], left, (), np.empty((0, 1)), self._places)
+        labels = {row: label for row, label in labels.items() if self._places[row] >= 0}
         answered = self._places[list(labels)]
         names = list(dict.fromkeys([*self._survey.names, *chain(*map(names_in, labels.values()))]))
         # The posterior takes one name of a label. The newest says most about the text.
@@ -122,7 +125,7 @@ class Adviser:
         outputs = self._outputs(answered, np.array(newest, np.int32))
 
         labelled = self._survey.labelled.copy()
-        labelled[answered[answered >= 0]] = True
+        labelled[answered] = True
         done = labelled | np.isin(np.arange(len(labelled)), self._places[list(skipped)])
 
         regions = self._survey.regions
@@ -150,17 +153,30 @@ class Adviser:
             places=self._places,
         )
 
+    def opening(self, count: int) -> Advice:
+        """Choose up to `count` texts that stand for the pool together, before it has any label."""
+        advice = self.advice({}, count=0)
+        if not len(self._rows):
+            return advice
+        found = self._survey
+        places = np.flatnonzero(~found.noise)
+        if len(places):
+            links = found.links[places][:, places]
+            places = places[representatives.representatives(found.directions[places], links, count)]
+        return advice._replace(rows=self._rows[places], reasons=[UNEXPLAINED] * len(places))
+
     def suggestions(self, advice: Advice) -> list[list[str]]:
         """Suggest names for each question: the likeliest, or a new one for an unexplained region.
 
-        Only a model with several labels a text suggests more than one.
+        Only a model with several labels a text suggests more than one. With no class yet, a
+        text in no region gets none.
         """
         has_keywords = are_texts(self._pool.inputs)
         likeliest = advice.best(advice.rows, 1)
         suggestions = []
         for row, reason, names in zip(advice.rows, advice.reasons, likeliest, strict=True):
-            if has_keywords and reason == UNEXPLAINED:
-                region = self._survey.regions[self._places[row]]
+            region = self._survey.regions[self._places[row]]
+            if has_keywords and reason == UNEXPLAINED and region >= 0:
                 suggestions.append([self._region_names[region]])
             else:
                 suggestions.append(names if self.label_sets is None else self.label_sets[row])
@@ -173,7 +189,6 @@ class Adviser:
         """
         _, first_answers = np.unique(places, return_index=True)
         answers = np.sort(first_answers)
-        answers = answers[places[answers] >= 0]
         turns = sampling.rank_in_class(labels[answers], answers.astype(float))
         answers = answers[np.sort(np.argsort(turns, kind="stable")[:_MOST_LABELS])]
         return self._survey.posterior.outputs(places[answers], labels[answers])
@@ -218,6 +233,41 @@ class Adviser:
             texts[regions == region][:_NAMING_TEXTS].tolist() for region in range(len(words))
         ]
         return keywords.names(words, examples, self._survey.names)
+
+
+def adviser_of(model: ModelState, pool: Encoded) -> Adviser:
+    """Survey a pool as the model sees it."""
+    of_messages = score_with_notices(model, pool)
+    pool, scored, partly_novel = novel_requests.in_focus(model, pool, of_messages)
+    parts = np.where(partly_novel, pool.requests, np.array(None))
+    sets = label_sets(model, of_messages) if model.has_several_labels else None
+    prediction = Prediction(scored.score, scored.nearest)
+    are_familiar = familiar(model, model.default_detector.calibration, prediction)
+    sample = _draw_sample(
+        pool, ~scored.blank & ~model.erased.texts.contains(pool.ids), are_familiar
+    )
+    if not len(sample.rows):
+        return Adviser(pool, sample, None, parts, sets)
+    texts = pool.take(sample.rows)
+    found = survey(model, texts, are_familiar[sample.rows], sample.weights)
+    # A message with two known requests lies between their classes, and is in no doubt.
+    has_several = np.array([len(requests) > 1 for requests in of_messages.requests[sample.rows]])
+    is_settled = has_several & ~partly_novel[sample.rows] & are_familiar[sample.rows]
+    margins = _label_margins(model, texts) if model.has_tags else None
+    surveyed = _Surveyed(found, _settling_table(found.vectors), is_settled, margins)
+    return Adviser(pool, sample, surveyed, parts, sets)
+
+
+def first_adviser(start: Start, pool: Encoded) -> Adviser:
+    """Survey a pool with no model. A label then settles the texts of which it is typical."""
+    readable = ~unreadable(pool, start.config.detectors.ngrams)
+    sample = _draw_sample(pool, readable, np.zeros(len(pool), bool))
+    parts = np.full(len(pool), None)
+    if not len(sample.rows):
+        return Adviser(pool, sample, None, parts)
+    found = first_survey(start, pool.take(sample.rows))
+    settles = representatives.covering_table(found.directions, found.links)
+    return Adviser(pool, sample, _Surveyed(found, settles, np.zeros(len(sample.rows), bool)), parts)
 
 
 def _label_margins(model: ModelState, texts: Encoded) -> Float[np.ndarray, " rows"]:

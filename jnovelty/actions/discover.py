@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int, Shaped
 
 from jnovelty import clustering
+from jnovelty.actions.start import Start
 from jnovelty.clustering import base, keywords
 from jnovelty.clustering.base import Clusters, Known, Vectors
 from jnovelty.core.errors import InputError
@@ -16,6 +17,7 @@ from jnovelty.core.inputs import Inputs, are_texts, spell
 from jnovelty.core.rows import Encoded
 from jnovelty.fitting import novel_requests, space
 from jnovelty.fitting.backend import score_with_notices, scorer_of
+from jnovelty.fitting.space import KnownClasses
 from jnovelty.fitting.state import ModelState
 from jnovelty.inference import rules
 from jnovelty.inference.rules import Rule
@@ -41,8 +43,8 @@ class Group:
     borderline: tuple[str, ...]
     tightness: float
     """The mean cosine of two of its texts."""
-    nearest: str
-    """The known class that is nearest to most of its texts."""
+    nearest: str | None
+    """The known class that is nearest to most of its texts. None if there is no model."""
 
     @property
     def size(self) -> int:
@@ -73,7 +75,7 @@ class Discovery:
         return self.groups[cluster]
 
     def feedback(self, names: Mapping[int, object]) -> tuple[Inputs, Shaped[np.ndarray, " _"]]:
-        """Return the texts and labels of the named groups, for `Model.accommodate`."""
+        """Return the texts and labels of the named groups, for `accommodate` or `train`."""
         for cluster in names:
             if cluster not in range(len(self)):
                 raise InputError(f"there is no group {cluster!r} among these {len(self):,}")
@@ -128,8 +130,28 @@ def discover(model: ModelState, pool: Encoded, request: Request) -> tuple[Discov
     return _described(model, pool, flagged, clusters, vectors, scored.nearest, parts), vectors
 
 
+def check_first(request: Request) -> None:
+    """Raise an InputError for a request that cannot be served with no model."""
+    if request.method == "pcn":
+        raise InputError(
+            "pcn learns from a model's classes, and there is none. Use graph or kmeans"
+        )
+    clustering.check(request.method, request.clusters, classes=0)
+    if request.rate is not None:
+        raise InputError("with no model all texts are grouped, so no false-alarm rate applies")
+
+
+def discover_first(start: Start, pool: Encoded, request: Request) -> tuple[Discovery, Vectors]:
+    """Group all of a pool with no model. Also return its texts in the space of the groups."""
+    check_first(request)
+    everything = np.ones(len(pool), bool)
+    clusters, vectors = grouped(start, pool, everything, np.zeros(len(pool)), request)
+    parts = np.full(len(pool), None, object)
+    return _described(start, pool, everything, clusters, vectors, None, parts), vectors
+
+
 def grouped(
-    model: ModelState,
+    model: KnownClasses,
     pool: Encoded,
     flagged: Bool[np.ndarray, " rows"],
     false_alarm_chances: Float[np.ndarray, " rows"],
@@ -171,12 +193,12 @@ def grouped(
 
 
 def _described(
-    model: ModelState,
+    model: KnownClasses,
     pool: Encoded,
     flagged: Bool[np.ndarray, " rows"],
     clusters: Clusters,
     vectors: Vectors,
-    nearest: Int[np.ndarray, " rows"],
+    nearest: Int[np.ndarray, " rows"] | None,
     parts: Shaped[np.ndarray, " rows"],
 ) -> Discovery:
     """Rank the groups, and give each its name, keywords and texts to show."""
@@ -205,7 +227,7 @@ def _described(
             typical=typical[cluster],
             borderline=texts[cluster][TYPICAL:][-BORDERLINE:],
             tightness=float(tightness[cluster]),
-            nearest=model.classes[np.bincount(nearest[rows]).argmax()],
+            nearest=None if nearest is None else model.classes[np.bincount(nearest[rows]).argmax()],
         )
         groups.append(group)
     return Discovery(
@@ -234,9 +256,9 @@ def _members(
     return np.split(by_group, group_ends)[:-1]  # nothing follows the last end
 
 
-def _keywords(model: ModelState, texts: Inputs, clusters: Clusters) -> list[list[str]]:
+def _keywords(model: KnownClasses, texts: Inputs, clusters: Clusters) -> list[list[str]]:
     """Find the words that set each group apart from the other texts and the model's examples."""
-    stride = math.ceil(len(model.examples) / base.SAMPLE)
+    stride = max(math.ceil(len(model.examples) / base.SAMPLE), 1)
     contrast = model.examples.inputs[::stride]
     in_no_group = np.full(len(contrast), -1)
     return keywords.keywords([*texts, *contrast], np.append(clusters, in_no_group))

@@ -5,11 +5,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from jnovelty.actions import rebuild
+from jnovelty.actions import traffic as from_traffic
 from jnovelty.actions import train as training
 from jnovelty.actions.recipe import Recipe, configure_for_language
+from jnovelty.actions.traffic import Traffic
 from jnovelty.api.editing import Columns
 from jnovelty.api.model import Model
-from jnovelty.core.config import ConfigSource, TuneLayers, cleaning_steps, load_config
+from jnovelty.core.config import Config, ConfigSource, TuneLayers, cleaning_steps, load_config
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Labelled, Labels, Texts, as_inputs, as_labelled, one_or_several
 from jnovelty.core.kept import as_kept
@@ -43,6 +45,7 @@ def train(
     keep_columns: Columns | Sequence[str] | None = None,
     from_model: Model | None = None,
     force: bool = False,
+    traffic: Texts | None = None,
 ) -> Model:
     """Train on labelled texts, images or embeddings, on `classes` alone, or on a model's rows.
 
@@ -51,6 +54,9 @@ def train(
     labels that set the threshold, in place of held-out rows. Rows with an `out_of_scope` label
     belong to no class. `clean="none"` keeps markup and filler. `keep_columns` maps the name of
     each column that is to be stored with the rows to its values.
+
+    `traffic` has unlabelled texts, such as the pool that the labelled ones came from. The model
+    then learns from those too, as by `Model.adapt`, and holds them.
 
     With no preset and no encoder, texts that are mostly not English get the preset `multilingual`.
 
@@ -77,8 +83,7 @@ def train(
             raise InputError(
                 "with from_model, keep_columns is a list of names. Give the values to accommodate"
             )
-        state = rebuild.rebuild(from_model._state, source, options, force=force)
-        return Model(state, home=from_model._home)
+        return _rebuilt(from_model, source, options, traffic, force)
     if force:
         raise InputError("force goes with from_model, whose guard it overrules")
 
@@ -100,7 +105,38 @@ def train(
     if classes is None:
         rows = _with_kept(rows, keep_columns, settings.keep_columns)
         held_out = held_out and _with_kept(held_out, None, settings.keep_columns)
-    return Model(training.train(Recipe(settings, rows, held_out, of_names=classes is not None)))
+    recipe = Recipe(settings, rows, held_out, of_names=classes is not None)
+    if traffic is None:
+        return Model(training.train(recipe))
+    unlabelled = _as_traffic(traffic, settings)
+    from_traffic.check_recipe(recipe, unlabelled)
+    return Model(from_traffic.learn(training.train(recipe), unlabelled))
+
+
+def _rebuilt(
+    old: Model,
+    source: ConfigSource | None,
+    options: dict[str, Any],
+    traffic: Texts | None,
+    force: bool,
+) -> Model:
+    """Train on another model's rows, and then learn from any traffic."""
+    unlabelled = None
+    if traffic is not None:
+        config = rebuild.configure(old._state, source, options)
+        unlabelled = _as_traffic(traffic, config)
+        from_traffic.check_rebuild(old._state, unlabelled)
+    state = rebuild.rebuild(old._state, source, options, force=force)
+    if unlabelled:
+        state = from_traffic.learn(state, unlabelled, force)
+    return Model(state, home=old._home)
+
+
+def _as_traffic(given: Texts, config: Config) -> Traffic:
+    from_traffic.check_config(config)
+    name = "the traffic"
+    inputs = as_inputs(given)
+    return Traffic(inputs, name, as_kept({}, config.keep_columns, len(inputs), name))
 
 
 def _with_kept(rows: Labelled, given: Any, columns: Sequence[str]) -> Labelled:

@@ -23,7 +23,7 @@ from jnovelty.tables.spool import Spool
 def table_or_sample(source: Source, part: Part, model: Opened | None, labelled: bool) -> Table:
     """Read the user's table or, for a model that was trained on the sample, a part of that."""
     if source.path:
-        return table_for(model, source, labelled) if model else reading.read_table(source, labelled)
+        return table_for(model, source, labelled)
     if model and not model.of_sample:
         raise click.UsageError(
             "Name a data file, or - for standard input. This model was not trained on the sample."
@@ -37,11 +37,13 @@ def incoming_table(source: Source, model: Opened) -> Table:
     return table_or_sample(source, "incoming", model, labelled=False)
 
 
-def table_for(model: Opened, source: Source, labelled: bool) -> Table:
-    """Read a table by the model's text columns.
+def table_for(model: Opened | None, source: Source, labelled: bool) -> Table:
+    """Read a table by the model's text columns, if there is a model.
 
     Images become vectors here, so that a bad one is found before any result is given.
     """
+    if model is None:
+        return reading.read_table(source, labelled)
     source, of_images = source.like(model.text_columns), model.takes == "images"
     source = source._replace(several_labels=model.has_several_labels)
     table = reading.read_table(source, labelled, of_images=of_images)
@@ -68,7 +70,7 @@ def labelled_rows(
     return rows._replace(inputs=model.accept(rows.inputs, rows.source))
 
 
-def labelled_inputs(model: Opened, source: Source, path: Path) -> Inputs | None:
+def labelled_inputs(model: Opened | None, source: Source, path: Path) -> Inputs | None:
     """Return the inputs to which someone has given a label in an output file, if there are any.
 
     Raises an InputError if the file cannot be read, since it may hold such labels.
@@ -82,7 +84,7 @@ def labelled_inputs(model: Opened, source: Source, path: Path) -> Inputs | None:
             labels = reading.labels_if_any(table) if table.rows else None
             if labels is None:
                 return None
-            inputs = all_inputs(model, table)
+            inputs = all_inputs(model, table) if model else reading.inputs_of(table)
     except InputError as error:
         raise InputError(
             f"{path} may hold labels, and cannot be read ({error}). Write to another file"

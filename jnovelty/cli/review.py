@@ -1,18 +1,24 @@
 """`jnovelty review`."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from jnovelty.cli import options
+from jnovelty.cli import options, start
 from jnovelty.cli.edit import saved
 from jnovelty.cli.terminal import say, show
 from jnovelty.core.errors import InputError, counted
 from jnovelty.tables.source import Source
+
+if TYPE_CHECKING:
+    from jnovelty.server.review.desk import AbstractDesk
 
 # Seconds for which the server still answers after saving, so that each open page learns of it.
 _LINGER = 5
@@ -42,31 +48,27 @@ def _share(ctx: click.Context, param: click.Parameter, value: float) -> float:
     help="Refuse to finish if the old classes lose more accuracy (0.02 is two points).",
 )
 @options.force
+@start.new_options
 @options.table("[POOL|-]")
-def review(source: Source, path: Path, port: int, max_drop: float, force: bool) -> None:
+def review(
+    source: Source, path: Path, port: int, max_drop: float, force: bool, new: start.New | None
+) -> None:
     """Label a pool of texts on a live page, and teach the model.
 
     Answer the model's questions, name its groups, or label an audit. Each decision is saved at
     once, so you can stop and go on later. Finishing writes one new version.
+
+    With --new there is no model yet. Finishing then trains one, and never replaces another.
     """
     from jnovelty.server import hosting
 
     with hosting.listen(port) as listener:
-        from jnovelty.cli import reading
         from jnovelty.server.review import app
-        from jnovelty.server.review.desk import Desk
-        from jnovelty.store.handle import ModelFolder
-        from jnovelty.tables.kept_columns import kept_in
 
-        model = ModelFolder(path).open()
-        if model.takes != "texts":
-            raise InputError(
-                "the model was not trained on texts, so a page would have none to show"
-            )
-        name = source.name if source.path else "the sample"
-        table = reading.incoming_table(source, model)
-        kept = kept_in(table, model.config.keep_columns, model.state.erased)
-        desk = Desk(model, reading.all_inputs(model, table), name, max_drop, kept, force)
+        if new:
+            desk = _first_desk(source, path, new, force)
+        else:
+            desk = _model_desk(source, path, max_drop, force)
         earlier = len(desk.journal.read().changes)
         if earlier:
             say(f"Going on from {counted(earlier, 'saved decision')}.")
@@ -80,8 +82,40 @@ def review(source: Source, path: Path, port: int, max_drop: float, force: bool) 
             time.sleep(_LINGER)
     if desk.saved:
         show(saved(desk.saved))
+    elif new:
+        say("Stopped. There is no model yet. Run the same command to go on.")
     else:
         say("Stopped. The review has not changed the model. Run the same command to go on.")
+    if desk.saved and new:
+        start.offer_audit(desk.saved, source)
+
+
+def _model_desk(source: Source, path: Path, max_drop: float, force: bool) -> AbstractDesk:
+    """Open the review of a pool by a saved model."""
+    from jnovelty.cli import reading
+    from jnovelty.server.review.desk import Desk
+    from jnovelty.store.handle import ModelFolder
+    from jnovelty.tables.kept_columns import kept_in
+
+    model = ModelFolder(path).open()
+    if model.takes != "texts":
+        raise InputError("the model was not trained on texts, so a page would have none to show")
+    name = source.name if source.path else "the sample"
+    table = reading.incoming_table(source, model)
+    kept = kept_in(table, model.config.keep_columns, model.state.erased)
+    return Desk(model, reading.all_inputs(model, table), name, max_drop, kept, force)
+
+
+def _first_desk(source: Source, path: Path, new: start.New, force: bool) -> AbstractDesk:
+    """Open the review of a pool with no model."""
+    from jnovelty.server.review.start import StartDesk, check_free
+    from jnovelty.tables.kept_columns import check_can_keep, kept_in
+
+    check_free(path)
+    table, texts, config = start.read_pool(source, new)
+    start.check_has_texts(source, texts)
+    check_can_keep(table, config.keep_columns)
+    return StartDesk(path, config, texts, source.name, kept_in(table, config.keep_columns), force)
 
 
 def _has_desktop() -> bool:

@@ -138,11 +138,16 @@ def adapt(source: Source, path: Path, force: bool) -> None:
         show(f"{path} stays at version {model.version}.")
         return
     report = model.history[-1]
-    show(
-        f"The model holds {counted(report['kept'], 'text')} of traffic, and learned from "
-        f"{report['taught']:,}. `forget --traffic` removes them."
-    )
+    show(holds_traffic(report))
     auroc = report["audit_auroc"]
     if auroc:
         show(f"The audit's AUROC went from {auroc['before']:.3f} to {auroc['after']:.3f}.")
     show(saved(model))
+
+
+def holds_traffic(report: dict[str, Any]) -> str:
+    """Say what a model has of the traffic, from the report of `adapt`."""
+    return (
+        f"The model holds {counted(report['kept'], 'text')} of traffic, and learned from "
+        f"{report['taught']:,}. `forget --traffic` removes them."
+    )

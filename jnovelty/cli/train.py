@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from jnovelty.cli import distributed, options
+from jnovelty.cli import distributed, options, start
 from jnovelty.cli.edit import on_tests
 from jnovelty.cli.terminal import show
+from jnovelty.cli.traffic import holds_traffic
 from jnovelty.core.errors import counted
 from jnovelty.tables.source import FORMATS, Source, extension
 
 if TYPE_CHECKING:
     from jnovelty.actions.recipe import Recipe
+    from jnovelty.actions.traffic import Traffic
+    from jnovelty.core.config import Config
     from jnovelty.core.erasure import Erasures
+    from jnovelty.fitting.state import ModelState
     from jnovelty.store.handle import SavedModel, Training
 
 
@@ -51,6 +55,12 @@ if TYPE_CHECKING:
     type=options.DATA,
     metavar="FILE",
     help="In place of DATA: one class name a line, or a table with label and description.",
+)
+@click.option(
+    "--traffic",
+    type=options.DATA,
+    metavar="FILE",
+    help="Unlabelled texts to learn from too, as by adapt, such as the pool that DATA came from.",
 )
 @options.out_of_scope
 @click.option(
@@ -93,6 +103,7 @@ def train(
     config: str,
     validation: str | None,
     classes: str | None,
+    traffic: str | None,
     resume: bool,
     overwrite: bool,
     force: bool,
@@ -106,7 +117,6 @@ def train(
 
     With no preset and no encoder, texts that are mostly not English get the preset multilingual.
     """
-    from jnovelty.actions import train as action
     from jnovelty.core.config import cleaning_steps
     from jnovelty.store.handle import ModelFolder
     from jnovelty.store.versions import erased_in
@@ -124,25 +134,69 @@ def train(
         )
     if force and not origin:
         raise click.UsageError("--force goes with --from. To replace a model, add --overwrite.")
-    if origin and (source.label_column != "label" or source.format):
+    if origin and (source.label_column != "label" or (source.format and not traffic)):
         raise click.UsageError("--from reads no table, so it takes no option for one.")
+    if traffic == "-" and "-" in (source.path, validation):
+        raise click.UsageError("Only one table can come from standard input.")
 
     given_config = config if options.is_given("config") else None
+    pool = _other_file(source, traffic) if traffic else None
 
     def from_data() -> Training:
-        recipe = _recipe(source, given_config, settings, validation, classes, erased_in(path))
-        return lambda erased, checkpoints: action.train(recipe._replace(erased=erased), checkpoints)
+        erased = erased_in(path)
+        data = _beside_traffic(source) if pool else source
+        recipe = _recipe(data, given_config, settings, validation, classes, erased)
+        return _first_training(recipe, pool, erased)
 
     if origin:
         is_same_folder = origin.resolve() == path.resolve()
-        training = _rebuilding(
-            origin, given_config, settings | {"text_columns": source.usual or None}, force
-        )
+        settings["text_columns"] = source.usual or None
+        training = _rebuilding(origin, given_config, settings, pool, force)
         model = ModelFolder(path).create(lambda: training, overwrite or is_same_folder, resume)
     else:
         model = ModelFolder(path).create(from_data, overwrite, resume)
     if model:
         _show_result(model, is_rebuilt=bool(origin))
+    if model and pool and not origin:
+        start.offer_audit(model, pool)
+
+
+def _beside_traffic(source: Source) -> Source:
+    """Let DATA have a column `text` in place of the traffic's named ones, as a page's file has."""
+    return source._replace(text_column="text", more_columns=())
+
+
+def _first_training(recipe: Recipe, pool: Source | None, erased: Erasures) -> Training:
+    """Return the training of a recipe, once any traffic is read and checked."""
+    from jnovelty.actions.traffic import check_recipe
+    from jnovelty.actions.train import train as train_first
+
+    traffic = _read_traffic(pool, recipe.config, erased) if pool else None
+    if traffic:
+        check_recipe(recipe, traffic)
+    return lambda erased, checkpoints: _with_traffic(
+        train_first(recipe._replace(erased=erased), checkpoints), traffic
+    )
+
+
+def _read_traffic(source: Source, config: Config, erased: Erasures) -> Traffic:
+    """Read unlabelled texts by the config's text columns, with their values in its kept ones."""
+    from jnovelty.actions.traffic import Traffic, check_config
+    from jnovelty.tables import reading
+    from jnovelty.tables.kept_columns import kept_in
+
+    check_config(config)
+    table = reading.read_table(source.like(config.text_columns))
+    kept = kept_in(table, config.keep_columns, erased)
+    return Traffic(reading.inputs_of(table), source.name, kept)
+
+
+def _with_traffic(model: ModelState, traffic: Traffic | None, force: bool = False) -> ModelState:
+    """Learn from any traffic. Of a job's processes, only the one that saves the model does."""
+    from jnovelty.actions.traffic import learn
+    from jnovelty.runtime import hosts
+
+    return learn(model, traffic, force) if traffic and hosts.is_leader() else model
 
 
 def _recipe(
@@ -196,17 +250,26 @@ def _other_file(source: Source, path: str) -> Source:
 
 
 def _rebuilding(
-    origin: Path, config: str | None, settings: dict[str, Any], force: bool
+    origin: Path, config: str | None, settings: dict[str, Any], pool: Source | None, force: bool
 ) -> Training:
     """Return the training of `--from`, which reads the old model once it has the folder's lock."""
-    from jnovelty.actions.rebuild import rebuild
+    from jnovelty.actions import rebuild
+    from jnovelty.actions.traffic import check_rebuild
     from jnovelty.store.handle import ModelFolder
     from jnovelty.store.pointer import read_pointer
 
     read_pointer(origin)  # so that no folder is made if there is no such model
-    return lambda erased, checkpoints: rebuild(
-        ModelFolder(origin).open().state, config, settings, checkpoints, force
-    )
+
+    def training(erased: Erasures, checkpoints: Any) -> ModelState:
+        old, traffic = ModelFolder(origin).open().state, None
+        if pool:
+            new_config = rebuild.configure(old, config, settings)
+            traffic = _read_traffic(pool, new_config, old.erased)
+            check_rebuild(old, traffic)
+        model = rebuild.rebuild(old, config, settings, checkpoints, force)
+        return _with_traffic(model, traffic, force)
+
+    return training
 
 
 def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
@@ -216,7 +279,8 @@ def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
     size = f"{counted(len(model.classes), 'class')} and {counted(state.example_count, 'row')}"
     if is_rebuilt:
         show(f"Saved version {model.version}, with {size}, to {model.path}.")
-        show(f"Changed: {', '.join(state.history[-1]['changed']) or 'no setting'}.")
+        rebuilds = [entry for entry in state.history if entry["action"] == "rebuild"]
+        show(f"Changed: {', '.join(rebuilds[-1]['changed']) or 'no setting'}.")
         if state.guard:
             show(on_tests(state.history[-1]["guard"]))
     else:
@@ -227,6 +291,8 @@ def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
     if out_of_scope:
         verb = "is" if out_of_scope == 1 else "are"
         show(f"It also has {counted(out_of_scope, 'row')} that {verb} out of scope.")
+    if state.history[-1]["action"] == "adapt":
+        show(holds_traffic(state.history[-1]))
     calibration_texts = len(state.default_detector.calibration)
     if calibration_texts:
         measure = "classifies {:.1%} of them right"

@@ -19,7 +19,7 @@ _Cache: TypeAlias = dict[int, Float[np.ndarray, " width"]]
 
 @dataclass(frozen=True, eq=False)
 class CachedTextEncoder(TextEncoder):
-    """What `TextEncoder.knowing` returns. Only the benchmarks use one, and none is saved."""
+    """What `TextEncoder.knowing` returns. It is saved as a plain one, without what it knows."""
 
     known: _Cache = field(default_factory=dict)  # embeddings, by `Reading.copies`
     parts: _Cache = field(default_factory=dict)  # the embeddings that the gate has asked for

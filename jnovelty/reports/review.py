@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jnovelty.actions.discover import BORDERLINE, TYPICAL, Discovery, Group
+from jnovelty.actions.start import Start
 from jnovelty.clustering import halves, keywords, layout
 from jnovelty.clustering.base import Vectors
 from jnovelty.core.inputs import Inputs
@@ -40,7 +41,7 @@ class _Part(NamedTuple):
 def page(
     title: str,
     next_command: str,
-    model: ModelState,
+    model: ModelState | Start,
     pool: Encoded,
     discovery: Discovery,
     vectors: Vectors,
@@ -63,7 +64,7 @@ def first_rows(keys: Iterable[Hashable]) -> list[int]:
 
 
 def content(
-    model: ModelState,
+    model: ModelState | Start,
     pool: Encoded,
     first: Sequence[int],
     discovery: Discovery,

@@ -8,6 +8,7 @@ from jaxtyping import Shaped
 
 from jnovelty.actions.discover import Discovery
 from jnovelty.actions.recipe import check_takes_several_labels
+from jnovelty.actions.start import Start
 from jnovelty.core.errors import InputError
 from jnovelty.core.labels import OUT_OF_SCOPE
 from jnovelty.core.rows import Encoded
@@ -16,22 +17,28 @@ from jnovelty.fitting.state import ModelState
 
 
 def content(
-    model: ModelState, pool: Encoded, discovery: Discovery, rows: Sequence[int]
+    model: ModelState | Start, pool: Encoded, discovery: Discovery, rows: Sequence[int]
 ) -> dict[str, Any]:
     """Describe the model's labels, and the novel requests and known classes of these rows."""
+    described = {
+        "classes": model.classes,
+        "outOfScope": model.config.out_of_scope,
+        "junk": OUT_OF_SCOPE,
+        "refusesSeveral": _why_not_several(model),
+        "first": isinstance(model, Start),
+    }
+    if isinstance(model, Start):
+        no_labels = {"trained": [], "several": False, "requests": {}, "known": {}}
+        return described | no_labels | {"mayAdapt": True}
     parts = discovery.part[list(rows)]
     known = {}
     if model.has_several_labels and rows:
         names = _known_classes(model, pool.take(np.array(rows)), parts)
         known = dict(zip(rows, names, strict=True))
-    return {
-        "classes": model.classes,
+    return described | {
         "trained": np.array(model.classes, object)[model.original].tolist(),
-        "outOfScope": model.config.out_of_scope,
-        "junk": OUT_OF_SCOPE,
         "several": model.has_several_labels,
         "mayAdapt": not model.has_tags,
-        "refusesSeveral": _why_not_several(model),
         "requests": {row: part for row, part in zip(rows, parts, strict=True) if part},
         "known": known,
     }
@@ -60,7 +67,7 @@ def _known_classes(
     return [classes[of_text].tolist() for of_text in has_class]
 
 
-def _why_not_several(model: ModelState) -> str | None:
+def _why_not_several(model: ModelState | Start) -> str | None:
     """Say why the model cannot learn a text with several labels, or return None if it can."""
     try:
         check_takes_several_labels(model.config, type(model.encoder))

@@ -1,5 +1,7 @@
 """What the user's cache keeps of a model: detectors fitted on demand, and pools' embeddings."""
 
+import hashlib
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +10,12 @@ from typing import Any
 import numpy as np
 
 import jnovelty
+from jnovelty.actions.start import Start
+from jnovelty.core.erasure import Erasures
 from jnovelty.core.inputs import Inputs, check_size
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
+from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import refit
 from jnovelty.fitting.state import Fitted, ModelState
 from jnovelty.runtime import files, user_cache
@@ -42,13 +47,32 @@ def encode_pool(model: ModelState, inputs: Inputs, source: str, keep: bool = Fal
     With `keep`, these texts' embeddings are kept for the next time.
     """
     check_size(source, len(inputs), 0)
-    encoder = model.encoder
+    name = f"{model.training_id}-{shared.weights_digest(model.encoder.tuned_weights())}"
+    return _encode(model.encoder, inputs, name, model.rows.embeddings.shape[1], keep, model.erased)
+
+
+def encode_first_pool(start: Start, inputs: Inputs) -> Encoded:
+    """Encode a pool with no model, and keep its embeddings for a start with the same encoder."""
+    saved = start.encoder.save()
+    # The gate decides which tokens a text has, and not what they are embedded as.
+    weights = {name: tree for name, tree in saved.weights.items() if name != "gate"}
+    settings = saved.settings, saved.tokenizer_json, start.config.model_dump(mode="json")
+    digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
+    name = f"{digest}-{shared.weights_digest(weights)}"
+    return _encode(
+        start.encoder, inputs, name, start.examples.embeddings.shape[1], True, Erasures()
+    )
+
+
+def _encode(
+    encoder: Encoder, inputs: Inputs, name: str, width: int, keep: bool, erased: Erasures
+) -> Encoded:
+    """Encode inputs by way of the cache's file of this name. No erased text's embedding is kept."""
     if encoder.takes != "texts":  # nothing is left to compute
         return encoder.encode(inputs)
-    weights = f"{model.training_id}-{shared.weights_digest(encoder.tuned_weights())}"
-    path = user_cache.root() / "pools" / f"{weights}-{jnovelty.__version__}.npz"
-    nothing = {"copies": np.empty(0, np.uint64), "embeddings": model.rows.embeddings[:0]}
-    cached = files.read_sealed(path) or nothing
+    path = user_cache.root() / "pools" / f"{name}-{jnovelty.__version__}.npz"
+    nothing = {"copies": np.empty(0, np.uint64), "embeddings": np.empty((0, width), np.float32)}
+    cached: dict[str, Any] = files.read_sealed(path) or nothing
 
     reading = encoder.read(inputs)
     new = reading.take(~np.isin(reading.copies, cached["copies"]))
@@ -56,13 +80,11 @@ def encode_pool(model: ModelState, inputs: Inputs, source: str, keep: bool = Fal
     if len(new):
         known.update(zip(new.copies.tolist(), encoder.embed(new), strict=True))
     embeddings = np.array([known[key] for key in reading.copies.tolist()], np.float32)
-    pool = reading.with_embeddings(embeddings.reshape(-1, model.rows.embeddings.shape[1]))
+    pool = reading.with_embeddings(embeddings.reshape(-1, width))
     if keep and len(new):
-        latest = pool.take(~model.erased.texts.contains(pool.ids))
+        latest = pool.take(~erased.texts.contains(pool.ids))
         others = np.flatnonzero(~np.isin(cached["copies"], pool.copies))[:_OTHER_TEXTS]
-        both = {
-            name: np.concatenate([getattr(latest, name), cached[name][others]]) for name in cached
-        }
+        both = {key: np.concatenate([getattr(latest, key), cached[key][others]]) for key in cached}
         _keep(path, both, KEPT_POOLS)
     return pool
 

@@ -27,20 +27,12 @@ def purge(folder: Path) -> None:
     cache.purge()
 
 
-def reviewing(folder: Path) -> FileLock:
-    """Return the lock for a change to the unfinished review.
-
-    It is apart from the writers' lock, so that no answer waits for a refit.
-    """
-    return FileLock(folder / layout.REVIEW_LOCK)
-
-
 def _delete_review(folder: Path) -> None:
     """Delete an unfinished review, whose ids would show that a text was here."""
     if (folder / layout.REVIEW).exists():
         log.info("The purge also deletes the decisions of an unfinished review.")
     if any(folder.glob(f"*{layout.REVIEW}*")):
-        with reviewing(folder):
+        with FileLock(folder / layout.REVIEW_LOCK):
             for path in [folder / layout.REVIEW, *folder.glob(f".{layout.REVIEW}.*.tmp")]:
                 path.unlink(missing_ok=True)
 

@@ -124,7 +124,7 @@ class ModelFolder:
         if save_as:
             folder.check_destination(save_as, overwrite=False)
             state = change(self.open())
-            return _current(state, save_as, folder.save(save_as, state, overwrite=False))
+            return ModelFolder(save_as).save(state)
         # Held from reading to writing, so that a second writer builds on this one's result.
         with folder.writing(self.path):
             old = self.open()
@@ -132,6 +132,10 @@ class ModelFolder:
             if state is old.state:
                 return old
             return _current(state, self.path, folder.commit(self.path, state))
+
+    def save(self, state: ModelState) -> SavedModel:
+        """Save a model that is ready, and refuse a folder that holds another."""
+        return _current(state, self.path, folder.save(self.path, state, overwrite=False))
 
     def create(
         self, prepare: Callable[[], Training], overwrite: bool, resume: bool

@@ -17,12 +17,18 @@ WEIGHTS = "weights"
 CHECKPOINTS = "checkpoints"
 RESCUED = "rescued"
 REVIEW = "review.json"  # the decisions of an unfinished review
-REVIEW_LOCK = "review.lock"
+REVIEW_LOCK = "review.lock"  # apart from the writers' lock, so that no answer waits for a refit
 
 
 def version_folder(folder: Path, number: int) -> Path:
     """Return where the files of one version lie."""
     return folder / VERSIONS / str(number)
+
+
+def first_review(folder: Path) -> Path:
+    """Return where the decisions of a review lie, while the folder is yet to get its model."""
+    folder = folder.absolute() if folder.name not in ("", "..") else folder.resolve()
+    return folder.with_name(f"{folder.name}.{REVIEW}")
 
 
 def numbered_folders(folder: Path) -> list[Path]:

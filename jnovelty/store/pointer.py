@@ -100,5 +100,8 @@ def _no_model(folder: Path) -> ModelError:
     if (folder / CHECKPOINTS).exists():
         fix = "Its training has not finished: wait, or run train again with --resume"
     else:
-        fix = "Train one, or name its folder with --model"
+        fix = (
+            "Train one, or name its folder with --model. With no labels yet, give --new to "
+            "review, ask or discover"
+        )
     return ModelError(f"there is no model in {folder}. {fix}")

@@ -1,5 +1,7 @@
 // Finishing the live review: what would change, and then the new version.
 
+const PLAN_TITLE = data.first ? "The model that you will get" : "What will change";
+
 let plan = null;
 let asking = 0; // only the latest request's answer is shown
 let saving = false;
@@ -30,6 +32,7 @@ function drawPlan(title, ...parts) {
   $("finish-title").textContent = title;
   $("plan").replaceChildren(...parts);
   $("write").disabled = !plan || Boolean(plan.refusal);
+  $("to-audit").hidden = !plan?.offersAudit;
 }
 
 // What is on show, or on its way, no longer fits the choices, and so cannot be saved.
@@ -37,7 +40,7 @@ function dropPlan() {
   clearTimeout(tickTimer);
   asking += 1;
   plan = null;
-  drawPlan("What will change", paragraph("size", "Trying your labels on a copy of the model…"));
+  drawPlan(PLAN_TITLE, paragraph("size", data.first ? "Training a model on your labels…" : "Trying your labels on a copy of the model…"));
 }
 
 async function preview(note = "") {
@@ -52,13 +55,13 @@ async function preview(note = "") {
   plan = answer;
   drawSplits(plan.splits);
   drawPlan(
-    plan.refusal ? "This cannot be saved" : "What will change",
+    plan.refusal ? "This cannot be saved" : PLAN_TITLE,
     ...warnings(note, plan.refusal, draftsWarning()),
     ...conflictsOf(plan.conflicts),
     ...plan.summary.map((words) => paragraph("", words)),
     ...(plan.notices.length ? [paragraph("warning", `Read the ${counted(plan.notices.length, "warning")} at the end.`)] : []),
     ...(plan.effects.length ? [effectsOf(plan.effects)] : []),
-    ...Object.entries({ "New classes": plan.added, "More examples": plan.extended }).flatMap(countsOf),
+    ...Object.entries({ "New classes": plan.added, [data.first ? "Of no class" : "More examples"]: plan.extended }).flatMap(countsOf),
     ...(plan.notices.length ? [element("h3", {}, "Warnings")] : []),
     ...plan.notices.map((words) => paragraph("remark", words)),
   );
@@ -66,7 +69,7 @@ async function preview(note = "") {
 
 function setSaving(now) {
   saving = now;
-  for (const id of ["write", "back", "adapt", "splits"]) $(id).disabled = now;
+  for (const id of ["write", "back", "to-audit", "adapt", "splits"]) $(id).disabled = now;
 }
 
 // Ends the page with the server's word on what it saved, whichever tab asked for that.
@@ -75,7 +78,8 @@ function showSaved(saved) {
   ended = true;
   otherTabs.postMessage(saved);
   const late = unsent.length ? [paragraph("warning", `Your last ${counted(unsent.length, "change")} here came too late for it.`)] : [];
-  const next = "The review has ended, and you can close this page. Run it again for another round. To go back, use jnovelty rollback.";
+  const again = data.first ? "For another round, run it again without --new." : "Run it again for another round. To go back, use jnovelty rollback.";
+  const next = `The review has ended, and you can close this page. ${again}`;
   $("choices").hidden = true;
   drawSplits([]);
   drawPlan("The model has learned", paragraph("", saved), ...late, paragraph("size", next));
@@ -110,6 +114,10 @@ function finish() {
 
 $("adapt").onchange = () => preview();
 $("back").onclick = () => $("finish").close();
+$("to-audit").onclick = () => {
+  $("finish").close();
+  visit("audit");
+};
 $("write").onclick = once(write);
 // Esc must not hide the result.
 $("finish").onclose = () => (ended || saving ? $("finish").showModal() : view.rest());

@@ -182,7 +182,7 @@ function askingView(viewName, name, noun, drawSide) {
       // In the audit nothing is picked at first, so that Enter cannot pass the model's own answer unread.
       const set = data.several ? ((!inAudit && suggested) || []) : undefined;
       const waiting = row === undefined || !(row in data.texts);
-      let hint = waiting ? "" : "None of these? Press N and type a class, old or new.";
+      let hint = waiting ? "" : `${choices.length ? "None of these? " : ""}Press N and type a class, old or new.`;
       if (label) hint = conflictOn(row) || `Your answer is ${quoted(label)}. Enter keeps it.`;
       const absent = row === undefined && isSettled();
       const offers = { suggestion: choices[0], choices, set, suggested, prompt: "Another class" };

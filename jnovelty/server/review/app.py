@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import Field
 
 from jnovelty.server import guards, hosting
-from jnovelty.server.review.desk import Desk, FinishedError, Sync
+from jnovelty.server.review.desk import AbstractDesk, FinishedError, Sync
 from jnovelty.server.review.work import Strict
 
 MOST_BYTES = 2**23  # enough to name a million rows at once
@@ -25,7 +25,7 @@ class _Finish(Strict):
     plan: str
 
 
-def app(desk: Desk, token: str) -> FastAPI:
+def app(desk: AbstractDesk, token: str) -> FastAPI:
     """Build the app of one review, which answers only requests with this token."""
     api = FastAPI(openapi_url=None)
     guards.guard(api, MOST_BYTES)
@@ -56,7 +56,7 @@ def app(desk: Desk, token: str) -> FastAPI:
 
 
 @contextmanager
-def serving(desk: Desk, listener: socket.socket) -> Iterator[str]:
+def serving(desk: AbstractDesk, listener: socket.socket) -> Iterator[str]:
     """Serve the review during a `with` block. Give its address, which holds a new token."""
     token = secrets.token_urlsafe(24)
     with hosting.running(app(desk, token), listener) as address:

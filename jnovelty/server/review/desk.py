@@ -2,10 +2,11 @@
 
 import threading
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from jnovelty.core import notices
 from jnovelty.core.errors import AccuracyDropError, InputError, ModelError, counted, listing
@@ -13,13 +14,15 @@ from jnovelty.core.inputs import Inputs
 from jnovelty.core.kept import Kept, nothing_kept
 from jnovelty.fitting.state import ModelState
 from jnovelty.reports import review
-from jnovelty.server.review.guide import Guide
-from jnovelty.server.review.labels import divided
+from jnovelty.server.review.guide import AbstractGuide, Guide
+from jnovelty.server.review.labels import Labels, divided
 from jnovelty.server.review.plan import Plan, planned
 from jnovelty.server.review.relabelling import Ticks
 from jnovelty.server.review.renames import changed_names
 from jnovelty.server.review.work import Change, Journal, Strict, Work
 from jnovelty.store.handle import ModelFolder, SavedModel
+
+AnyGuide = TypeVar("AnyGuide", bound=AbstractGuide)
 
 
 class Sync(Strict):
@@ -42,35 +45,17 @@ class FinishedError(ModelError):
         self.saved = saved
 
 
-class Desk:
-    """Answers the pages of one review, by the folder's current version. Any thread may call it."""
+class AbstractDesk(ABC, Generic[AnyGuide]):
+    """Answers the pages of one review. Any thread may call it."""
 
-    def __init__(
-        self,
-        model: SavedModel,
-        texts: Inputs,
-        source: str,
-        max_drop: float,
-        kept: Kept | None = None,
-        force: bool = False,
-    ) -> None:
-        """Open a review of these texts. `kept` has their values in the model's kept columns.
-
-        `force` overrules the check of the labels, and the guard.
-        """
-        if not any(text.strip() for text in texts):
-            raise InputError(f"{source} has no text, so there is nothing to review")
+    def __init__(self, guide: AnyGuide, source: str, kept: Kept) -> None:
         self.finished = threading.Event()
         self.saved: SavedModel | None = None
-        self._folder = ModelFolder(model.path)
+        self._guide = guide
         self._source = source
-        self._max_drop = max_drop
-        self._force = force
-        self._kept = nothing_kept(len(texts)) if kept is None else kept
+        self._kept = kept
         self._key = uuid.uuid4().hex  # tells this review's tabs and drafts from another's
-        self._guide = Guide(model, texts, source)
-        self._shown_models = {model.state.identity: self.journal.names}
-        self._stamp: bytes | None = None  # the folder's, when it was last compared with the guide
+        self._shown_models = {self.journal.subject.identity: self.journal.names}
         self._planned: tuple[Work, Plan] | None = None
         self._saved_message = ""
         self._lock = threading.Lock()
@@ -101,10 +86,10 @@ class Desk:
             left = guide.advice(work).left
             answer: dict[str, Any] = {"revision": work.revision, "left": left, **asked}
             rows = {text["row"] for text in asked.values() if text}
-            if request.model not in (None, guide.model.state.identity):
+            if request.model not in (None, guide.journal.subject.identity):
                 answer["content"] = guide.content
                 then = self._shown_models.get(request.model or "", self.journal.names)
-                answer["renamed"] = changed_names(then, self.journal.names, guide.model.classes)
+                answer["renamed"] = changed_names(then, self.journal.names, guide.classes)
             if before != request.known:
                 answer["changes"] = work.changes
                 answer["forgotten"] = sorted(work.forgotten)
@@ -121,8 +106,7 @@ class Desk:
         with self._turn() as guide:
             self._planned = None
             work = guide.journal.read()
-            labels = divided(guide, work, self._kept)
-            plan = planned(guide.model, labels, ticks, adapt, self._max_drop, self._force)
+            plan = self._plan(divided(guide, work, self._kept), adapt, ticks)
             self._planned = work, plan
             return plan
 
@@ -132,18 +116,9 @@ class Desk:
             if not self._planned or self._planned[1].id != plan_id:
                 raise ModelError("another tab has looked at the changes since. Look again")
             work, plan = self._planned
-            if plan.refusal:
-                raise AccuracyDropError(plan.refusal.removesuffix("."))
-
-            def change(old: SavedModel) -> ModelState:
-                if old.state.identity != plan.base:
-                    raise ModelError("the model has changed meanwhile. Look again")
-                if guide.journal.read().revision != work.revision:
-                    raise ModelError("the labels have changed meanwhile. Look again")
-                return plan.model
-
-            self.saved = self._folder.update(change)
-            self._saved_message = _saved_message(guide.model, self.saved)
+            if plan.refusal or plan.model is None:
+                raise AccuracyDropError(str(plan.refusal).removesuffix("."))
+            self.saved, self._saved_message = self._save(plan.model, plan.base, work)
             try:
                 guide.journal.drop(set(work.ids))
             finally:
@@ -151,13 +126,68 @@ class Desk:
             return self._saved_message
 
     @contextmanager
-    def _turn(self) -> Iterator[Guide]:
+    def _turn(self) -> Iterator[AnyGuide]:
         """Keep other threads out, and give the guide for the folder's current version."""
         with self._lock:
             if self.saved:
                 raise FinishedError(self._saved_message)
             self._follow_model()
             yield self._guide
+
+    def _check_unchanged(self, work: Work) -> None:
+        if self.journal.read().revision != work.revision:
+            raise ModelError("the labels have changed meanwhile. Look again")
+
+    @abstractmethod
+    def _plan(self, labels: Labels, adapt: bool, ticks: Ticks) -> Plan:
+        """Work out the model that these labels make. Nothing is written."""
+
+    @abstractmethod
+    def _save(self, model: ModelState, base: str, work: Work) -> tuple[SavedModel, str]:
+        """Save what this work made of the model `base`, unless either has changed, and say so."""
+
+    @abstractmethod
+    def _follow_model(self) -> None:
+        """Take up what other commands have done to the folder."""
+
+
+class Desk(AbstractDesk[Guide]):
+    """Answers the pages of a model's review, by the folder's current version."""
+
+    def __init__(
+        self,
+        model: SavedModel,
+        texts: Inputs,
+        source: str,
+        max_drop: float,
+        kept: Kept | None = None,
+        force: bool = False,
+    ) -> None:
+        """Open a review of these texts. `kept` has their values in the model's kept columns.
+
+        `force` overrules the check of the labels, and the guard.
+        """
+        if not any(text.strip() for text in texts):
+            raise InputError(f"{source} has no text, so there is nothing to review")
+        kept = nothing_kept(len(texts)) if kept is None else kept
+        super().__init__(Guide(model, texts, source), source, kept)
+        self._folder = ModelFolder(model.path)
+        self._max_drop = max_drop
+        self._force = force
+        self._stamp: bytes | None = None  # the folder's, when it was last compared with the guide
+
+    def _plan(self, labels: Labels, adapt: bool, ticks: Ticks) -> Plan:
+        return planned(self._guide.model, labels, ticks, adapt, self._max_drop, self._force)
+
+    def _save(self, model: ModelState, base: str, work: Work) -> tuple[SavedModel, str]:
+        def change(old: SavedModel) -> ModelState:
+            if old.state.identity != base:
+                raise ModelError("the model has changed meanwhile. Look again")
+            self._check_unchanged(work)
+            return model
+
+        saved = self._folder.update(change)
+        return saved, _saved_message(self._guide.model, saved)
 
     def _follow_model(self) -> None:
         """Take up the folder's current version, if another command has changed it."""

@@ -5,21 +5,22 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from jnovelty.actions import ask, discover
-from jnovelty.actions.adviser import UNEXPLAINED, Advice, Adviser
+from jnovelty.actions.adviser import UNEXPLAINED, Advice, Adviser, adviser_of
 from jnovelty.clustering.base import Vectors
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.labels import OUT_OF_SCOPE, all_names, names_in
-from jnovelty.core.rows import Encoded
+from jnovelty.core.rows import Encoded, Mask
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.inference.detections import Scored
 from jnovelty.inference.rules import Rule
 from jnovelty.inference.verdicts import STEADY
 from jnovelty.reports import review
-from jnovelty.server.review.work import Journal, Work
+from jnovelty.server.review.work import Journal, Work, subject_of
 from jnovelty.store import cache
 from jnovelty.store.handle import SavedModel
 
@@ -27,30 +28,34 @@ _OFFERED = 3  # suggestions for a text
 _OFFERED_OF_SEVERAL = 6  # the same, in a model with several labels a text
 
 
-class Guide:
-    """Advises on one pool, by one version of the model. It is not for several threads at once."""
+class AbstractGuide:
+    """Advises on one pool. It is not for several threads at once."""
 
-    def __init__(self, model: SavedModel, texts: Inputs, source: str) -> None:
-        self.model = model
+    def __init__(
+        self,
+        texts: Inputs,
+        pool: Encoded,
+        journal: Journal,
+        content: dict[str, Any],
+        adviser: Adviser,
+        *,
+        audit_order: Int[np.ndarray, " draws"],
+        likely_new: Mask,
+        is_erased: Mask,
+    ) -> None:
+        """Take what is known of the pool. A new name is first for a text that is `likely_new`."""
         self.texts = texts
-        self.pool = cache.encode_pool(model.state, texts, source, keep=True)
-        self.journal = Journal(model, self.pool.ids)
-        self.journal.read()  # a damaged file is refused before the slow part
-        first = self.journal.first
-        discovery, vectors = _groups(model, self.pool)
-        self.content = review.content(model.state, self.pool, first, discovery, vectors)
-        scored = scorer_of(model.state).score_reading(self.pool)
-        self._nearest = scored.nearest
-        steady = _is_steady(model, scored)
-        self.content |= {"model": model.state.identity, "version": model.version, "steady": steady}
-        self._likely_new = (discovery.cluster >= 0) & (not steady)
-        self._flagged = list(self.content["texts"])
-        self._copies = Counter(first)
-        self._adviser = Adviser(model.state, self.pool)
-        # A model that makes no groups can still ask about a message's novel request.
-        for row in np.flatnonzero(self._adviser.parts.astype(bool)).tolist():
-            self.content["requests"][first[row]] = self._adviser.parts[row]
-        self._audit_order = [first[row] for row in ask.audit_order(model.state, self.pool).tolist()]
+        self.pool = pool
+        self.journal = journal
+        self.content = content
+        self.is_erased = is_erased
+        self.classes = journal.subject.classes
+        self.no_class = {*journal.names.out_of_scope, OUT_OF_SCOPE}
+        self._likely_new = likely_new
+        self._flagged = list(content["texts"])
+        self._copies = Counter(journal.first)
+        self._adviser = adviser
+        self._audit_order = [journal.first[row] for row in audit_order.tolist()]
         self._advised: tuple[str, Advice] | None = None
 
     def advice(self, work: Work) -> Advice:
@@ -58,7 +63,7 @@ class Guide:
         if self._advised and self._advised[0] == work.revision:
             return self._advised[1]
         # A label that only the audit has starts no class, so its region still needs a question.
-        taught = {*self.model.classes, *self.model.config.out_of_scope, OUT_OF_SCOPE}
+        taught = {*self.classes, *self.no_class}
         taught.update(all_names(work.labels.values()))
         labels = dict(work.labels)
         for row, label in work.audit.items():
@@ -82,9 +87,9 @@ class Guide:
             return None
         row = self.journal.first[advice.rows[0]]
         names = self._likeliest_names(work, row)
-        name = self._adviser.suggestions(advice)[0][0]
-        if advice.reasons[0] == UNEXPLAINED and name not in names:
-            names.insert(0 if self._likely_new[row] else 1, name)
+        suggested = self._adviser.suggestions(advice)[0]
+        if advice.reasons[0] == UNEXPLAINED and suggested[0] not in names:
+            names.insert(0 if self._likely_new[row] else 1, suggested[0])
         return {"row": row, "reason": advice.reasons[0]} | self._offer_of(row, names)
 
     def next_audit_text(self, work: Work) -> dict[str, Any] | None:
@@ -96,14 +101,8 @@ class Guide:
         return {"row": row} | self.offer(work, row, in_audit=True)
 
     def offer(self, work: Work, row: int, in_audit: bool) -> dict[str, list[str]]:
-        """Suggest names for a text. An unreadable text gets none.
-
-        A partly novel message is asked about for its novel request, but the audit takes it whole.
-        """
-        names = self._likeliest_names(work, row)
-        if in_audit and row in self.content["requests"]:
-            names.insert(0, self.model.classes[self._nearest[row]])
-        return self._offer_of(row, names)
+        """Suggest names for a text. An unreadable text gets none."""
+        return self._offer_of(row, self._likeliest_names(work, row))
 
     def likeliest(self, work: Work) -> dict[str, list[int]]:
         """Sort the flagged texts by their likeliest label."""
@@ -146,8 +145,7 @@ class Guide:
         if not names:
             return {"suggestions": [], "set": []}
         label_set = self.content["known"].get(row, self._adviser.label_sets[row])
-        no_class = {*self.model.config.out_of_scope, OUT_OF_SCOPE}
-        is_new = names[0] not in {*self.model.classes, *no_class}
+        is_new = names[0] not in {*self.classes, *self.no_class}
         if is_new or not label_set:
             label_set = [*label_set, names[0]]
         suggestions = list(dict.fromkeys([*label_set, *names]))
@@ -160,6 +158,46 @@ class Guide:
             if row not in seen:
                 return count
         return len(self._audit_order)
+
+
+class Guide(AbstractGuide):
+    """Advises on one pool, by one version of the model."""
+
+    def __init__(self, model: SavedModel, texts: Inputs, source: str) -> None:
+        self.model = model
+        pool = cache.encode_pool(model.state, texts, source, keep=True)
+        journal = Journal(subject_of(model), pool.ids)
+        journal.read()  # a damaged file is refused before the slow part
+        discovery, vectors = _groups(model, pool)
+        content = review.content(model.state, pool, journal.first, discovery, vectors)
+        scored = scorer_of(model.state).score_reading(pool)
+        self._nearest = scored.nearest
+        steady = _is_steady(model, scored)
+        content |= {"model": model.state.identity, "version": model.version, "steady": steady}
+        adviser = adviser_of(model.state, pool)
+        # A model that makes no groups can still ask about a message's novel request.
+        for row in np.flatnonzero(adviser.parts.astype(bool)).tolist():
+            content["requests"][journal.first[row]] = adviser.parts[row]
+        super().__init__(
+            texts,
+            pool,
+            journal,
+            content,
+            adviser,
+            audit_order=ask.audit_order(model.state, pool),
+            likely_new=(discovery.cluster >= 0) & (not steady),
+            is_erased=model.state.erased.texts.contains(pool.ids),
+        )
+
+    def offer(self, work: Work, row: int, in_audit: bool) -> dict[str, list[str]]:
+        """Suggest names for a text. An unreadable text gets none.
+
+        A partly novel message is asked about for its novel request, but the audit takes it whole.
+        """
+        names = self._likeliest_names(work, row)
+        if in_audit and row in self.content["requests"]:
+            names.insert(0, self.classes[self._nearest[row]])
+        return self._offer_of(row, names)
 
 
 def _is_steady(model: SavedModel, scored: Scored) -> bool:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from jnovelty.core.errors import counted, listing
-from jnovelty.core.inputs import Inputs
+from jnovelty.core.inputs import Inputs, Labelled
 from jnovelty.core.kept import Kept
-from jnovelty.core.labels import OUT_OF_SCOPE, all_names, names_in
-from jnovelty.server.review.guide import Guide
+from jnovelty.core.labels import all_names, names_in
+from jnovelty.server.review.guide import AbstractGuide
 from jnovelty.server.review.work import Work
 
 # A row of the pool, and its label.
@@ -24,20 +26,26 @@ class Labels(NamedTuple):
     conflicts: list[tuple[str, str, str]]  # a text, its label in the audit, and its other label
     notices: list[str]
 
+    def rows(self, pairs: Pairs, source: str) -> Labelled:
+        """Give the texts of the feedback or of the audit, with their labels and kept values."""
+        rows = np.array([row for row, _ in pairs])
+        names = np.array([label for _, label in pairs], object)
+        return Labelled(self.texts[rows], names, rows + 1, source, kept=self.kept[rows])
 
-def divided(guide: Guide, work: Work, kept: Kept) -> Labels:
+
+def divided(guide: AbstractGuide, work: Work, kept: Kept) -> Labels:
     """Give each labelled text to the feedback or to the audit, and never to both.
 
     A text that was taught cannot test the model, and nor can a copy of it. So the audit takes a
     text that has both kinds of label, unless a new class would be left with no text. A text
     that was erased from the model goes to neither.
     """
-    is_erased = guide.model.state.erased.texts.contains(guide.pool.ids)
+    is_erased = guide.is_erased
     labels = {row: label for row, label in work.labels.items() if not is_erased[row]}
     draws = [(row, label) for row, label in guide.audit_draws(work) if not is_erased[row]]
     copy_key = guide.pool.copies.tolist()  # equal for texts that the model cannot tell apart
     audit_labels = {copy_key[row]: label for row, label in draws}
-    taught = {*guide.model.classes, *guide.model.config.out_of_scope, OUT_OF_SCOPE}
+    taught = {*guide.classes, *guide.no_class}
     taught |= all_names(label for row, label in labels.items() if copy_key[row] not in audit_labels)
 
     teaching, conflicts = {}, []

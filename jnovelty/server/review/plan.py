@@ -2,14 +2,13 @@
 
 import uuid
 from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from jnovelty.actions import accommodate, adapt, calibrate, judging
 from jnovelty.core import notices
+from jnovelty.core.config import Config
 from jnovelty.core.errors import GuardError, InputError, LabelError, RefusedError, counted
-from jnovelty.core.inputs import Labelled
 from jnovelty.core.labels import OUT_OF_SCOPE, as_shown, names_in, with_only
 from jnovelty.fitting import old_accuracy
 from jnovelty.fitting.cache import RefitCache
@@ -21,13 +20,17 @@ from jnovelty.server.review.relabelling import Ticks
 from jnovelty.store.cache import encode_pool
 from jnovelty.store.handle import SavedModel
 
+_NOTHING_SHOWN: dict[str, Any] = dict.fromkeys(
+    ("effects", "added", "extended", "splits", "conflicts", "notices"), ()
+)
+
 
 class Plan(NamedTuple):
     """The version that finishing would save, and what the page shows of it."""
 
     id: str
     base: str  # the identity of the model that it changes
-    model: ModelState
+    model: ModelState | None  # none if the labels were refused
     refusal: str | None  # why it may not be saved
     shown: dict[str, Any]
 
@@ -66,7 +69,7 @@ def planned(
             adapts = with_traffic and not refusal
             model = _with_audit_and_traffic(taught.model, labels, adapts, force, cache)
     except LabelError as error:
-        return _refused(old.state, error)
+        return refused(error)
     try:
         model = judging.concluded(old.state, model, force)
     except GuardError as error:  # its examples quote tests, which no server shows
@@ -80,21 +83,26 @@ def planned(
         effects.append(_accuracy("With the rest of the pool, the old classes'", accuracy))
         if old_accuracy.drops_too_far(accuracy, max_drop):
             refusal = _refusal(max_drop, "Leave the rest of the pool out")
+    summary = _summary(old, reports, labels.feedback, with_traffic and not refusal)
+    if model.has_several_labels and not old.has_several_labels:
+        summary.insert(1, "It becomes a model with several labels a text.")
+    shown = listed(labels, set(model.classes) - set(old.classes), heard)
+    shown |= {"summary": summary, "effects": effects, "splits": taught.splits}
+    return Plan(uuid.uuid4().hex, old.state.identity, model, refusal, shown)
+
+
+def listed(
+    labels: Labels, added: Collection[str], heard: Sequence[notices.Notice]
+) -> dict[str, Any]:
+    """List for the page how many texts each label has, the conflicts, and the warnings."""
     counts = Counter(name for _, label in labels.feedback for name in names_in(label)).most_common()
-    added = set(model.classes) - set(old.classes)
     # Where adapting declines, the other steps still change the model.
     said = [
         notice.message.replace("the model is unchanged", "not adapted")
         for notice in heard
         if notice.kind != "split"  # the page offers those rows itself
     ]
-    summary = _summary(old, reports, labels.feedback, with_traffic and not refusal)
-    if model.has_several_labels and not old.has_several_labels:
-        summary.insert(1, "It becomes a model with several labels a text.")
-    shown = {
-        "summary": summary,
-        "effects": effects,
-        "splits": taught.splits,
+    return _NOTHING_SHOWN | {
         "added": [pair for pair in counts if pair[0] in added],
         "extended": [pair for pair in counts if pair[0] not in added],
         "conflicts": [
@@ -103,14 +111,12 @@ def planned(
         ],
         "notices": [sentence(message) for message in dict.fromkeys([*labels.notices, *said])],
     }
-    return Plan(uuid.uuid4().hex, old.state.identity, model, refusal, shown)
 
 
-def _refused(model: ModelState, error: LabelError) -> Plan:
+def refused(error: LabelError) -> Plan:
     """Make the plan that only says why the labels look wrong, with a few of the pool's rows."""
-    empty = ("effects", "added", "extended", "splits", "conflicts", "notices")
-    shown = dict.fromkeys(empty, ()) | {"summary": [sentence(line) for line in error.examples]}
-    return Plan(uuid.uuid4().hex, model.identity, model, _worded(error), shown)
+    shown = _NOTHING_SHOWN | {"summary": [sentence(line) for line in error.examples]}
+    return Plan(uuid.uuid4().hex, "", None, _worded(error), shown)
 
 
 def _worded(error: RefusedError) -> str:
@@ -126,7 +132,7 @@ def _taught(
     """Give the model the feedback, and then relabel the ticked rows."""
     if not labels.feedback:
         return _Taught(old, None, [], None)
-    feedback = _labelled(labels, labels.feedback, "your labels")
+    feedback = labels.rows(labels.feedback, "your labels")
     model = accommodate.accommodate(old, feedback, force=force, cache=cache)
     report = model.history[-1]
     offers = relabelling.offers(old, model)
@@ -154,7 +160,7 @@ def _with_audit_and_traffic(
     """Give the model the audit, if there is one, and `with_traffic` the rest of the pool."""
     if labels.audit:
         model = calibrate.calibrate(
-            model, _labelled(labels, labels.audit, "the audit"), force=force, cache=cache
+            model, labels.rows(labels.audit, "the audit"), force=force, cache=cache
         )
     if with_traffic:
         # The feedback may have taught the encoder new words, so the pool is read again.
@@ -170,12 +176,6 @@ def _refusal(max_drop: float, advice: str) -> str:
     )
 
 
-def _labelled(labels: Labels, pairs: Pairs, source: str) -> Labelled:
-    rows = np.array([row for row, _ in pairs])
-    names = np.array([label for _, label in pairs], object)
-    return Labelled(labels.texts[rows], names, rows + 1, source, kept=labels.kept[rows])
-
-
 def _summary(
     old: SavedModel, reports: dict[str, Any], feedback: Pairs, with_traffic: bool
 ) -> list[str]:
@@ -183,15 +183,26 @@ def _summary(
     lines = []
     if "accommodate" in reports:
         report = reports["accommodate"]
-        out_of_scope = {OUT_OF_SCOPE, *old.config.out_of_scope}
-        junk = int(with_only((label for _, label in feedback), out_of_scope).sum())
-        line = f"The model learns from {counted(report['rows'], 'text')}"
-        if junk:
-            line += f", {junk:,} of them out of scope"
+        line = learns_from(report["rows"], feedback, old.config)
         line += f", and gains {counted(len(report['added']), 'class')}."
         if report["corrected"]:
             line += f" That corrects {counted(report['corrected'], 'row')}."
         lines.append(line)
+    lines += later_steps(reports, with_traffic)
+    return [*lines, f"This makes one new version. Version {old.version} stays, for rollback."]
+
+
+def learns_from(texts: int, feedback: Pairs, config: Config) -> str:
+    """Start the sentence on how many texts teach the model."""
+    out_of_scope = {OUT_OF_SCOPE, *config.out_of_scope}
+    junk = int(with_only((label for _, label in feedback), out_of_scope).sum())
+    line = f"The model learns from {counted(texts, 'text')}"
+    return f"{line}, {junk:,} of them out of scope" if junk else line
+
+
+def later_steps(reports: dict[str, Any], with_traffic: bool) -> list[str]:
+    """Say in a sentence each what the audit and the rest of the pool give the model."""
+    lines = []
     if "calibrate" in reports:
         report = reports["calibrate"]
         texts = counted(report["audit_rows"], "text")
@@ -204,7 +215,7 @@ def _summary(
         )
     elif with_traffic:
         lines.append("It learns nothing from the rest of the pool. The reason is below.")
-    return [*lines, f"This makes one new version. Version {old.version} stays, for rollback."]
+    return lines
 
 
 def _percent(share: float | None) -> str:

@@ -9,8 +9,10 @@ On disk and on the page a label is a name, or a list of several. Only `Work` joi
 
 import hashlib
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, Generic, Literal, Self, TypeVar, get_args
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, get_args
 
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from jnovelty.core.errors import InputError, ModelError
@@ -20,7 +22,7 @@ from jnovelty.core.rows import Keys, spelled_id
 from jnovelty.reports.review import first_rows
 from jnovelty.runtime import files
 from jnovelty.server.review.renames import NameHistory, current_name, name_history
-from jnovelty.store import deleting, layout
+from jnovelty.store import layout
 from jnovelty.store.handle import SavedModel
 
 _LONGEST_NAME = 2_000  # in characters
@@ -116,16 +118,32 @@ class Work:
         self.audit_skipped = {row for row, to in audit.items() if to is False}
 
 
+class Subject(NamedTuple):
+    """The version of a model that a review is about, and where the work on it is kept."""
+
+    path: Path
+    lock: Path
+    identity: str
+    classes: tuple[str, ...]
+    names: NameHistory
+
+
+def subject_of(model: SavedModel) -> Subject:
+    """Describe a saved model for its review, whose work lies in its folder."""
+    path, lock = model.path / layout.REVIEW, model.path / layout.REVIEW_LOCK
+    return Subject(path, lock, model.state.identity, model.classes, name_history(model))
+
+
 class Journal:
     """Reads and writes the work on one pool, for one version of the model.
 
     The file is the only copy, so a purge or another process's change is seen at once.
     """
 
-    def __init__(self, model: SavedModel, ids: Keys) -> None:
-        self.path = model.path / layout.REVIEW
-        self.names = name_history(model)
-        self._model = model
+    def __init__(self, subject: Subject, ids: Keys) -> None:
+        self.subject = subject
+        self.path = subject.path
+        self.names = subject.names
         self._ids = [spelled_id(key) for key in ids.tolist()]
         self.first = first_rows(self._ids)
         self._rows = dict(zip(self._ids, self.first, strict=True))
@@ -145,19 +163,19 @@ class Journal:
             raise InputError("the pool has no such row")
         if add and add.model is not None and add.model not in known_models:
             raise InputError("this review has shown no such version of the model")
-        with deleting.reviewing(self._model.path):
+        with FileLock(self.subject.lock):
             before, models = self._read()
             models |= known_models
             after = [change for change in before if change["id"] != undo]
             if add and all(change["id"] != add.id for change in after):
-                added = add.model_dump() | {"model": add.model or self._model.state.identity}
+                added = add.model_dump() | {"model": add.model or self.subject.identity}
                 after += _mapped([added], self._ids.__getitem__)
             self._write(after, models)
         return self._work(before, models).revision, self._work(after, models)
 
     def drop(self, learned: Collection[str]) -> None:
         """Delete the changes with these ids, except what they say of other pools' texts."""
-        with deleting.reviewing(self._model.path):
+        with FileLock(self.subject.lock):
             changes, models = self._read()
             kept = []
             for change in changes:
@@ -169,7 +187,7 @@ class Journal:
 
     def _work(self, saved: Sequence[dict[str, Any]], models: dict[str, NameHistory]) -> Work:
         """Put the saved changes in terms of this pool's rows and this version's class names."""
-        identity = self._model.state.identity
+        identity = self.subject.identity
         changes = _mapped(saved, self._rows.get)
         forgotten: set[str] = set()
         for change in changes:
@@ -193,7 +211,7 @@ class Journal:
                 continue
             names = []
             for old in _names(edit["to"]):
-                name, is_forgotten = current_name(old, then, self.names, self._model.classes)
+                name, is_forgotten = current_name(old, then, self.names, self.subject.classes)
                 if is_forgotten and edit["field"] != "audit":
                     forgotten.add(name)
                 else:
