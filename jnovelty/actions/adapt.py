@@ -13,8 +13,9 @@ from jnovelty.core.rows import Encoded, Keys, Role, Rows, as_rows
 from jnovelty.fitting import arrange, edits, pseudo_labels
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.cache import RefitCache
+from jnovelty.fitting.plan import plan_rows
 from jnovelty.fitting.refit import refit
-from jnovelty.fitting.state import ModelState
+from jnovelty.fitting.state import THIN, ModelState
 from jnovelty.inference import surplus
 from jnovelty.inference.verdicts import NEW_TOPICS, REWORDED, STEADY
 from jnovelty.inspection.drift import drift
@@ -112,12 +113,13 @@ def _survey(
 ) -> tuple[Keys, str]:
     """Return the ids of the texts that would get guessed labels, and the verdict on the traffic."""
     verdict = drift(old, given, source)["verdict"]
-    if old.original.all():
-        if verdict == NEW_TOPICS and _may_be_reworded(old, given):
-            verdict = REWORDED
+    if old.original.all() and verdict == NEW_TOPICS and _may_be_reworded(old, given):
+        verdict = REWORDED
+    if old.original.all() and (old.class_sizes >= THIN).all():
         return given.ids[:0], verdict
     model = _with_traffic(old, given, cache)
-    traffic = model.rows.take(model.rows.of_role(Role.TRAFFIC))
+    is_traffic = model.rows.of_role(Role.TRAFFIC)
+    traffic = model.rows.take(is_traffic)
     scored = scorer_of(old).score_reading(traffic)
     prediction = Prediction(scored.score, scored.nearest)
     calibration = old.default_detector.calibration
@@ -127,6 +129,9 @@ def _survey(
         others = traffic.take(~guessed & old.original[scored.nearest])
         with muted():
             verdict = drift(old, others, source)["verdict"] if len(others) else STEADY
+    of_thin = pseudo_labels.of_thin_classes(model, plan_rows(model, old.default_detector.method))
+    if of_thin:
+        guessed |= of_thin.sure[is_traffic]
     return traffic.ids[guessed], verdict
 
 

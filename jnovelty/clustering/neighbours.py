@@ -7,10 +7,13 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jnovelty.clustering.base import Vectors, unit
+from jnovelty.core.predictions import Outputs
 from jnovelty.detectors import terms
 
 NEIGHBOURS = 7  # of each row
 _TERM_SHARE = 0.5  # the weight of shared terms beside the cosine, in choosing neighbours
+_SPREADS = 3  # times that each row's outputs are mixed with its neighbours'
+_NEIGHBOURS_SHARE = 0.6  # in that mix
 _ROWS_AT_ONCE = 512  # rows that are compared with all others in one product
 
 
@@ -57,3 +60,13 @@ def smoothed(vectors: Vectors, links: sparse.csr_array, times: int) -> Vectors:
     for _ in range(times):
         vectors = unit(2 * vectors + links @ vectors)
     return vectors
+
+
+def spread(outputs: Outputs, links: sparse.csr_array) -> Outputs:
+    """Mix each row's outputs with those of the rows that it is linked to."""
+    degrees = np.maximum(links.sum(axis=1), 1)[:, None]
+    mixed = outputs
+    for _ in range(_SPREADS):
+        from_neighbours = _NEIGHBOURS_SHARE / degrees * (links @ mixed)
+        mixed = (1 - _NEIGHBOURS_SHARE) * outputs + from_neighbours
+    return mixed

@@ -12,7 +12,7 @@ from jnovelty.core.config import DetectorConfig
 from jnovelty.core.errors import InputError
 from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.detectors.blocks import BLOCKS, in_blocks
-from jnovelty.detectors.examples import Examples, Features, KernelCache, Names
+from jnovelty.detectors.examples import NO_ROW, Examples, Features, KernelCache, Names
 from jnovelty.detectors.geometry import FAR, whitener
 from jnovelty.detectors.interface import (
     Adjusts,
@@ -27,6 +27,7 @@ from jnovelty.runtime import devices
 
 __all__ = [
     "FAR",
+    "NO_ROW",
     "BaseDetector",
     "Examples",
     "Features",
@@ -59,6 +60,11 @@ class Method(NamedTuple):
     def reads_requests(self) -> bool:
         """Whether it can tell the several requests of a message apart."""
         return self.detector.reads_requests
+
+    @property
+    def learns_from_names(self) -> bool:
+        """Whether a class's name can be one more of its examples."""
+        return self.detector.learns_from_names
 
     @property
     def published(self) -> bool:
@@ -147,7 +153,10 @@ class Method(NamedTuple):
         devices.claim()
         if isinstance(self.detector, KeepsPoints) and "points" not in arrays:
             row_numbers = np.asarray(arrays["row_numbers"])
-            kept_embeddings = embeddings[row_numbers[row_numbers >= 0]]
+            row_numbers = row_numbers[row_numbers != -1]
+            kept_embeddings = embeddings[np.maximum(row_numbers, 0)]
+            if "name_embeddings" in arrays:
+                kept_embeddings[row_numbers == NO_ROW] = arrays["name_embeddings"]
             arrays = arrays | {"points": self.detector.points(arrays, kept_embeddings)}
         return jax.device_put(arrays)
 

@@ -10,6 +10,8 @@ from scipy import sparse
 
 from jnovelty.core.rows import Keys
 
+NO_ROW = -2  # in `Examples.rows`, for a class's name
+
 
 class Features(NamedTuple):
     """What is known about each row. A field that no one supplied is None."""
@@ -71,6 +73,21 @@ class KernelCache:
     mix: ChosenMix | None = None
 
 
+# The fields of `Examples` that have an entry for each row, beside its features.
+_COLUMNS = (
+    "labels",
+    "copies",
+    "duplicates",
+    "weights",
+    "core",
+    "rows",
+    "choosing",
+    "targets",
+    "folds",
+    "guesses",
+)
+
+
 class Examples(NamedTuple):
     """Labelled rows. Every class from 0 up to `classes` has at least one."""
 
@@ -91,25 +108,20 @@ class Examples(NamedTuple):
     # Rows by classes, if a text can have several labels. `labels` then has one of each row's.
     targets: sparse.csr_array | None = None
     are_tags: bool = False  # whether so many rows have several labels that the classes overlap
+    # Guessed targets, for rows with the label -1. It has a column for each class, and then one
+    # more for each class and fold, with the target as guessed without that fold's labels.
+    guesses: sparse.csr_array | None = None
+    folds: Int[np.ndarray, " rows"] | None = None  # a left-out row gets its fold's guesses; or -1
 
     def take(self, which: Any) -> "Examples":
         """Return the rows that a mask, a slice or an array of indices picks."""
-        return self._replace(
-            features=self.features.take(which),
-            labels=self.labels[which],
-            copies=self.copies[which],
-            duplicates=self.duplicates[which],
-            weights=None if self.weights is None else self.weights[which],
-            core=None if self.core is None else self.core[which],
-            rows=None if self.rows is None else self.rows[which],
-            choosing=None if self.choosing is None else self.choosing[which],
-            targets=None if self.targets is None else self.targets[which],
-        )
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        taken = {name: column[which] for name, column in columns.items() if column is not None}
+        return self._replace(features=self.features.take(which), **taken)
 
     def extended(self, more: "Examples") -> "Examples":
         """Return these rows, and then those of `more`, which has the same columns."""
-        names = ("labels", "copies", "duplicates", "weights", "core", "rows", "choosing", "targets")
-        columns = {name: _stacked(getattr(self, name), getattr(more, name)) for name in names}
+        columns = {name: _stacked(getattr(self, name), getattr(more, name)) for name in _COLUMNS}
         return self._replace(features=self.features.extended(more.features), **columns)
 
 

@@ -31,6 +31,7 @@ class BaseDetector(ABC):
     rejects = False  # whether it learns from rows of no class
     takes_several_labels = False  # whether it learns from `Examples.targets`
     reads_requests = False  # whether it scores probes, and has outputs on the scale of `kernel`'s
+    learns_from_names = False  # whether a class's name can be one more of its examples
     published = False  # whether its authors gave a rule, which is to reject scores above 0
     needs_examples = True  # False if its published rule can stand in for calibration rows
     ranks_classes = False  # whether `--top` shows its outputs, and not the head's probabilities
@@ -119,7 +120,8 @@ class KeepsPoints(ABC):
     """The ability to rebuild its "points" from the model's embeddings, so as not to save them.
 
     Where the examples are a model's rows, its state also holds "row_numbers": each point's place
-    among those rows, padded with -1.
+    among those rows, padded with -1. The points at `NO_ROW` are classes' names, and their
+    embeddings are in "name_embeddings".
     """
 
     @abstractmethod

@@ -1,8 +1,8 @@
 """What unlabelled traffic teaches. It is worked out anew at each refit.
 
-Where labels of added classes explain the traffic, it is taught with guessed labels. Every other
-traffic row is taught as one of no class. Where a class has labelled rows they outweigh it,
-and where there are none, novelty rises. Picking only the flagged rows would do less, and would
+Where the labels of added or thin classes explain the traffic, it is taught with guessed labels.
+Every other traffic row is taught as one of no class. Where a class has labelled rows they outweigh
+it, and where there are none, novelty rises. Picking only the flagged rows would do less, and would
 bend the calibration, since each labelled row shields its own neighbours from being picked.
 """
 
@@ -10,20 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import sparse
 
 from jnovelty.core import sampling
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Mask, Role
+from jnovelty.fitting import guesses
+from jnovelty.fitting.guesses import Guesses
+from jnovelty.fitting.plan import RowPlan
 from jnovelty.fitting.state import ModelState
 from jnovelty.fitting.survey import familiar, in_regions, margins_of, prior_outputs, survey
 from jnovelty.inference import surplus
 from jnovelty.inference.calibration import Calibration
 
 _NO_CLASS_WEIGHT = 0.3  # of a row that is taught as of no class, beside 1 for a labelled row
-_GUESS_WEIGHT = 0.5  # of a row that is taught with a guessed label
+_ADDED_WEIGHT = 0.5  # of a row that is guessed to be of an added class
+_THIN_WEIGHT = 0.25  # of one that is guessed to be of a thin class from training
 # A class's own traffic counts as no more rows than this share of its labelled ones.
 _CLASS_TRAFFIC_SHARE = 0.1
-_THIN = 50  # rows, below which an added class cannot tell its own traffic from novel texts
+_ESTABLISHED = 50  # rows, from which an added class can tell its own traffic from novel texts
 _NEGLIGIBLE = 0.02  # a row with no more than this share of the full weight is not taught
 _BY_CHANCE = 0.05  # how often traffic with nothing novel may seem to have a surplus
 _MOST_FEEDBACK = 1_500  # rows that are surveyed with the traffic
@@ -31,21 +36,45 @@ _UNSURE = 0.15  # the share of the guesses that is left out
 
 
 class PseudoLabels(NamedTuple):
-    """How each traffic row is taught."""
+    """How each of a model's rows is taught, if it is traffic."""
 
-    labels: sampling.Labels  # -1 for no class
-    weights: Float[np.ndarray, " rows"]  # 0 for a row that is not taught
+    labels: sampling.Labels  # -1 for no class, or for a guess in `cross_fitted`
+    weights: Float[np.ndarray, " rows"]  # 0 for a row that is no traffic, or is not taught
+    cross_fitted: Guesses | None  # for thin classes from training, whose rows also calibrate
 
 
 def for_traffic(
-    model: ModelState, calibration: Calibration, prediction: Prediction
+    model: ModelState, plan: RowPlan, calibration: Calibration, prediction: Prediction
 ) -> PseudoLabels:
-    """Give each traffic row a label and a weight, from its scores by a fit without the traffic."""
-    labels, sure = of_added_classes(model, calibration, prediction)
-    p_values = calibration.p_values(prediction.novelty)
-    unguessed = _teachable(model) & (labels < 0)
-    weights = _no_class_weights(model, p_values, prediction.nearest, unguessed, len(calibration))
-    return PseudoLabels(labels, np.where(sure, _GUESS_WEIGHT, weights))
+    """Give each traffic row a label and a weight.
+
+    `prediction` is for all the model's rows, by a fit without the traffic.
+    """
+    labels, weights = np.full(len(model.rows), -1), np.zeros(len(model.rows))
+    of_traffic = prediction.take(plan.traffic)
+    labels[plan.traffic], sure = of_added_classes(model, calibration, of_traffic)
+    p_values = calibration.p_values(of_traffic.novelty)
+    unguessed = _teachable(model) & (labels[plan.traffic] < 0)
+    of_no_class = _no_class_weights(
+        model, p_values, of_traffic.nearest, unguessed, len(calibration)
+    )
+    weights[plan.traffic] = np.where(sure, _ADDED_WEIGHT, of_no_class)
+
+    guessed = of_thin_classes(model, plan)
+    if guessed is None:
+        return PseudoLabels(labels, weights, None)
+    is_novel = weights >= _NO_CLASS_WEIGHT  # too novel to be any class's own
+    is_guessed = (guessed.labels >= 0) & (labels < 0) & ~is_novel
+    weights[is_guessed] = _THIN_WEIGHT * guessed.sure[is_guessed]
+    targets = sparse.diags_array(is_guessed.astype(float)) @ guessed.targets
+    return PseudoLabels(labels, weights, guessed._replace(targets=targets))
+
+
+def of_thin_classes(model: ModelState, plan: RowPlan) -> Guesses | None:
+    """Guess which traffic rows are of the thin classes that the model was trained with."""
+    traffic = plan.traffic.copy()
+    traffic[plan.traffic] = _teachable(model)
+    return guesses.guess(model, plan, traffic)
 
 
 def of_added_classes(
@@ -113,7 +142,7 @@ def _no_class_weights(
     All weights are 0 unless those rows have a surplus of novel texts.
     """
     class_sizes = np.bincount(model.example_targets)
-    is_established = model.original | (class_sizes >= _THIN)
+    is_established = model.original | (class_sizes >= _ESTABLISHED)
     eligible = eligible & is_established[nearest]
     if not surplus.has_surplus(p_values[eligible], calibration_rows, _BY_CHANCE):
         return np.zeros(len(p_values))

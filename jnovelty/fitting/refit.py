@@ -4,17 +4,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Int
+from scipy import sparse
 
 from jnovelty.core.errors import counted, listing
 from jnovelty.core.notices import notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Examples, Method, State
-from jnovelty.fitting import features, probes, pseudo_labels, several_labels
+from jnovelty.fitting import features, guesses, probes, pseudo_labels, several_labels
 from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.calibrating import calibration_of
+from jnovelty.fitting.name_examples import name_examples, with_names
 from jnovelty.fitting.plan import RowPlan, plan_rows
 from jnovelty.fitting.probes import Probes
+from jnovelty.fitting.pseudo_labels import PseudoLabels
 from jnovelty.fitting.state import Fitted, ModelState
 from jnovelty.runtime import devices
 
@@ -51,16 +55,35 @@ def fit_detector(model: ModelState, method: Method, cache: RefitCache | None = N
     if not plan.traffic.any():
         return fitted
 
-    guessed = pseudo_labels.for_traffic(model, fitted.calibration, prediction.take(plan.traffic))
-    teaching = plan.traffic.copy()
-    teaching[plan.traffic] = guessed.weights > 0
+    guessed = pseudo_labels.for_traffic(model, plan, fitted.calibration, prediction)
+    teaching = guessed.weights > 0
     if not teaching.any():
         return fitted
-    labels, weights = material.rows.labels.astype(int), np.ones(len(model.rows))
-    labels[teaching] = guessed.labels[guessed.weights > 0]
-    weights[teaching] = guessed.weights[guessed.weights > 0]
-    rows = material.rows._replace(labels=labels, weights=weights, core=None)
-    return _fit_and_calibrate(model, method, plan, material._replace(rows=rows), teaching)[0]
+    return _fit_and_calibrate(model, method, plan, _with_traffic(material, guessed), teaching)[0]
+
+
+def _with_traffic(material: _Material, guessed: PseudoLabels) -> _Material:
+    """Give the traffic that teaches its labels and weights, and every example its fold."""
+    rows, names, drawn = material
+    teaching = guessed.weights > 0
+    labels = np.where(teaching, guessed.labels, rows.labels)
+    rows = rows._replace(labels=labels, weights=np.where(teaching, guessed.weights, 1), core=None)
+    if guessed.cross_fitted is None:
+        return _Material(rows, names, drawn)
+
+    rows = rows._replace(guesses=guessed.cross_fitted.targets, folds=guessed.cross_fitted.folds)
+    if names:
+        names = _unguessed(names, np.full(len(names.labels), -1))
+    if drawn and drawn.sides:  # a side is scored as its message is
+        sides = _unguessed(drawn.sides, guessed.cross_fitted.folds[drawn.sides.rows])
+        drawn = drawn._replace(sides=sides)
+    return _Material(rows, names, drawn)
+
+
+def _unguessed(examples: Examples, folds: Int[np.ndarray, " rows"]) -> Examples:
+    """Put examples into folds, and give them no guess, so that they can join guessed rows."""
+    shape = len(folds), (1 + guesses.FOLDS) * examples.classes
+    return examples._replace(guesses=sparse.csr_array(shape), folds=folds)
 
 
 def _material(model: ModelState, method: Method, plan: RowPlan, cache: RefitCache) -> _Material:
@@ -71,9 +94,7 @@ def _material(model: ModelState, method: Method, plan: RowPlan, cache: RefitCach
         cache=cache.kernel,
         are_tags=model.has_tags,
     )
-    names = None
-    if model.has_tags:
-        names = several_labels.name_examples(model, method, rows)
+    names = name_examples(model, method, rows)
     if model.has_several_labels:
         rows = several_labels.with_targets(model, method, rows, names)
     return _Material(rows, names, probes.draw(model, method, plan, rows, cache))
@@ -85,7 +106,7 @@ def _fit_and_calibrate(
     """Fit on the plan's rows and on this `traffic`. Also return the prediction for each row."""
     rows = material.rows
     taught, left_out = plan.taught | traffic, plan.left_out | traffic
-    examples = several_labels.with_names(rows.take(taught), material.names)
+    examples = with_names(rows.take(taught), material.names)
     sides = material.probes and material.probes.sides
     prediction = _no_prediction(len(taught), rows.classes)
     of_sides = _no_prediction(0, rows.classes)

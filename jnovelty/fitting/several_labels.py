@@ -1,33 +1,25 @@
-"""What a model with several labels a text is taught: each row's classes, and the classes' names.
+"""What a model with several labels a text is taught: each row's classes.
 
 A row was not checked for a class that came after its label. Taken as a sure negative, every such
 row that does belong to the class would outvote the few that name it. So its target is guessed.
 """
-
-import re
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
 from jnovelty.core import sampling
-from jnovelty.core.inputs import fingerprints
-from jnovelty.core.rows import Embeddings
 from jnovelty.detectors.base import Examples, Method
-from jnovelty.fitting import features
+from jnovelty.fitting.name_examples import with_names
 from jnovelty.fitting.state import ModelState
-from jnovelty.tables.classes import phrase
 
 # These were chosen on validation folds.
-_NAME_TARGET = 2.0  # a name is the purest example of its class, and far shorter than a text
 _UNCHECKED_ROWS = 300  # that show the guessing fit what most texts are like
 _UNCHECKED_WEIGHT = 1.0  # of all those rows together, beside 1 for each checked row
 _GUESS_RANGE = (0.15, 0.45)  # the outputs at which a guessed target starts to rise, and reaches 1
 
 _SHARED_SHARE = 0.25  # of a class's rows that must have another, for it to be a tag among classes
 _MOST_CHECKED_ROWS = 1_000  # in the guessing fit
-_WORD = re.compile(r"[^\W\d_]{2}")
-_TELLING_RANK = 0.75  # the share of the other classes that names must put behind their own
 
 
 def checked(model: ModelState) -> Bool[np.ndarray, "rows classes"]:
@@ -53,36 +45,6 @@ def with_targets(
     return examples._replace(targets=targets)
 
 
-def name_examples(model: ModelState, method: Method, like: Examples) -> Examples | None:
-    """Make one more example of each class from its name, unless the names say nothing."""
-    phrases = np.array([phrase(name) for name in model.classes], object)
-    named = np.flatnonzero([bool(_WORD.search(words)) for words in phrases])
-    if model.encoder.takes != "texts" or not len(named):
-        return None
-    reading = model.encoder.read_requests(phrases[named], phrases[named])
-    encoded = reading.with_embeddings(model.encoder.embed(reading))
-    if _own_rank(model, encoded.embeddings, named) < _TELLING_RANK:
-        return None
-    keys = fingerprints(f"the name {name}" for name in phrases[named])  # never merged with a row
-    entries = np.full(len(named), _NAME_TARGET), (np.arange(len(named)), named)
-    return like._replace(
-        features=features.features(model, method, encoded),
-        labels=np.full(len(named), -1, np.int32),
-        copies=keys,
-        duplicates=keys,
-        weights=np.ones(len(named)),
-        core=np.zeros(len(named), bool),
-        choosing=np.zeros(len(named), bool),
-        rows=None,
-        targets=sparse.csr_array(entries, (len(named), len(model.classes))),
-    )
-
-
-def with_names(examples: Examples, names: Examples | None) -> Examples:
-    """Add the names after the examples. They are no rows, so the state has to keep their points."""
-    return examples if names is None else examples._replace(rows=None).extended(names)
-
-
 def _checked_from(model: ModelState) -> Int[np.ndarray, " classes"]:
     """Return for each class the change from which the rows count as checked for it.
 
@@ -94,17 +56,6 @@ def _checked_from(model: ModelState) -> Int[np.ndarray, " classes"]:
     np.minimum.at(first, classes, model.rows.labelled_in[rows])
     shared = np.bincount(classes, model.shared_rows[rows]) / model.class_sizes
     return first if model.has_tags else np.where(shared >= _SHARED_SHARE, first, 0)
-
-
-def _own_rank(model: ModelState, names: Embeddings, named: Int[np.ndarray, " named"]) -> float:
-    """Return the mean share of the other classes that lie further from a name than its own."""
-    rows, classes = model.example_members
-    centred = model.examples.embeddings - model.examples.embeddings.mean(axis=0)
-    directions = sparse.csr_array((np.ones(len(rows)), (classes, rows))) @ centred
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-9)
-    closeness = (names - names.mean(axis=0)) @ directions.T
-    own = closeness[np.arange(len(named)), named]
-    return float((closeness < own[:, None]).sum(axis=1).mean() / (len(model.classes) - 1))
 
 
 def _guesses(

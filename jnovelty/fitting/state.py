@@ -24,6 +24,7 @@ from jnovelty.inference.baseline import Baseline
 from jnovelty.inference.calibration import Calibration
 from jnovelty.inference.rules import Rule
 
+THIN = 30  # rows, below which a class gains from its name and from guessed labels
 _TAGGED_SHARE = 0.15  # of the examples, from which their labels are learned as tags
 
 

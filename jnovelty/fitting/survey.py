@@ -12,7 +12,7 @@ from scipy import sparse
 
 from jnovelty.clustering import base, graph, keywords
 from jnovelty.clustering.base import Clusters, Known, Vectors
-from jnovelty.clustering.neighbours import smoothed
+from jnovelty.clustering.neighbours import smoothed, spread
 from jnovelty.core import sampling
 from jnovelty.core.inputs import among, are_texts
 from jnovelty.core.labels import OUT_OF_SCOPE, all_names, main_classes
@@ -25,8 +25,6 @@ from jnovelty.inference.calibration import Calibration
 
 _LABELLED_ROWS = 4_000  # the most that the posterior starts from
 _SMOOTHINGS = 2  # times that each vector is averaged with its neighbours
-_SPREADS = 3  # times that each text's outputs are mixed with its neighbours'
-_NEIGHBOURS_SHARE = 0.6  # in that mix
 _FAMILIAR = 0.2  # a p-value that most known texts pass, and few novel ones
 _SURE_OUTSIDE = 0.5  # a text with more output for the out-of-scope labels is taken to be so
 
@@ -45,12 +43,7 @@ class Survey(NamedTuple):
 
     def spread(self, outputs: Outputs) -> Outputs:
         """Mix each text's outputs with its neighbours', so that a label reaches all its region."""
-        degrees = np.maximum(self.links.sum(axis=1), 1)[:, None]
-        mixed = outputs
-        for _ in range(_SPREADS):
-            from_neighbours = _NEIGHBOURS_SHARE / degrees * (self.links @ mixed)
-            mixed = (1 - _NEIGHBOURS_SHARE) * outputs + from_neighbours
-        return mixed
+        return spread(outputs, self.links)
 
 
 def familiar(model: ModelState, calibration: Calibration, prediction: Prediction) -> Mask:

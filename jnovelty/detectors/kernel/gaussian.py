@@ -13,7 +13,7 @@ from scipy import sparse
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs, Prediction
 from jnovelty.detectors.blocks import in_blocks, padded
-from jnovelty.detectors.examples import Examples, Features
+from jnovelty.detectors.examples import NO_ROW, Examples, Features
 from jnovelty.detectors.geometry import FAR, dot, squared_distances
 from jnovelty.detectors.interface import (
     BaseDetector,
@@ -42,6 +42,7 @@ class _GaussianRidge(OutputDetector, LeavesOut, ChecksLabels, KeepsPoints):
     rejects = True
     takes_several_labels = True
     reads_requests = True
+    learns_from_names = True
 
     def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
         return _solve(examples, config)[0]
@@ -145,13 +146,12 @@ def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Outputs]:
         points = points._replace(linear=maxima_scale * distinct.token_maxima)
 
     solution = _regression(examples, merged, points, config)
-    left_out = np.empty(merged.targets.shape, np.float32)
-    for rows, batch_outputs in solution.left_out:
-        left_out[rows] = batch_outputs
+    left_out = _left_out(examples, merged, solution)
     divisors, left_out = scales.evened_out(examples, left_out[merged.merged_row])
     is_kept = merged.teaches[solution.basis]
     basis = solution.basis[is_kept]
-    weights = (solution.weights[is_kept] / divisors).astype(solution.weights.dtype)
+    weights = solution.weights[is_kept, : examples.classes]
+    weights = (weights / divisors).astype(weights.dtype)
 
     state: State = {"centre": centre.astype(np.float32), "scale": np.float32(scale)}
     # Tags make the outputs sum to more than 1, so their sum then tells nothing.
@@ -165,8 +165,22 @@ def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Outputs]:
     state["points"] = _scaled_points(state, distinct.embeddings[basis])
     state["weights"] = padded(weights, 0)
     if examples.rows is not None:
-        state["row_numbers"] = padded(examples.rows[merged.first_copy[basis]].astype(np.int32), -1)
+        row_numbers = examples.rows[merged.first_copy[basis]].astype(np.int32)
+        state["row_numbers"] = padded(row_numbers, -1)
+        if (row_numbers == NO_ROW).any():
+            state["name_embeddings"] = distinct.embeddings[basis[row_numbers == NO_ROW]]
     return state, left_out
+
+
+def _left_out(examples: Examples, merged: Merged, solution: ridge.Solution) -> Outputs:
+    """Return each merged row's outputs had it been left out, by the targets of its own fold."""
+    count = len(merged.weights)
+    folds = np.full(count, -1) if examples.folds is None else examples.folds[merged.first_copy]
+    left_out = np.empty((count, examples.classes), np.float32)
+    for rows, outputs in solution.left_out:
+        by_fold = outputs.reshape(len(rows), -1, examples.classes)
+        left_out[rows] = by_fold[np.arange(len(rows)), folds[rows] + 1]
+    return left_out
 
 
 def _regression(

@@ -21,7 +21,7 @@ class Merged(NamedTuple):
     first_copy: Int[np.ndarray, " merged"]  # the first example of each merged row
     merged_row: Int[np.ndarray, " rows"]  # the merged row of each example
     embeddings: Float[np.ndarray, "merged width"]
-    targets: sparse.csr_array  # merged rows by classes
+    targets: sparse.csr_array  # merged rows by classes, and then by classes again for each fold
     weights: Float[np.ndarray, " merged"]
     core: Mask
 
@@ -38,6 +38,9 @@ def merge_copies(examples: Examples) -> Merged:
     targets, weights = examples.targets, np.ones(len(rows))
     if targets is None or not examples.are_tags:
         targets, weights = _balanced(examples, core)
+    if examples.guesses is not None:
+        repeats = examples.guesses.shape[1] // examples.classes
+        targets = sparse.hstack([targets] * repeats, format="csr") + examples.guesses
     if examples.weights is not None:
         weights = weights * examples.weights
 
