@@ -171,7 +171,7 @@ def seeds(count: int) -> Decorator:
         type=click.IntRange(0, 2**32 - 1),
         callback=lambda ctx, param, given: sorted(set(given or range(count))),
         metavar="N",
-        help=f"Draws the known classes. Repeat it for more.  [default: 0 to {count - 1}]",
+        help=f"Draws the classes or rows. Repeat it for more.  [default: 0 to {count - 1}]",
     )
 
 
