@@ -2,10 +2,10 @@
 
 The pool is a set's training split with its labels hidden. Accuracy is closed-set, and false alarms
 are on the known texts, at a rate of 0.10. CLINC150's `oos` texts are in no pool, and serve as the
-novel ones. The settings were chosen with `--split dev`. Embeddings are kept in the user's cache, so
-each text is embedded once.
+novel ones. DSTC11 has no splits, so a quarter of it is the test. The settings were chosen on the
+other two, with `--split dev`. Embeddings are kept in the user's cache, so each is computed once.
 
-    python benchmarks/start.py [--split dev] [--ways ask page random] [banking77] [clinc150]
+    python benchmarks/start.py [banking77] [clinc150] [dstc11] [--split dev] [--ways ask page]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from jnovelty.actions.adviser import first_adviser
 from jnovelty.actions.recipe import Recipe
 from jnovelty.core import notices
 from jnovelty.core.config import Config, load_config
-from jnovelty.core.inputs import Inputs, Labelled
+from jnovelty.core.inputs import Inputs, Labelled, text_ids
 from jnovelty.core.kept import nothing_kept
 from jnovelty.core.rows import Encoded
 from jnovelty.encoders.base import Encoder
@@ -30,7 +30,7 @@ from jnovelty.inference.rules import Rule
 from jnovelty.runtime import files, user_cache
 from jnovelty.store.shared import weights_digest
 
-LABELS = {"banking77": (154, 231), "clinc150": (300,)}
+LABELS = {"banking77": (154, 231), "clinc150": (300,), "dstc11": (50,)}
 WAYS = ("ask", "page", "random")
 RANDOM_DRAWS = 3
 AUDIT = 150
@@ -51,6 +51,15 @@ def remembering(config: Config, name: str, texts: Inputs) -> Iterator[Encoder]:
         path.parent.mkdir(parents=True, exist_ok=True)
         keys, vectors = np.array(list(encoder.known), np.uint64), list(encoder.known.values())
         files.write_sealed(path, {"keys": keys, "vectors": np.array(vectors)})
+
+
+def pool_and_test(name: str, split: str) -> tuple[Labelled, Labelled]:
+    if name == "dstc11":
+        rows = table("dstc11/insurance.jsonl")
+        is_test = text_ids(rows.inputs) % 4 == 0
+        return rows.take(~is_test), rows.take(is_test)
+    pool = table(f"{name}/train.tsv")
+    return pool.take(pool.labels != NOVEL), table(f"{name}/{split}.tsv")
 
 
 def encode(begun: start.Start, texts: Inputs) -> Encoded:
@@ -116,8 +125,7 @@ def main() -> None:
     )
     print("|---" * 10 + "|")
     for name in arguments.sets:
-        pool, test = table(f"{name}/train.tsv"), table(f"{name}/{arguments.split}.tsv")
-        pool = pool.take(pool.labels != NOVEL)
+        pool, test = pool_and_test(name, arguments.split)
         with remembering(config, name, pool.inputs) as encoder, notices.muted():
             for count in LABELS[name]:
                 for way in arguments.ways:

@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
+from scipy import sparse
 
+from jnovelty import clustering
 from jnovelty.actions.recipe import configure_for_language
+from jnovelty.clustering.base import Known, Points
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, ConfigSource
 from jnovelty.core.errors import InputError
@@ -15,6 +18,8 @@ from jnovelty.encoders import kinds
 from jnovelty.encoders.base import Encoder
 
 MOST_TEXTS = 10_000  # distinct ones that are read of a pool, where a sample will do
+_GATE_TEXTS = 500  # distinct ones that the gate learns from
+_TOPICS = 16  # into which those are cut
 _GOLDEN = np.uint64(
     0x9E3779B97F4A7C15
 )  # 2 ** 64 over the golden ratio: its multiples spread evenly
@@ -58,10 +63,24 @@ def begin(config: Config, inputs: Inputs, encoder: Encoder | None = None) -> Sta
 
     `encoder` is one from `new_encoder`, if the caller has it already.
     """
-    texts = inputs[has_content(inputs)]
     encoder = encoder or new_encoder(config, inputs)
+    texts = inputs[has_content(inputs)]
+    texts = texts[sample_rows(texts, _GATE_TEXTS)]
     encoder = encoder.learn_gate(texts, np.full(len(texts), "", object))
+    if encoder.has_gate:
+        # A footer is known by coming with several classes. Rough topics stand in for those.
+        encoder = encoder.learn_gate(texts, _rough_topics(encoder.encode(texts), config.seed))
     return Start(config, encoder, encoder.encode(inputs[:0]))
+
+
+def _rough_topics(texts: Encoded, seed: int) -> Shaped[np.ndarray, " rows"]:
+    """Give each text the number of a cluster, as its label."""
+    _, first, copy_of = np.unique(texts.copies, return_index=True, return_inverse=True)
+    points = Points(texts.embeddings[first], sparse.csr_array((len(first), 0)))
+    nothing_known = Known(points.take(slice(0)), np.empty(0, int))
+    rng = np.random.default_rng(seed)
+    topics = clustering.cluster("kmeans", points, nothing_known, _TOPICS, rng)
+    return topics[copy_of].astype(str).astype(object)
 
 
 def has_content(inputs: Inputs) -> Mask:

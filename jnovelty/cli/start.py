@@ -130,8 +130,9 @@ def offer_audit(model: SavedModel, pool: Source | None) -> None:
     path = model.path
     say(
         "The false-alarm rate rests on the labelled texts. If they were chosen, as by ask, "
-        "discover or review, they are no random sample, and the traffic's rate can differ. For a "
-        "rate that holds, draw an audit, fill in its labels, and calibrate:"
+        "discover or review, they are no random sample, and the model may flag far more or far "
+        "fewer known texts than the rate says. For a rate that holds, draw an audit, fill in its "
+        "labels, and calibrate:"
     )
     words = ["--random", "--count", "150", "--output", "audit.csv", *_encoding(pool)]
     say(f"  {options.command_line('ask', _pool_name(pool), path)} {shlex.join(words)}")

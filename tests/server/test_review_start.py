@@ -55,7 +55,7 @@ def test_a_pool_becomes_a_served_model_in_the_browser(files, visit):
         assert not FOLDER.exists()
         page.locator("#write").click()
         says(page, plan="Saved a model of 6 classes")
-    assert not JOURNAL.exists()
+    assert not list(Path().glob("*review*"))
     model = jnovelty.load(FOLDER)
     assert model.info()["history"][-1]["action"] == "adapt"
     assert len(model.rows()) > 100
@@ -103,7 +103,7 @@ def test_an_audit_calibrates_the_first_model(files):
 
 def test_the_sample_of_a_large_pool_has_every_decided_text(files, monkeypatch):
     answer(desk_of(), range(0, 120, 10))
-    monkeypatch.setattr(start, "sample_rows", lambda texts: np.arange(5))
+    monkeypatch.setattr(start, "sample_rows", lambda *_: np.arange(5))
     with pytest.warns(jnovelty.JnoveltyWarning, match="16 of its 120"):
         assert len(desk_of().journal.read().labels) == 12
 

@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +82,12 @@ class StartDesk(AbstractDesk[StartGuide]):
         # Each look at the result trains a model and reads the pool again, so it remembers.
         self._encoder = encoder.knowing(guide.pool.copies, guide.pool.embeddings)
         self._force = force
+
+    def finish(self, plan_id: str) -> str:
+        message = super().finish(plan_id)
+        with suppress(OSError):
+            self.journal.subject.lock.unlink()
+        return message
 
     def _plan(self, labels: Labels, adapt: bool, ticks: Ticks) -> Plan:
         check_free(self._path)
@@ -182,6 +189,7 @@ def _summary(model: ModelState, labels: Labels, adapt: bool, path: Path) -> list
     else:
         lines.append(
             "Its false-alarm rate rests on the texts that you labelled. Those were chosen, and are "
-            "no random sample, so the rate in your traffic can differ. An audit sets it right."
+            "no random sample, so it may flag far more or far fewer known texts than the rate "
+            "says. An audit sets that right."
         )
     return [*lines, f"This makes a new model in {path}."]
