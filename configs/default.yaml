@@ -13,7 +13,7 @@ mend_typos: true    # against the training texts' words; never with n-grams
 out_of_scope: []    # labels of texts that belong to no class
 pooling: null       # mean, cls or max; null is the checkpoint's own, or mean
 precision: auto     # of the encoder: float32, bfloat16, or auto for that where it is native
-tune_layers: 0      # top layers to fine-tune; "all" includes the word embeddings
+tune_layers: 0      # top layers to fine-tune, as a number or as 50%; "all" includes the word embeddings
 methods: [kernel]   # detectors saved with the model; the first is its default
 holdout: 0.1        # share of each class that no gradient sees
 seed: 0
@@ -35,7 +35,8 @@ tuning:
   head_learning_rate: null  # null is 1 / the width
   weight_decay: 0.01
   dropout: 0.1
-  objective: plain          # or sigmoid (DOC's), placeholder (PROSER's), fewshot (episodes) or odist
+  objective: plain          # or prototype, sigmoid (DOC's), placeholder (PROSER's), fewshot (episodes) or odist
+  blend: 1.0                # the share of the layers' change that is kept
   cache_mb: 2048            # memory for the outputs of the frozen layers
   pass_tokens: 4096         # on a device at once; a larger batch is accumulated over several passes
   recompute: false          # run each layer again in the backward pass: less memory, more time

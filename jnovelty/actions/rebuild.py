@@ -18,6 +18,7 @@ from jnovelty.core.config import (
     presets,
     read_settings,
     with_cleaning_as_meant,
+    with_optional_tuning_off,
 )
 from jnovelty.core.errors import InputError
 from jnovelty.core.history import new_entry
@@ -99,6 +100,8 @@ def _configure(old: ModelState, source: ConfigSource | None, options: Mapping[st
     if config.clean != old.config.clean or options.get("clean"):
         config = with_cleaning_as_meant(config)
     kind = kinds.kind_for(config, old.rows.inputs)
+    if old.rows.has_names or not (kind.can_tune or options.get("tune_layers")):
+        config = with_optional_tuning_off(config)
     if kind.takes != old.encoder.takes:
         raise InputError(
             f"the model takes {old.encoder.takes}, and this config is for {kind.takes}"

@@ -13,6 +13,7 @@ from jnovelty.core.config import (
     presets,
     read_settings,
     with_cleaning_as_meant,
+    with_optional_tuning_off,
 )
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError
@@ -44,6 +45,8 @@ def configure(
     """
     config = with_cleaning_as_meant(load_config(source, **options))
     kind = kinds.kind_for(config, rows.inputs)
+    if not (kind.can_tune or options.get("tune_layers")):
+        config = with_optional_tuning_off(config)
     check(config, kind, rows.source, options, custom)
     unused = _unused_settings(config, kind)
     if unused:
@@ -59,10 +62,11 @@ def configure_for_language(
 ) -> Config:
     """Configure a first training, from `multilingual` if the texts are mostly not English.
 
-    A source of None was not given. A preset or an encoder that was given is always kept.
+    A source of None was not given. An encoder that was given is kept, and so is a preset's own.
     """
     given = {} if source is None else read_settings(source)
     is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
+    is_preset = is_preset and source != "tuned"  # which says how to train, on any encoder
     is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
     source = source or "default"
     takes_texts = kinds.kind_for(load_config(source, **options), rows.inputs).tokenizes

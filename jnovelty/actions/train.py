@@ -12,7 +12,7 @@ import jnovelty
 from jnovelty.actions import calibrate, erasing, guard, images, intake
 from jnovelty.actions.recipe import Recipe, check_takes_several_labels, encoder_for_names
 from jnovelty.core import sampling
-from jnovelty.core.config import Config
+from jnovelty.core.config import Config, with_optional_tuning_off
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.history import new_entry
@@ -37,7 +37,7 @@ from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import hosts
 from jnovelty.tables.classes import check_readable
 from jnovelty.training.checkpoints import Checkpoints
-from jnovelty.training.tuning import Frozen
+from jnovelty.training.head import for_tuning
 
 
 class Draft(NamedTuple):
@@ -113,8 +113,6 @@ def _from_examples(
     draft = read_and_split(encoder, rows, validation, config, requests)
     data = [draft.reading.copies, draft.targets, draft.held_out]
     model = train_on(draft, encoder, checkpoints_for(checkpoints, config, encoder, data))
-    if config.tune_layers:  # the embeddings have moved
-        model = arrange.with_new_gate(model)
     if len(out_of_scope.labels):
         model = _with_out_of_scope_rows(model, out_of_scope)
     entry = model.history[0] | {"sample": recipe.is_sample, "rows": len(model.rows)}
@@ -171,11 +169,14 @@ def train_on(draft: Draft, encoder: Encoder, checkpoints: Checkpoints | None = N
         return assemble(
             draft, encoder, train_head(draft.training_set, embeddings, config), embeddings
         )
-    frozen = Frozen(encoder.tunable(), config)
-    tuned, head = strategies.tune_encoder(
-        encoder.tunable(), reading, draft.training_set, config, frozen, checkpoints
-    )
-    return assemble(draft, tuned, head, strategies.embed_tuned(tuned, frozen, reading))
+    return strategies.learn(untuned(draft, encoder), "retrain", ~draft.held_out, checkpoints)
+
+
+def untuned(draft: Draft, encoder: Encoder) -> ModelState:
+    """Make the model whose layers are yet to be tuned. Its embeddings and its head are zeros."""
+    width = encoder.tunable().shape.outputs
+    zeros = np.zeros((len(draft.labels), width), np.float32)
+    return assemble(draft, encoder, for_tuning(width, len(draft.classes)), zeros)
 
 
 def assemble(
@@ -223,6 +224,7 @@ def _from_names(given: Labelled, config: Config) -> ModelState:
     """Make a model whose only rows are its classes' phrases."""
     given = _in_scope(_checked(given, None, config, Erasures())[0], config)
     check_readable(given.inputs, given.source)
+    config = with_optional_tuning_off(config)
     encoder = encoder_for_names(config, given.inputs)
     config = config.model_copy(update={"methods": ("zeroshot",)})
     vectors = names.embed_phrases(encoder, config, list(given.inputs))

@@ -84,7 +84,7 @@ config = click.option(
     default="default",
     show_default=True,
     metavar="NAME|FILE",
-    help="A preset (default, accurate, multilingual, authorship, cnn, paper, clip, joint) "
+    help="A preset (default, tuned, accurate, multilingual, authorship, cnn, paper, clip, joint) "
     "or a YAML file.",
 )
 encoder = click.option(
@@ -95,18 +95,18 @@ encoder = click.option(
 
 
 def _layers(ctx: click.Context, param: click.Parameter, value: str | None) -> int | str | None:
-    if value is None or value == "all":
+    if value is None or value == "all" or value.endswith("%"):
         return value
     if not value.isdecimal():
-        raise click.BadParameter("give a number of layers, or 'all'")
+        raise click.BadParameter("give a number of layers, a share as 50%, or 'all'")
     return int(value)
 
 
 tune_layers = click.option(
     "--tune-layers",
-    metavar="N|all",
+    metavar="N|P%|all",
     callback=_layers,
-    help="Fine-tune the encoder's top N layers, or all of it.",
+    help="Fine-tune the encoder's top N layers, a share of them, or all of it.",
 )
 
 

@@ -12,6 +12,7 @@ from jnovelty.core.errors import InputError
 
 STRATEGIES = ("instant", "sampled", "finetune", "retrain")
 CLEANING_STEPS = ("html", "email")  # take the visible text, and set the filler aside
+LAYERS_RULE = "give a number of layers, a share as 50%, or 'all'"
 USUAL_TOKENS = 256  # for an encoder that states no limit of its own
 CHECKPOINT_SETTINGS = ("max_tokens", "pooling", "prefix")  # null leaves these to the checkpoint
 
@@ -30,9 +31,10 @@ Amount = Annotated[float, BeforeValidator(_not_boolean), Field(ge=0)]
 Positive = Annotated[Amount, Field(gt=0)]
 Share = Annotated[Amount, Field(lt=1)]
 Name = Annotated[str, Field(min_length=1)]
-Objective: TypeAlias = Literal["plain", "sigmoid", "placeholder", "fewshot", "odist"]
+Objective: TypeAlias = Literal["plain", "prototype", "sigmoid", "placeholder", "fewshot", "odist"]
 Precision: TypeAlias = Literal["auto", "float32", "bfloat16"]
-TuneLayers: TypeAlias = Whole | Literal["all"]
+Percentage = Annotated[str, Field(pattern=r"^(100|[1-9][0-9]?)%$")]
+TuneLayers: TypeAlias = Whole | Literal["all"] | Percentage
 
 
 class _Section(BaseModel):
@@ -61,9 +63,15 @@ class TuningConfig(Schedule):
     head_learning_rate: Positive | None
     dropout: Share
     objective: Objective
+    blend: Annotated[Positive, Field(le=1)]
     cache_mb: Whole
     pass_tokens: Count
     recompute: bool
+
+    @property
+    def has_prototypes(self) -> bool:
+        """Whether the head is one prototype a class."""
+        return self.objective == "prototype"
 
 
 class DetectorConfig(_Section):
@@ -228,6 +236,14 @@ def with_cleaning_as_meant(config: Config) -> Config:
     return config.model_copy(update={"clean": CLEANING_STEPS})
 
 
+def with_optional_tuning_off(config: Config) -> Config:
+    """Freeze an encoder that was to be tuned with prototypes, for data that cannot tune it.
+
+    The presets with that objective are chosen for their accuracy, and not for the tuning itself.
+    """
+    return config.model_copy(update={"tune_layers": 0}) if config.tuning.has_prototypes else config
+
+
 def _explain(error: ValidationError) -> str:
     """Word the first problem that pydantic found, with the key as a config file has it."""
     problem = error.errors()[0]
@@ -241,5 +257,5 @@ def _explain(error: ValidationError) -> str:
         siblings = defaults
     if problem["type"] == "extra_forbidden":
         return f"unknown key {key!r}. The keys there are: {', '.join(siblings)}"
-    rule = "give a number of layers, or 'all'" if key == "tune_layers" else problem["msg"].lower()
+    rule = LAYERS_RULE if key == "tune_layers" else problem["msg"].lower()
     return f"{key} is {problem['input']!r}: {rule}"

@@ -34,6 +34,16 @@ def rank_in_class(labels: Labels, priority: Float[np.ndarray, " rows"]) -> Int[n
     return ranks
 
 
+def dealt(labels: Labels, folds: int) -> Int[np.ndarray, " rows"]:
+    """Deal the rows into folds, one class after another, so that each is spread evenly.
+
+    Only the rows' order decides, and not the classes' numbers.
+    """
+    _, first_rows, class_of_row = np.unique(labels, return_index=True, return_inverse=True)
+    order = np.argsort(first_rows[class_of_row], kind="stable")
+    return np.argsort(order) % folds
+
+
 def hold_out(labels: Labels, keys: Keys, share: float, seed: int) -> Bool[np.ndarray, " rows"]:
     """Mark about `share` of each class of three or more distinct texts, and their copies."""
     unique, key_of, copies = np.unique(keys, return_inverse=True, return_counts=True)

@@ -1,5 +1,6 @@
 """The encoder of texts, and the functions that run token ids through it."""
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import asdict, dataclass, fields, replace
@@ -156,7 +157,7 @@ class TextEncoder(TextReader, Encoder):
     def check_tuning(self, tune_layers: TuneLayers) -> None:
         if isinstance(self.shape, cnn.Architecture) and not tune_layers:
             raise InputError("a CNN starts untrained. Set tune_layers to 1, or to 'all'")
-        if tune_layers != "all" and tune_layers > self.shape.layers:
+        if isinstance(tune_layers, int) and tune_layers > self.shape.layers:
             raise InputError(
                 f"cannot tune {tune_layers} layers of an encoder that has {self.shape.layers}. "
                 "Give fewer, or 'all'"
@@ -261,7 +262,11 @@ def token_sets(encoder: TextEncoder, reading: Reading) -> sparse.csr_array:
 
 def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the names of the frozen blocks, and of the tuned ones above them."""
-    cut = 0 if tune_layers == "all" else len(shape.blocks) - tune_layers
+    if tune_layers == "all":
+        return (), shape.blocks
+    if isinstance(tune_layers, str):
+        tune_layers = math.ceil(shape.layers * int(tune_layers.removesuffix("%")) / 100)
+    cut = len(shape.blocks) - tune_layers
     return shape.blocks[:cut], shape.blocks[cut:]
 
 

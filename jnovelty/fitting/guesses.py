@@ -112,8 +112,7 @@ def _labelled_rows(
     labels = model.targets[rows]
     turns = sampling.rank_in_class(labels + 1, np.arange(len(rows), dtype=float))
     chosen = np.argsort(turns, kind="stable")[: max(_MOST_LABELLED, len(model.classes))]
-    first_of_class = np.unique(labels, return_index=True)[1][np.unique_inverse(labels)[1]]
-    return rows[chosen], ((turns + first_of_class) % FOLDS)[chosen]
+    return rows[chosen], sampling.dealt(labels[chosen], FOLDS)
 
 
 def _graph(

@@ -38,9 +38,9 @@ def plan_rows(model: ModelState, method: Method) -> RowPlan:
     # A detector that can leave rows out learns from them, and still scores each as unseen.
     left_out = np.zeros(len(rows), bool)
     if method.leaves_out and not rows.has_names:
-        # Tuned embeddings have seen their own labels, so leaving a row out would prove nothing.
-        if not (model.encoder.is_tuned or model.has_validation):
-            left_out |= model.is_example
+        if not model.has_validation:
+            # Leaving out a row proves nothing if the layers that embedded it knew its label.
+            left_out |= model.is_example & (rows.held_out | (not model.embeddings_know_labels))
         # An audit's message with two requests would blur a model that has one label a text.
         may_teach = is_audit & (~model.shared_rows | model.has_several_labels)
         left_out |= may_teach & (model.targets >= 0)

@@ -221,7 +221,7 @@ def _note_coverage(model: ModelState, fitted: Fitted, plan: RowPlan) -> None:
 
 
 def _note_calibrated_on_feedback(model: ModelState, method: str, texts: int) -> None:
-    if model.encoder.is_tuned:
+    if model.embeddings_know_labels:
         caveat = (
             "The tuned layers may have seen those texts, and then more known ones are flagged "
             "than the rate says: accommodate with the retrain strategy"

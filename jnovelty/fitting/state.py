@@ -54,6 +54,7 @@ class ModelState:
     head: Head
     detectors: Mapping[str, Fitted] = field(default_factory=dict)
     has_validation: bool = False  # the user chose the held-out rows, so only those calibrate
+    is_cross_fitted: bool = False  # each example was embedded by tuned layers that lacked it
     rule: Rule = field(default_factory=Rule)
     history: tuple[Entry, ...]
     # Figures for the latest entries of the history, which `full_history` computes when asked.
@@ -116,6 +117,11 @@ class ModelState:
     def has_tags(self) -> bool:
         """Whether several labels are common. With only a few such rows, it learns as with none."""
         return bool(self.shared_rows[: self.example_count].mean() >= _TAGGED_SHARE)
+
+    @property
+    def embeddings_know_labels(self) -> bool:
+        """Whether the trained rows were embedded by layers that had learned their labels."""
+        return self.encoder.is_tuned and not self.is_cross_fitted
 
     @property
     def cuts_messages(self) -> bool:

@@ -4,20 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
+from jnovelty.clustering.base import unit
 from jnovelty.core import sampling
 from jnovelty.core.config import STRATEGIES, Config, TuneLayers, load_config
 from jnovelty.core.errors import InputError
+from jnovelty.core.notices import notify
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
+from jnovelty.fitting import cross_fitting
 from jnovelty.fitting.arrange import with_new_gate, with_new_head
 from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
 from jnovelty.fitting.shifted import shifted_ids
 from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import hosts
-from jnovelty.training import head, tuning
+from jnovelty.training import head, prototypes, tuning
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Frozen
+
+_PROTOTYPE_ROWS = 20  # of a class, at whose mean its prototype starts
 
 
 def configure(model: ModelState, strategy: str, tune_layers: TuneLayers | None) -> ModelState:
@@ -38,8 +43,11 @@ def configure(model: ModelState, strategy: str, tune_layers: TuneLayers | None) 
 
 
 def check_labels(config: Config, strategy: str, several_labels: bool) -> None:
-    """Refuse gradient training on texts with several labels, since its losses take one."""
-    tunes_layers = bool(config.tune_layers)
+    """Refuse gradient training on texts with several labels, since its losses take one.
+
+    Tuning with prototypes does without such texts.
+    """
+    tunes_layers = bool(config.tune_layers) and not config.tuning.has_prototypes
     if several_labels and (tunes_layers or strategy not in ("instant", "retrain")):
         what = "fine-tuning" if tunes_layers else f"the strategy {strategy}"
         raise InputError(
@@ -71,18 +79,51 @@ def learn(
     if strategy == "instant":
         return with_new_head(model)
     model = replace(model, detectors={})  # no state suits embeddings that move
-    if model.config.tune_layers:
+    if model.config.tune_layers and not model.has_tags:
         frozen = Frozen(_starting_encoder(model, strategy), model.config)
-        encoder, weights = tune(model, strategy, chosen, frozen, checkpoints)
-        rows = replace(model.rows, embeddings=embed_tuned(encoder, frozen, model.rows))
-        return with_new_gate(replace(model, encoder=encoder, rows=rows, head=TrainedHead(weights)))
+        return with_new_gate(tuned(model, strategy, chosen, frozen, checkpoints))
     if strategy != "retrain":
         return replace(model, head=TrainedHead(_head_trained_further(model, chosen)))
-    if model.encoder.is_tuned:
+    if model.config.tune_layers:
+        notify("frozen", "many texts have several labels, so the encoder's layers are not tuned")
+    if model.config.tune_layers or model.encoder.is_tuned:
         encoder = _starting_encoder(model, strategy)
         rows = replace(model.rows, embeddings=encoder.embed(model.rows))
         model = with_new_gate(replace(model, encoder=encoder, rows=rows))
-    return with_new_head(model)
+    return with_new_head(replace(model, is_cross_fitted=False))
+
+
+def tuned(
+    model: ModelState, strategy: str, chosen: Mask, frozen: Frozen, checkpoints: Checkpoints | None
+) -> ModelState:
+    """Return the model with its layers and head tuned by a strategy, and its rows embedded anew."""
+    cross_fits = model.is_cross_fitted
+    if strategy == "retrain":
+        cross_fits = cross_fitting.suits(model)
+        chosen = chosen | cross_fits  # then no row has to be held out
+    encoder, weights = tune(model, strategy, chosen, frozen, checkpoints)
+    embeddings = _embed_tuned(encoder, frozen, model.rows)
+    if cross_fits:
+        embeddings[model.is_example] = _cross_fitted(model, strategy, chosen, frozen)
+    rows, head = replace(model.rows, embeddings=embeddings), TrainedHead(weights)
+    return replace(model, encoder=encoder, rows=rows, head=head, is_cross_fitted=cross_fits)
+
+
+def _cross_fitted(model: ModelState, strategy: str, chosen: Mask, frozen: Frozen) -> Embeddings:
+    """Embed each fold of the examples with layers that are tuned without it.
+
+    Layers that are tuned further know the older rows already. Those rows move only by as much as
+    the further tuning moves them, from where layers that lacked them had put them.
+    """
+    start, examples = _starting_encoder(model, strategy), model.examples
+    embeddings = np.empty_like(examples.embeddings)
+    for in_fold in cross_fitting.folds(model):
+        rest = chosen & ~in_fold
+        encoder = tune(model, strategy, rest, frozen)[0] if rest.any() else start
+        embeddings[in_fold] = _embed_tuned(encoder, frozen, examples.take(in_fold))
+    if strategy == "retrain":
+        return embeddings
+    return unit(examples.embeddings + embeddings - _embed_tuned(start, frozen, examples))
 
 
 def tune(
@@ -93,37 +134,47 @@ def tune(
     checkpoints: Checkpoints | None = None,
 ) -> tuple[TextEncoder, Weights]:
     """Tune the model's layers and head by a strategy, and return both."""
-    # The head goes first: its new columns are still empty, and would mislead the layers.
-    start = None if strategy == "retrain" else _head_trained_further(model, chosen)
-    training = TrainingSet(model.example_targets, model.examples.copies, chosen)
-    encoder = _starting_encoder(model, strategy)
-    return tune_encoder(encoder, model.examples, training, model.config, frozen, checkpoints, start)
-
-
-def tune_encoder(
-    encoder: TextEncoder,
-    reading: Reading,
-    training: TrainingSet,
-    config: Config,
-    frozen: Frozen,
-    checkpoints: Checkpoints | None,
-    start: Weights | None = None,
-) -> tuple[TextEncoder, Weights]:
-    """Train an encoder's top layers together with a head, which is new unless it has a `start`."""
-    rows, classes = training.distinct_rows(), training.targets.max() + 1
+    encoder, config, examples = _starting_encoder(model, strategy), model.config, model.examples
+    chosen = _with_one_label(model, chosen)
+    rows = TrainingSet(model.example_targets, examples.copies, chosen).distinct_rows()
+    classes = len(model.classes)
     shifted = []
     if config.tuning.objective == "odist":  # its shifted texts are one more class
-        shifted = shifted_ids(encoder, config.shifts, reading, training.chosen)
-    tokens = [*reading.tokens[rows], *shifted]
-    labels = np.append(training.targets[rows], np.full(len(shifted), classes, np.int32))
-    if start is None:
-        start = head.for_tuning(encoder.shape.outputs, classes)
+        shifted = shifted_ids(encoder, config.shifts, examples, chosen)
+    tokens = [*examples.tokens[rows], *shifted]
+    labels = np.append(model.example_targets[rows], np.full(len(shifted), classes, np.int32))
+    start = _starting_head(model, strategy, chosen, frozen)
     start = head.widened(start, classes + 1 if shifted else classes)
     encoder, weights = tuning.tune(encoder, frozen, start, tokens, labels, config, checkpoints)
     return encoder, head.narrowed(weights, classes)
 
 
-def embed_tuned(encoder: TextEncoder, frozen: Frozen, reading: Reading) -> Embeddings:
+def _with_one_label(model: ModelState, chosen: Mask) -> Mask:
+    """Leave out the chosen examples that have several labels, unless those are all."""
+    single = chosen & ~model.shared_rows[: model.example_count]
+    return single if single.any() else chosen
+
+
+def _starting_head(model: ModelState, strategy: str, chosen: Mask, frozen: Frozen) -> Weights:
+    """Return the head with which the tuning of the layers starts."""
+    encoder, classes = _starting_encoder(model, strategy), len(model.classes)
+    if not model.config.tuning.has_prototypes:
+        if strategy == "retrain":
+            return head.for_tuning(encoder.shape.outputs, classes)
+        # The head goes first: its new columns are still empty, and would mislead the layers.
+        return _head_trained_further(model, chosen)
+
+    # A class with no chosen row, as in `finetune`, starts at the mean of its others.
+    targets, examples = model.example_targets, model.examples
+    rows = np.flatnonzero(chosen | ~np.isin(targets, targets[chosen]))
+    turns = sampling.rank_in_class(targets[rows], examples.copies[rows].astype(float))
+    rows = rows[turns < _PROTOTYPE_ROWS]
+    frozen.keep(examples.tokens[rows])
+    embeddings = _embed_tuned(encoder, frozen, examples.take(rows))
+    return prototypes.at_means(embeddings, targets[rows], classes)
+
+
+def _embed_tuned(encoder: TextEncoder, frozen: Frozen, reading: Reading) -> Embeddings:
     """Embed rows with a tuned encoder, from the outputs that its frozen layers have kept."""
     return hosts.shared(lambda share: frozen.embed(encoder, reading.tokens[share]), len(reading))
 

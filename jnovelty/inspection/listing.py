@@ -74,7 +74,7 @@ def by_doubt(model: ModelState) -> list[dict[str, Any]]:
     """
     if model.examples.of_role(Role.NAME).all():
         raise InputError("the model has only its classes' names, so no label can be in doubt")
-    if model.encoder.is_tuned:
+    if model.embeddings_know_labels:
         notify("tuned", "the tuned layers have learned these labels, so they hide some wrong ones")
     kernel, targets = model.method("kernel"), model.example_targets
     # Twins that share a wrong label would vouch for each other.

@@ -15,7 +15,7 @@ from jnovelty.core.config import Config, Schedule
 from jnovelty.core.errors import InputError
 from jnovelty.encoders.bert import Weights
 from jnovelty.runtime import hosts, progress
-from jnovelty.training import batches, optimiser, placeholders, step
+from jnovelty.training import batches, optimiser, placeholders, prototypes, step
 from jnovelty.training.batches import Task
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.head import narrowed, padded
@@ -60,7 +60,17 @@ def fit_tuned(
         first_head["dummies"] = placeholders.untrained(tuned.shape.outputs, rng)
     params = run(tuned, first_head, blocks, task, schedule, rates, config.seed, checkpoints)
     params["head"].pop("dummies", None)
-    return head | params["head"], params["encoder"]
+    head = head | params["head"]
+    if schedule.has_prototypes:
+        head = prototypes.as_head(head["kernel"])
+    return head, _blended(blocks, params["encoder"], schedule.blend)
+
+
+def _blended(before: Weights, after: Weights, share: float) -> Weights:
+    """Keep a share of each weight's change, and with the rest what the encoder knew before."""
+    if share == 1:
+        return after
+    return jax.tree.map(lambda old, new: np.asarray(old + share * (new - old)), before, after)
 
 
 def run(

@@ -12,7 +12,7 @@ from jnovelty.encoders import bert
 from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
 from jnovelty.encoders.text import Shape
 from jnovelty.runtime.devices import FULL, Compute
-from jnovelty.training import episodes, head, placeholders
+from jnovelty.training import episodes, head, placeholders, prototypes
 from jnovelty.training.step import Batch
 
 
@@ -41,6 +41,10 @@ class Tuned:
         embeddings = _pool(weights, states, batch.layout, len(batch.labels), key, self)
         if self.objective == "sigmoid":
             losses = head.one_vs_rest_losses(head.logits(classifier, embeddings), batch.labels)
+            return jnp.sum(losses * batch.shares)
+        if self.objective == "prototype":
+            logits = prototypes.logits(classifier, embeddings)
+            losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
             return jnp.sum(losses * batch.shares)
 
         loss = of_head(params, fixed, batch._replace(inputs=embeddings), key)

@@ -13,7 +13,7 @@ from jnovelty import detectors
 from jnovelty.actions import accommodate, adapt, intake, recipe, train
 from jnovelty.core.config import Config
 from jnovelty.core.notices import muted
-from jnovelty.core.rows import Embeddings, Encoded, Mask, Reading
+from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import BaseDetector
 from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import arrange, refit, strategies
@@ -62,7 +62,7 @@ class Models:
         variant: list[bool | int] = [] if validated else [False]
         if only is not None:
             variant.append(len(rows.labels))
-        key = f"tuned-{digest(self._key, sorted(known), seed, self._keeps_layers, *variant)}"
+        key = f"layers-{digest(self._key, sorted(known), seed, self._keeps_layers, *variant)}"
         return self._tuned(draft, key)
 
     def grown(self, model: ModelState, known: Sequence[str]) -> ModelState:
@@ -116,31 +116,39 @@ class Models:
 
     def _tuned(self, draft: train.Draft, key: str) -> ModelState:
         """Tune the layers on a draft, or read the result from the workspace."""
-        start = self._encoder.tunable()
+        start = train.untuned(draft, self._encoder)
         checkpoints = Checkpoints(self._work.folder / f"checkpoints-{key}", True, "run")
+        # Without its layers, a model has to know every text that it may be given later.
+        reading = self._reading
+        if self._keeps_layers:
+            reading = reading.take(slice(len(self._data.train.labels), None))
 
         def tune() -> Arrays:
-            encoder, head = strategies.tune_encoder(
-                start, draft.reading, draft.training_set, draft.config, self._frozen, checkpoints
-            )
-            self._frozen.keep(self._reading.tokens)
+            self._frozen.keep(reading.tokens)
+            model = strategies.tuned(start, "retrain", ~draft.held_out, self._frozen, checkpoints)
+            encoder = model.encoder.tunable()
             arrays = {
-                "head": head,
+                "head": model.head.weights,
                 "tuned": encoder.tuned if self._keeps_layers else {},
-                "embeddings": self._frozen.embed(encoder, self._reading.tokens),
+                "rows": model.rows.embeddings,
+                "is_cross_fitted": model.is_cross_fitted,
+                "embeddings": self._frozen.embed(encoder, reading.tokens),
             }
             return flatten_dict(arrays, sep=".")
 
         result = unflatten_dict(self._work.cached(key, tune), sep=".")
         shutil.rmtree(checkpoints.folder, ignore_errors=True)
-        encoder = self._knowing(start.retuned(result.get("tuned", {})), result["embeddings"])
-        return train.assemble(draft, encoder, result["head"], encoder.embed(draft.reading))
+        encoder = self._encoder.tunable().retuned(result.get("tuned", {}))
+        knowing = encoder.knowing(reading.copies, result["embeddings"])
+        model = train.assemble(draft, knowing, result["head"], result["rows"])
+        return replace(model, is_cross_fitted=bool(result["is_cross_fitted"]))
 
     @property
     def _keeps_layers(self) -> bool:
-        """Whether a method embeds further texts, and so needs the tuned layers, which are large."""
+        """Whether further texts get embedded, which needs the tuned layers. They are large."""
         needs = {need for method in self.methods.values() for need in method.needs}
-        return bool(needs & {"shifted", "names"})
+        reads_names = any(method.learns_from_names for method in self.methods.values())
+        return reads_names or bool(needs & {"shifted", "names"})
 
     @cached_property
     def _reading(self) -> Reading:
@@ -157,11 +165,8 @@ class Models:
             return {"embeddings": self._encoder.embed(self._reading)}
 
         embeddings = self._work.cached(f"embeddings-{self._key}", embed)["embeddings"]
-        return self._knowing(self._encoder, embeddings)
+        return self._encoder.knowing(self._reading.copies, embeddings)
 
     @cached_property
     def _frozen(self) -> Frozen:
         return Frozen(self._encoder.tunable(), self._config)
-
-    def _knowing(self, encoder: Encoder, embeddings: Embeddings) -> Encoder:
-        return encoder.knowing(self._reading.copies, embeddings)
