@@ -21,6 +21,7 @@ from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Mask
+from jnovelty.detectors.kernel import mixing
 from jnovelty.detectors.kernel.posterior import Posterior
 from jnovelty.fitting import space
 from jnovelty.fitting.name_examples import helpful_names
@@ -73,7 +74,8 @@ def guess(model: ModelState, plan: RowPlan, traffic: Mask) -> Guesses | None:
     graph = _graph(model, labelled, np.flatnonzero(traffic))
     classes, count = len(model.classes), len(labelled)
     fits = [plan.taught[labelled] & (folds != fold) for fold in range(-1, FOLDS)]
-    outputs = [_outputs(graph, used, classes, model.config.detectors) for used in fits]
+    config = mixing.for_class_sizes(model.config.detectors, graph.labels)
+    outputs = [_outputs(graph, used, classes, config) for used in fits]
 
     # Without their own labels, the labelled rows show how strong a known text's best output is.
     best = np.array([of_fit.max(axis=1) for of_fit in outputs[1:]])

@@ -31,6 +31,7 @@ MIXES = (
 _FOR_TAGS = Mix(tokens=0.5, text=3, subject=2)
 _MOST_ROWS = 1_000  # on which the candidates are compared
 _CLASS_ROWS = 50  # that a class gives in one turn, so that the sample's classes are not thin
+_FEW_ROWS = (5, 10)  # a class, at which terms count half, and in full. Chosen on validation texts
 # N-grams cost time and flatter left-out rows a little, so they must raise the merit by this much.
 _LEAST_GAIN = 0.004
 
@@ -42,12 +43,20 @@ def choose(examples: Examples, config: DetectorConfig) -> Mix:
         mix = _FOR_TAGS if has_subjects else _FOR_TAGS._replace(subject=0)
         return Mix(*(config.kernel_token_share * share for share in mix))
     sample = examples.take(_sample(examples))
+    config = for_class_sizes(config, sample.labels)
     cache = examples.cache or KernelCache()
     digest = _digest(sample, config)
     chosen = cache.mix
     if chosen is None or chosen.digest != digest:
         chosen = cache.mix = ChosenMix(digest, _best(sample, config))
     return Mix(*(config.kernel_token_share * share for share in chosen.mix))
+
+
+def for_class_sizes(config: DetectorConfig, labels: sampling.Labels) -> DetectorConfig:
+    """Lower the terms' share where classes have so few rows that most of their words are unseen."""
+    size = sampling.typical_size(labels) if len(labels) else np.inf
+    share = config.kernel_token_share * float(np.interp(size, _FEW_ROWS, (0.5, 1)))
+    return config.model_copy(update={"kernel_token_share": share})
 
 
 def _sample(examples: Examples) -> Int[np.ndarray, " sample"]:
