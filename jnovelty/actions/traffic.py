@@ -13,10 +13,14 @@ from jnovelty.core.errors import InputError, counted
 from jnovelty.core.inputs import Inputs, check_kind, check_size
 from jnovelty.core.kept import Kept
 from jnovelty.core.labels import all_names, members
+from jnovelty.core.rows import Role
 from jnovelty.encoders import kinds
+from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.state import TAGGED_SHARE, ModelState
+from jnovelty.inference.rules import Rule
 
 _INSTEAD = "Leave the traffic out"
+_MOST_SCORED = 500  # rows of traffic, which lie in random order, to tell the flagged share from
 
 
 class Traffic(NamedTuple):
@@ -82,6 +86,18 @@ def learn(model: ModelState, traffic: Traffic, force: bool = False) -> ModelStat
     for notice in heard:
         notices.notify(notice.kind, _reworded(notice, traffic), notice.texts)
     return model if adapted is unguarded else judging.concluded(model, adapted, force)
+
+
+def how_much_is_flagged(model: ModelState) -> list[str]:
+    """Say in a sentence how much of its traffic the model flags, if it holds any."""
+    rows = np.flatnonzero(model.rows.of_role(Role.TRAFFIC))[:_MOST_SCORED]
+    if not len(rows):
+        return []
+    scorer = scorer_of(model)
+    with notices.muted():
+        rule = scorer.resolve(Rule())
+        share = scorer.flags(scorer.score_reading(model.rows.take(rows)), rule).mean()
+    return [f"It flags about {share:.0%} of those unlabelled texts as novel."]
 
 
 def _reworded(notice: notices.Notice, traffic: Traffic) -> str:

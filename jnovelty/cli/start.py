@@ -123,7 +123,7 @@ def say_what_follows(model: Path, are_chosen: bool = True) -> None:
         say(f"{model} holds a model already, so give train another --model, or --overwrite.")
 
 
-def offer_audit(model: SavedModel, pool: Source | None) -> None:
+def offer_audit(model: SavedModel, pool: Source) -> None:
     """Say what a model's false-alarm rate rests on and how to draw an audit, unless it has one."""
     if model.state.default_detector.calibration.on_audit:
         return
@@ -139,9 +139,9 @@ def offer_audit(model: SavedModel, pool: Source | None) -> None:
     say(f"  {options.command_line('calibrate', 'audit.csv', path)}")
 
 
-def _pool_name(source: Source | None) -> str:
-    return "POOL" if source is None or source.path == "-" else source.path
+def _pool_name(source: Source) -> str:
+    return "POOL" if source.path == "-" else source.path
 
 
-def _encoding(source: Source | None) -> list[str]:
-    return ["--encoding", source.encoding] if source and source.encoding != "utf-8" else []
+def _encoding(source: Source) -> list[str]:
+    return ["--encoding", source.encoding] if source.encoding != "utf-8" else []

@@ -273,6 +273,7 @@ def _rebuilding(
 
 
 def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
+    from jnovelty.actions.traffic import how_much_is_flagged
     from jnovelty.inspection import describe
 
     state = model.state
@@ -292,7 +293,7 @@ def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
         verb = "is" if out_of_scope == 1 else "are"
         show(f"It also has {counted(out_of_scope, 'row')} that {verb} out of scope.")
     if state.history[-1]["action"] == "adapt":
-        show(holds_traffic(state.history[-1]))
+        show(" ".join([holds_traffic(state.history[-1]), *how_much_is_flagged(state)]))
     calibration_texts = len(state.default_detector.calibration)
     if calibration_texts:
         measure = "classifies {:.1%} of them right"

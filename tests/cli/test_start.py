@@ -49,6 +49,7 @@ def test_answers_go_straight_into_a_model_and_a_second_round(files):
     assert "has 12 labels" in refused(*asking)
 
     result = run(*advised(result), "--keep-column", "customer")
+    assert "It flags about" in result.stdout
     assert advised(result)[:3] == ["ask", "pool.csv", "--random"]
     assert reported("info")["versions"] == [1]
     rows = jnovelty.load("jnovelty-model").rows()

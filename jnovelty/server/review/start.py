@@ -183,7 +183,7 @@ def _summary(model: ModelState, labels: Labels, adapt: bool, path: Path) -> list
     reports = {entry["action"]: entry for entry in model.history}
     line = plans.learns_from(len(labels.feedback), labels.feedback, model.config)
     lines = [f"{line}, and has {counted(len(model.classes), 'class')}."]
-    lines += plans.later_steps(reports, adapt)
+    lines += [*plans.later_steps(reports, adapt), *traffic.how_much_is_flagged(model)]
     if model.default_detector.calibration.on_audit:
         lines.append("Its false-alarm rate rests on the audit.")
     else:
