@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from jnovelty.clustering.base import unit
 from jnovelty.core import sampling
 from jnovelty.core.config import STRATEGIES, Config, TuneLayers, load_config
 from jnovelty.core.errors import InputError
@@ -18,6 +17,7 @@ from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
 from jnovelty.fitting.shifted import shifted_ids
 from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import hosts
+from jnovelty.runtime.progress import log
 from jnovelty.training import head, prototypes, tuning
 from jnovelty.training.checkpoints import Checkpoints
 from jnovelty.training.tuning import Frozen
@@ -79,6 +79,10 @@ def learn(
     if strategy == "instant":
         return with_new_head(model)
     model = replace(model, detectors={})  # no state suits embeddings that move
+    if model.is_cross_fitted and model.config.tune_layers and strategy != "retrain":
+        # Its layers know every row, so tuning them further would leave none to calibrate on.
+        log.info("the model is small, so its layers are tuned afresh, on all its rows")
+        strategy, chosen = "retrain", ~model.examples.held_out
     if model.config.tune_layers and not model.has_tags:
         frozen = Frozen(_starting_encoder(model, strategy), model.config)
         return with_new_gate(tuned(model, strategy, chosen, frozen, checkpoints))
@@ -97,33 +101,25 @@ def tuned(
     model: ModelState, strategy: str, chosen: Mask, frozen: Frozen, checkpoints: Checkpoints | None
 ) -> ModelState:
     """Return the model with its layers and head tuned by a strategy, and its rows embedded anew."""
-    cross_fits = model.is_cross_fitted
-    if strategy == "retrain":
-        cross_fits = cross_fitting.suits(model)
-        chosen = chosen | cross_fits  # then no row has to be held out
+    cross_fits = strategy == "retrain" and cross_fitting.suits(model)
+    chosen = chosen | cross_fits  # then no row has to be held out
     encoder, weights = tune(model, strategy, chosen, frozen, checkpoints)
     embeddings = _embed_tuned(encoder, frozen, model.rows)
     if cross_fits:
-        embeddings[model.is_example] = _cross_fitted(model, strategy, chosen, frozen)
+        embeddings[model.is_example] = _cross_fitted(model, frozen)
     rows, head = replace(model.rows, embeddings=embeddings), TrainedHead(weights)
     return replace(model, encoder=encoder, rows=rows, head=head, is_cross_fitted=cross_fits)
 
 
-def _cross_fitted(model: ModelState, strategy: str, chosen: Mask, frozen: Frozen) -> Embeddings:
-    """Embed each fold of the examples with layers that are tuned without it.
-
-    Layers that are tuned further know the older rows already. Those rows move only by as much as
-    the further tuning moves them, from where layers that lacked them had put them.
-    """
-    start, examples = _starting_encoder(model, strategy), model.examples
-    embeddings = np.empty_like(examples.embeddings)
+def _cross_fitted(model: ModelState, frozen: Frozen) -> Embeddings:
+    """Embed each fold of the examples with layers that are tuned afresh without it."""
+    embeddings = np.empty_like(model.examples.embeddings)
     for in_fold in cross_fitting.folds(model):
-        rest = chosen & ~in_fold
-        encoder = tune(model, strategy, rest, frozen)[0] if rest.any() else start
-        embeddings[in_fold] = _embed_tuned(encoder, frozen, examples.take(in_fold))
-    if strategy == "retrain":
-        return embeddings
-    return unit(examples.embeddings + embeddings - _embed_tuned(start, frozen, examples))
+        encoder = _starting_encoder(model, "retrain")
+        if not in_fold.all():
+            encoder = tune(model, "retrain", ~in_fold, frozen)[0]
+        embeddings[in_fold] = _embed_tuned(encoder, frozen, model.examples.take(in_fold))
+    return embeddings
 
 
 def tune(

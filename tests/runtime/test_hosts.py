@@ -16,8 +16,8 @@ COMMAND = "train", "old.csv", "--config", "job.yaml", "--tune-layers", "1", "--o
 
 @pytest.fixture
 def job(config, files):
-    def configure(epochs):
-        tuning = config["tuning"] | {"dropout": 0, "epochs": epochs, "batch_size": 11}
+    def configure(epochs, **settings):
+        tuning = config["tuning"] | {"dropout": 0, "epochs": epochs, "batch_size": 11} | settings
         Path("job.yaml").write_text(yaml.safe_dump(config | {"tuning": tuning}))
 
     return configure
@@ -58,6 +58,17 @@ def test_a_killed_worker_ends_the_job_and_resuming_gives_one_process_s_model(job
     np.testing.assert_allclose(parameters(together), parameters(alone), atol=1e-4)
     embeddings = (model._state.examples.embeddings for model in (together, alone))
     np.testing.assert_allclose(*embeddings, atol=1e-4)
+
+
+def test_cross_fitting_with_prototypes_gives_one_process_s_model(job):
+    job(epochs=1, objective="prototype", blend=0.7)
+    with pair() as processes:
+        said = [process.communicate(timeout=200) for process in processes]
+        assert [process.returncode for process in processes] == [0, 0], said
+    run(*COMMAND, "--model", "alone")
+    together, alone = (jnovelty.load(name)._state for name in ("jnovelty-model", "alone"))
+    assert together.is_cross_fitted
+    np.testing.assert_allclose(together.rows.embeddings, alone.rows.embeddings, atol=1e-4)
 
 
 def test_processes_with_other_settings_are_refused(job):
