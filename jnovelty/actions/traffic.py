@@ -20,6 +20,7 @@ from jnovelty.fitting.state import TAGGED_SHARE, ModelState
 from jnovelty.inference.rules import Rule
 
 _INSTEAD = "Leave the traffic out"
+_NOT_LEARNED = "the traffic is not learned"
 _MOST_SCORED = 500  # rows of traffic, which lie in random order, to tell the flagged share from
 
 
@@ -76,12 +77,15 @@ def learn(model: ModelState, traffic: Traffic, force: bool = False) -> ModelStat
     Of very many texts only a sample is read, since a model holds few. `force` overrules the guard
     alone.
     """
+    if not len(model.default_detector.calibration):
+        notices.notify("unchanged", f"{_NOT_LEARNED}: the model has no calibration texts")
+        return model
     inputs = model.encoder.accept(traffic.inputs, traffic.source)
     rows = start.sample_rows(inputs, max(start.MOST_TEXTS, adapt.MOST_TRAFFIC))
     encoded = model.encoder.encode(inputs[rows])
     unguarded = judging.deferred(model)
     heard: list[notices.Notice] = []
-    with notices.sent_to(heard.append):
+    with notices.sent_to(heard.append), notices.muted("few"):  # no one asked about drift
         adapted = adapt.adapt(unguarded, encoded, traffic.source, kept=traffic.kept[rows])
     for notice in heard:
         notices.notify(notice.kind, _reworded(notice, traffic), notice.texts)
@@ -107,5 +111,5 @@ def _reworded(notice: notices.Notice, traffic: Traffic) -> str:
             f"{traffic.source} has {counted(len(traffic.inputs), 'text')}, and a model holds "
             f"{adapt.MOST_TRAFFIC:,}. It learns from a sample"
         )
-    message = notice.message.replace("the model is unchanged", "the traffic is not learned")
+    message = notice.message.replace("the model is unchanged", _NOT_LEARNED)
     return message.replace("add --force", "run `adapt --force`")

@@ -120,6 +120,13 @@ def test_a_rebuild_learns_from_traffic_in_one_version(pool, saved):
     assert [entry["action"] for entry in info["history"][-2:]] == ["rebuild", "adapt"]
 
 
+def test_a_model_that_cannot_judge_its_traffic_is_still_made(config):
+    by_ngrams = config | {"detectors": {"ngrams": True}}
+    with pytest.warns(jnovelty.JnoveltyWarning, match="the traffic is not learned"):
+        model = jnovelty.train(TEXTS[::10], LABELS[::10], traffic=TEXTS, config=by_ngrams)
+    assert len(model.rows()) == 12
+
+
 def test_a_pool_that_is_not_english_gets_the_multilingual_preset():
     texts = np.array([f"Wo ist meine Bestellung und wann kommt sie an, {n}?" for n in range(30)])
     with pytest.warns(jnovelty.JnoveltyWarning, match="multilingual"):
