@@ -28,6 +28,10 @@ _REWORDED = (
     "known classes are worded differently in this traffic, and would be learned as novel. "
     "Label a random sample for `calibrate` first, or add --force"
 )
+_UNLABELLED_TOPICS = (
+    "its false-alarm rate rests on traffic that its labels cover, and this traffic has new topics. "
+    "Label them first, with `ask` or `review`, or add --force"
+)
 
 
 def adapt(
@@ -79,6 +83,8 @@ def adapt(
         traffic = traffic.take(np.isin(traffic.ids, guessed))
 
     model = refit(_with_traffic(old, traffic, cache), cache)
+    if _spoils_rate(old, model, verdict) and not force:
+        return _declined(old, _UNLABELLED_TOPICS)
     taught = len(model.default_detector.calibration.overrides.traffic)
     if not taught and not force:
         return _declined(old, "too few of the texts are novel to learn from without labels")
@@ -99,6 +105,15 @@ def adapt(
         audit_auroc=None if before is None else {"before": before, "after": after},
     )
     return judging.judged(old, model.with_change(entry), force)
+
+
+def _spoils_rate(old: ModelState, new: ModelState, verdict: str) -> bool:
+    """Tell whether a model whose rate rests on its traffic would get topics that have no label."""
+    if not old.default_detector.calibration.on_traffic:
+        return False
+    was_just_taught = old.history[-1]["action"] == "accommodate"
+    is_still_covered = new.default_detector.calibration.on_traffic
+    return not is_still_covered or (verdict == NEW_TOPICS and not was_just_taught)
 
 
 def _least_gain(verdict: str, guessed: int) -> float:
@@ -132,6 +147,8 @@ def _survey(
     of_thin = pseudo_labels.of_thin_classes(model, plan_rows(model, old.default_detector.method))
     if of_thin:
         guessed |= of_thin.sure[is_traffic]
+        if of_thin.is_covered and not (calibration.on_audit or calibration.on_traffic):
+            verdict = STEADY  # it was judged against chosen texts, which are no fair sample
     return traffic.ids[guessed], verdict
 
 

@@ -19,6 +19,11 @@ from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.state import TAGGED_SHARE, ModelState
 from jnovelty.inference.rules import Rule
 
+RESTS_ON_POOL = (
+    "Its false-alarm rate rests on the pool, since the labelled texts were chosen and are no "
+    "random sample. If the pool has topics with no label, fewer novel texts are caught. An audit "
+    "sets that right."
+)
 _INSTEAD = "Leave the traffic out"
 _NOT_LEARNED = "the traffic is not learned"
 _MOST_SCORED = 500  # rows of traffic, which lie in random order, to tell the flagged share from

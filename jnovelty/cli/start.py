@@ -116,8 +116,8 @@ def say_what_follows(model: Path, are_chosen: bool = True) -> None:
 
     if are_chosen:
         say(
-            "The false-alarm rate will rest on those texts, which are no random sample, until you "
-            "add an audit with ask --random and calibrate."
+            "Those texts are no random sample, so the false-alarm rate will rest on the pool, "
+            "until you add an audit with ask --random and calibrate."
         )
     if holds_model(model):
         say(f"{model} holds a model already, so give train another --model, or --overwrite.")
@@ -125,15 +125,20 @@ def say_what_follows(model: Path, are_chosen: bool = True) -> None:
 
 def offer_audit(model: SavedModel, pool: Source) -> None:
     """Say what a model's false-alarm rate rests on and how to draw an audit, unless it has one."""
+    from jnovelty.actions.traffic import RESTS_ON_POOL
+
     if model.state.default_detector.calibration.on_audit:
         return
     path = model.path
-    say(
-        "The false-alarm rate rests on the labelled texts. If they were chosen, as by ask, "
-        "discover or review, they are no random sample, and the model may flag far more or far "
-        "fewer known texts than the rate says. For a rate that holds, draw an audit, fill in its "
-        "labels, and calibrate:"
-    )
+    if model.state.default_detector.calibration.on_traffic:
+        say(RESTS_ON_POOL)
+    else:
+        say(
+            "The false-alarm rate rests on the labelled texts. If they were chosen, as by ask, "
+            "discover or review, they are no random sample, and the model may flag far more or far "
+            "fewer known texts than the rate says."
+        )
+    say("For a rate that holds, draw an audit, fill in its labels, and calibrate:")
     words = ["--random", "--count", "150", "--output", "audit.csv", *_encoding(pool)]
     say(f"  {options.command_line('ask', _pool_name(pool), path)} {shlex.join(words)}")
     say(f"  {options.command_line('calibrate', 'audit.csv', path)}")

@@ -23,7 +23,7 @@ from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Mask
 from jnovelty.detectors.kernel import mixing
 from jnovelty.detectors.kernel.posterior import Posterior
-from jnovelty.fitting import space
+from jnovelty.fitting import coverage, space
 from jnovelty.fitting.name_examples import helpful_names
 from jnovelty.fitting.plan import RowPlan
 from jnovelty.fitting.state import THIN, ModelState
@@ -51,6 +51,7 @@ class Guesses(NamedTuple):
     sure: Mask
     targets: sparse.csr_array  # as `Examples.guesses`
     folds: Int[np.ndarray, " rows"]  # of the rows that the guesses were made from, or else -1
+    is_covered: bool  # whether the labels were chosen to cover the traffic
 
 
 class _Graph(NamedTuple):
@@ -75,23 +76,26 @@ def guess(model: ModelState, plan: RowPlan, traffic: Mask) -> Guesses | None:
     classes, count = len(model.classes), len(labelled)
     fits = [plan.taught[labelled] & (folds != fold) for fold in range(-1, FOLDS)]
     config = mixing.for_class_sizes(model.config.detectors, graph.labels)
-    outputs = [_outputs(graph, used, classes, config) for used in fits]
+    with_no_class = np.array([_outputs(graph, used, classes, config) for used in fits])
+    outputs = with_no_class[:, :, :classes]
+    is_in_scope = with_no_class[:, count:].argmax(axis=2) < classes
 
     # Without their own labels, the labelled rows show how strong a known text's best output is.
-    best = np.array([of_fit.max(axis=1) for of_fit in outputs[1:]])
+    best = outputs[1:].max(axis=2)
     is_unseen = (plan.left_out | is_held_out)[labelled] & (graph.labels < classes)
     if not is_unseen.any():
         return None
     of_known = np.sort(best[folds, np.arange(count)][is_unseen])
     p_values = np.searchsorted(of_known, best[:, count:].ravel(), side="right") / len(of_known)
-    novel_share = max(surplus.novel_share(p_values) - _SHARE_ERROR, 0)
+    is_covered = coverage.is_covered(model, plan.taught, traffic)
+    novel_share = 0 if is_covered else max(surplus.novel_share(p_values) - _SHARE_ERROR, 0)
 
     rows, shape = np.flatnonzero(traffic), (len(model.rows), classes)
     logits = [_evened_logits(of_fit[count:]) for of_fit in outputs]
     targets = []
-    for of_fit, labels in zip(outputs, np.argmax(logits, axis=2), strict=True):
+    for of_fit, labels, in_scope in zip(outputs, np.argmax(logits, 2), is_in_scope, strict=True):
         strengths = _strengths(of_fit[count:].max(axis=1), labels, of_known, novel_share)
-        targets.append(sparse.csr_array((strengths, (rows, labels)), shape))
+        targets.append(sparse.csr_array((strengths * in_scope, (rows, labels)), shape))
 
     guessed, row_folds = np.full((2, len(model.rows)), -1)
     likeliest, margins = logits[0].argmax(axis=1), margins_of(logits[0])
@@ -99,7 +103,7 @@ def guess(model: ModelState, plan: RowPlan, traffic: Mask) -> Guesses | None:
     sure = guessed >= 0
     sure[rows] &= margins >= np.quantile(margins, _UNSURE)
     row_folds[labelled] = folds
-    return Guesses(guessed, sure, sparse.hstack(targets, format="csr"), row_folds)
+    return Guesses(guessed, sure, sparse.hstack(targets, format="csr"), row_folds, is_covered)
 
 
 def _labelled_rows(
@@ -131,7 +135,10 @@ def _graph(
 
 
 def _outputs(graph: _Graph, used: Mask, classes: int, config: DetectorConfig) -> Outputs:
-    """Return every row's outputs by the `used` labels and the names, mixed with its neighbours'."""
+    """Return every row's outputs by the `used` labels and the names, mixed with its neighbours'.
+
+    The last column is for what is out of scope.
+    """
     used_rows = np.flatnonzero(used)
     outputs = np.zeros((len(graph.points.vectors), classes + 1), np.float32)
     if len(used_rows):
@@ -143,7 +150,7 @@ def _outputs(graph: _Graph, used: Mask, classes: int, config: DetectorConfig) ->
         labels = np.append(graph.labels[used], graph.name_labels)
         found = prior_outputs(Posterior(known, labels, graph.points, config))
         outputs[:, : found.shape[1]] = found
-    return spread(outputs[:, :classes], graph.links)
+    return spread(outputs, graph.links)
 
 
 def _strengths(

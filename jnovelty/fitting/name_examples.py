@@ -29,13 +29,17 @@ def helpful_names(model: ModelState) -> tuple[Encoded, Int[np.ndarray, " names"]
 
     One more example can matter only to a tag, or to a class with few rows.
     """
-    phrases = np.array([phrase(name) for name in model.classes], object)
-    has_word = np.array([bool(_WORD.search(words)) for words in phrases])
-    classes = np.flatnonzero(has_word & (model.has_tags | (model.class_sizes < THIN)))
+    none = model.rows.take(slice(0)), np.empty(0, int)
     reads_names = model.encoder.takes == "texts" and not model.config.detectors.ngrams
+    classes = np.flatnonzero(model.has_tags | (model.class_sizes < THIN))
     if not (reads_names and len(classes)) or model.rows.has_names:
-        return model.rows.take(slice(0)), classes[:0]
-    reading = model.encoder.read_requests(phrases[classes], phrases[classes])
+        return none
+    phrases = np.array([phrase(model.classes[number]) for number in classes], object)
+    reading = model.encoder.read_requests(phrases, phrases)
+    has_word = np.array([bool(_WORD.search(words)) for words in phrases]) & ~reading.blank
+    if not has_word.any():
+        return none
+    reading, classes = reading.take(has_word), classes[has_word]
     names = reading.with_embeddings(model.encoder.embed(reading))
     helps = _helps(model, names, classes)
     return names.take(helps), classes[helps]
@@ -80,7 +84,7 @@ def _helps(model: ModelState, names: Encoded, classes: Int[np.ndarray, " names"]
     rows, labels = model.example_members
     examples = name_gains.Labelled(model.rows.embeddings[rows], labels, model.rows.duplicates[rows])
     gains = name_gains.measure(examples, names.embeddings, classes, model.config.detectors)
-    return (gains > _LEAST_GAIN) & ~names.blank
+    return gains > _LEAST_GAIN
 
 
 def _own_rank(model: ModelState, names: Embeddings, named: Int[np.ndarray, " named"]) -> float:

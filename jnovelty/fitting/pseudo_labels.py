@@ -63,6 +63,8 @@ def for_traffic(
     guessed = of_thin_classes(model, plan)
     if guessed is None:
         return PseudoLabels(labels, weights, None)
+    if guessed.is_covered:  # the first fit's p-values, which found any surplus, meant nothing
+        weights[labels < 0] = 0
     is_novel = weights >= _NO_CLASS_WEIGHT  # too novel to be any class's own
     is_guessed = (guessed.labels >= 0) & (labels < 0) & ~is_novel
     weights[is_guessed] = _THIN_WEIGHT * guessed.sure[is_guessed]

@@ -12,7 +12,7 @@ from jnovelty.core.notices import notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Examples, Method, State
-from jnovelty.fitting import features, guesses, probes, pseudo_labels, several_labels
+from jnovelty.fitting import coverage, features, guesses, probes, pseudo_labels, several_labels
 from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.calibrating import calibration_of
 from jnovelty.fitting.name_examples import name_examples, with_names
@@ -59,7 +59,14 @@ def fit_detector(model: ModelState, method: Method, cache: RefitCache | None = N
     teaching = guessed.weights > 0
     if not teaching.any():
         return fitted
-    return _fit_and_calibrate(model, method, plan, _with_traffic(material, guessed), teaching)[0]
+    material = _with_traffic(material, guessed)
+    fitted, prediction = _fit_and_calibrate(model, method, plan, material, teaching)
+    is_covered = guessed.cross_fitted is not None and guessed.cross_fitted.is_covered
+    if not is_covered or fitted.calibration.on_audit or model.has_validation:
+        return fitted
+    of_traffic = prediction.novelty[plan.traffic]
+    scores = coverage.known_scores(model, of_traffic, len(fitted.calibration))
+    return replace(fitted, calibration=replace(fitted.calibration, scores=scores, on_traffic=True))
 
 
 def _with_traffic(material: _Material, guessed: PseudoLabels) -> _Material:

@@ -96,6 +96,7 @@ class Calibration:
     probabilities: Float[np.ndarray, " known"]
     on_audit: bool = False  # whether these are the audit's known texts
     on_feedback: bool = False  # whether some had to be drawn from feedback
+    on_traffic: bool = False  # whether the scores are those of the pool that the labels cover
     # If the audit sets the threshold, the ascending scores of the examples that otherwise would.
     example_scores: Float[np.ndarray, " examples"] = field(default_factory=_empty(float))
     audit: Audit = field(default_factory=Audit)

@@ -15,6 +15,7 @@ _OWN = {
     "calibration_probabilities": "probabilities",
     "on_audit": "on_audit",
     "on_feedback": "on_feedback",
+    "on_traffic": "on_traffic",
     "example_scores": "example_scores",
     "class_sizes": "class_sizes",
     "probability_weights": "probability_weights",

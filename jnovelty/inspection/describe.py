@@ -58,6 +58,8 @@ def calibrated_on(model: ModelState, calibration: Calibration) -> str | None:
         return None
     if calibration.on_audit:
         return "audit"
+    if calibration.on_traffic:
+        return "traffic"
     if calibration.on_feedback:
         return "feedback"
     return "validation" if model.has_validation else "training"

@@ -81,6 +81,22 @@ def test_a_new_topic_in_the_traffic_is_not_guessed_into_a_class(few):
     assert after > before
 
 
+def test_the_pool_sets_the_rate_if_the_labels_were_chosen_to_cover_it(few):
+    pool, labels = toy.blobs(range(6), 100, 1, width=8, spread=0.15)
+    typical = np.argsort(np.linalg.norm(pool - np.eye(8)[labels], axis=1))[:24]
+    alone = jnovelty.train(pool[typical], labels[typical], config=toy.QUICK)
+    started = alone.adapt(pool)
+    test = toy.blobs(range(6), 200, 2, width=8, spread=0.15)[0]
+    assert alone.detect(test).novel.mean() > 0.5
+    assert 0.05 < started.detect(test).novel.mean() < 0.15
+    started.save("model")
+    assert jnovelty.load("model").info()["calibrated_on"] == {"kernel": "traffic"}
+    assert few.adapt(blobs(range(20), 20, 1)[0]).info()["calibrated_on"] == {"kernel": "training"}
+    with pytest.warns(jnovelty.JnoveltyWarning, match="this traffic has new topics"):
+        again = started.adapt(toy.blobs(range(8), 70, 3, width=8, spread=0.15)[0])
+    assert again.info() == started.info()
+
+
 def test_a_fold_s_guesses_do_not_depend_on_its_labels(few):
     state = few.adapt(blobs(range(20), 10, 1)[0])._state
     plan = plan_rows(state, state.method())

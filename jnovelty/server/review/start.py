@@ -186,6 +186,8 @@ def _summary(model: ModelState, labels: Labels, adapt: bool, path: Path) -> list
     lines += [*plans.later_steps(reports, adapt), *traffic.how_much_is_flagged(model)]
     if model.default_detector.calibration.on_audit:
         lines.append("Its false-alarm rate rests on the audit.")
+    elif model.default_detector.calibration.on_traffic:
+        lines.append(traffic.RESTS_ON_POOL)
     else:
         lines.append(
             "Its false-alarm rate rests on the texts that you labelled. Those were chosen, and are "
