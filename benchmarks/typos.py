@@ -87,8 +87,8 @@ def mends(data_sets: Iterable[tuple[str, Sequence[str], Sequence[str]]]) -> Iter
     for name, training, test in data_sets:
         spelling = spelling_of(training)
         for text in test:
-            plain = Spelling(()).mended(text, is_token)  # with only its marks changed
-            read_words = re.findall(r"\w+", spelling.mended(text, is_token))
+            [plain] = Spelling(()).mended([text], is_token)  # with only its marks changed
+            read_words = re.findall(r"\w+", spelling.mended([text], is_token)[0])
             for match, read in zip(re.finditer(r"\w+", plain), read_words, strict=True):
                 if match[0] != read:
                     context = plain[max(match.start() - 25, 0) : match.end() + 25]

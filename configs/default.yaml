@@ -1,7 +1,7 @@
 # A frozen sentence encoder. Every other config starts from these values.
 # The encoder is a hub name, NAME@REVISION or a folder. A commit keeps results from changing with the hub.
 encoder: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41
-network: transformer  # or cnn, on the encoder's word vectors; for images, clip or joint
+network: transformer  # or static, or cnn on the encoder's word vectors; for images, clip or joint
 prompt: "{}"          # for zeroshot: the text around a class's name
 max_tokens: null    # null is the checkpoint's own, or 256. Longer texts are cut, and marked as truncated
 max_windows: 1      # with more, a longer text is read in so many pieces of max_tokens
@@ -41,10 +41,21 @@ tuning:
   pass_tokens: 4096         # on a device at once; a larger batch is accumulated over several passes
   recompute: false          # run each layer again in the backward pass: less memory, more time
 
+# Training the table of `network: static`.
+table:
+  width: 128
+  epochs: 6
+  min_steps: 60
+  batch_size: 128   # with over 5,000 rows the batches grow
+  learning_rate: 0.0014
+  weight_decay: 0.0
+  label_share: 0.15  # the weight of the labels' loss, beside 1 for the distance from the encoder
+
 detectors:
   kernel_gamma: 1.5     # in units of 1 / the embeddings' total variance
   kernel_ridge: 0.3
   kernel_token_share: 0.5  # the weight of shared tokens, beside 1 for the embeddings
+  kernel_characters: true  # add character n-grams, if leaving rows out shows that they help
   ngrams: false         # kernel also reads each text's n-grams, and takes the next two settings
   ngram_ridge: 0.1
   ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams

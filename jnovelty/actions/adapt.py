@@ -10,7 +10,7 @@ from jnovelty.core.metrics import auroc
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded, Keys, Role, Rows, as_rows
-from jnovelty.fitting import arrange, edits, pseudo_labels
+from jnovelty.fitting import arrange, edits, pseudo_labels, table
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.plan import plan_rows
@@ -82,7 +82,11 @@ def adapt(
         )
         traffic = traffic.take(np.isin(traffic.ids, guessed))
 
-    model = refit(_with_traffic(old, traffic, cache), cache)
+    model = _with_traffic(old, traffic, cache)
+    is_new = model.rows.of_role(Role.TRAFFIC) & ~np.isin(model.rows.ids, old.rows.ids)
+    if table.learning_encoder(model):
+        model = arrange.with_new_head(table.with_rows_learned(model, is_new))
+    model = refit(model, cache)
     if _spoils_rate(old, model, verdict) and not force:
         return _declined(old, _UNLABELLED_TOPICS)
     taught = len(model.default_detector.calibration.overrides.traffic)

@@ -170,8 +170,8 @@ def _other_rows_of_erased_texts(model: ModelState, dropped: Mask) -> Mask:
 
 def _fit_without_trace(model: ModelState, of_texts: bool, purge: bool) -> ModelState:
     """Fit the model again, with nothing carried over that was trained on forgotten texts."""
-    if of_texts and purge and model.encoder.is_tuned:
-        log.info("the tuned layers have learned from these texts, so they are trained afresh")
+    if purge and model.encoder.is_tuned and (of_texts or model.encoder.static):
+        log.info("the encoder has learned from these texts, so it is trained afresh")
         return refit(strategies.learn(model, "retrain", ~model.examples.held_out))
     if purge and (model.encoder.is_tuned or model.encoder.trains_once):
         notify(

@@ -97,6 +97,9 @@ def configure(old: ModelState, source: ConfigSource | None, options: Mapping[str
         if name.casefold() in read:
             raise InputError(f"the model stores {name!r} anyway. Leave it out of --keep-column")
     config = load_config(settings)
+    is_new_encoder = old.encoder.takes == "texts" and config.encoder != old.config.encoder
+    if is_new_encoder and recipe.needs_static_network(config):
+        config = load_config(merged(settings, read_settings("fast")))
     if config.clean != old.config.clean or options.get("clean"):
         config = with_cleaning_as_meant(config)
     kind = kinds.kind_for(config, old.rows.inputs)

@@ -1,6 +1,7 @@
 """What a training is asked to do, checked against its data before it starts."""
 
 import os
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from jnovelty import detectors
@@ -17,9 +18,9 @@ from jnovelty.core.config import (
 )
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError
-from jnovelty.core.inputs import Inputs, Labelled
-from jnovelty.core.notices import notify
-from jnovelty.encoders import kinds
+from jnovelty.core.inputs import Inputs, Labelled, are_texts
+from jnovelty.core.notices import muted, notify
+from jnovelty.encoders import kinds, static_checkpoint
 from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import strategies
 from jnovelty.text.language import is_mostly_not_english
@@ -44,6 +45,9 @@ def configure(
     An option of None was not given. `custom` has a researcher's own detectors, by name.
     """
     config = with_cleaning_as_meant(load_config(source, **options))
+    if are_texts(rows.inputs) and needs_static_network(config):
+        settings = merged(read_settings("fast"), read_settings(source)) | {"network": "static"}
+        config = with_cleaning_as_meant(load_config(settings, **options))
     kind = kinds.kind_for(config, rows.inputs)
     if not (kind.can_tune or options.get("tune_layers")):
         config = with_optional_tuning_off(config)
@@ -57,6 +61,16 @@ def configure(
     return config
 
 
+def needs_static_network(config: Config) -> bool:
+    """Tell whether a config names a model2vec checkpoint as if it were a transformer."""
+    of_presets = {read_settings(name).get("encoder") for name in presets()}
+    if config.network != "transformer" or config.encoder in of_presets:
+        return False
+    with suppress(InputError), muted():  # loading the encoder will tell, once the data is checked
+        return static_checkpoint.is_static(config.encoder)
+    return False
+
+
 def configure_for_language(
     rows: Labelled, source: ConfigSource | None, **options: object
 ) -> Config:
@@ -66,7 +80,10 @@ def configure_for_language(
     """
     given = {} if source is None else read_settings(source)
     is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
-    is_preset = is_preset and source != "tuned"  # which says how to train, on any encoder
+    is_preset = is_preset and source not in (
+        "tuned",
+        "fast",
+    )  # they suit any encoder
     is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
     source = source or "default"
     takes_texts = kinds.kind_for(load_config(source, **options), rows.inputs).tokenizes
@@ -153,9 +170,12 @@ def _unused_settings(config: Config, kind: type[Encoder]) -> list[str]:
     if not kind.loads_checkpoint:
         prefixes += ["encoder", "prompt", "precision"]
     if not kind.tokenizes:
-        prefixes += ["max_", "prefix", "pooling", "shifts", "detectors.kernel_token", "clean"]
+        prefixes += ["max_", "prefix", "pooling", "shifts", "clean"]
+        prefixes += ["detectors.kernel_token", "detectors.kernel_characters"]
     if not (kind.can_tune or kind.trains_once):
         prefixes.append("tuning")
+    if kind.kind != "static":
+        prefixes.append("table")
     if kind.takes == "vectors":
         prefixes.append("network")
     if not config.detectors.ngrams:

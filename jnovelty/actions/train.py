@@ -159,12 +159,12 @@ def read_and_split(
 
 
 def train_on(draft: Draft, encoder: Encoder, checkpoints: Checkpoints | None = None) -> ModelState:
-    """Embed the draft's rows and train a head, with the encoder's layers if the config says so.
+    """Embed the draft's rows and train a head, with the encoder too if that is to learn.
 
     The model has no detector yet.
     """
     config, reading = draft.config, draft.reading
-    if not config.tune_layers:
+    if not (config.tune_layers or encoder.static):
         embeddings = embed_on_all_hosts(encoder, reading)
         return assemble(
             draft, encoder, train_head(draft.training_set, embeddings, config), embeddings
@@ -173,8 +173,8 @@ def train_on(draft: Draft, encoder: Encoder, checkpoints: Checkpoints | None = N
 
 
 def untuned(draft: Draft, encoder: Encoder) -> ModelState:
-    """Make the model whose layers are yet to be tuned. Its embeddings and its head are zeros."""
-    width = encoder.tunable().shape.outputs
+    """Make the model whose encoder has yet to learn. Its embeddings and its head are zeros."""
+    width = encoder.embed(draft.reading.take(slice(0))).shape[1]
     zeros = np.zeros((len(draft.labels), width), np.float32)
     return assemble(draft, encoder, for_tuning(width, len(draft.classes)), zeros)
 

@@ -131,7 +131,10 @@ def accommodate(
 def _say_if_untuned(model: SavedModel, strategy: str) -> None:
     """Tell the user where a strategy that trains has changed less than they would expect."""
     method = model.state.method()
-    if model.takes == "texts" and not model.config.tune_layers and "logits" not in method.needs:
+    if model.state.encoder.static:
+        if strategy != "retrain":
+            say(f"The encoder is a table, so {strategy} did the same as instant.")
+    elif model.takes == "texts" and not model.config.tune_layers and "logits" not in method.needs:
         say(
             f"The encoder is frozen, so {strategy} trained only the head, and {method.name} "
             "answers as after instant. To train the encoder too, add --tune-layers."

@@ -74,12 +74,21 @@ class TuningConfig(Schedule):
         return self.objective == "prototype"
 
 
+class TableConfig(Schedule):
+    """The settings for training a static encoder's table."""
+
+    width: Count
+    learning_rate: Positive
+    label_share: Amount
+
+
 class DetectorConfig(_Section):
     """The settings of the built-in detectors."""
 
     kernel_gamma: Positive
     kernel_ridge: Positive
     kernel_token_share: Amount
+    kernel_characters: bool
     ngrams: bool
     ngram_ridge: Positive
     ngram_embedding_share: Amount
@@ -121,6 +130,7 @@ class Config(_Section):
     seed: Annotated[Whole, Field(lt=2**32)]
     head: HeadConfig
     tuning: TuningConfig
+    table: TableConfig
     detectors: DetectorConfig
     shifts: ShiftConfig
 

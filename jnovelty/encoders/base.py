@@ -15,7 +15,9 @@ from jnovelty.core.rows import Embeddings, Encoded, Keys, Mask, Reading, untoken
 from jnovelty.encoders.bert import Weights
 
 if TYPE_CHECKING:
+    from jnovelty.encoders.static import StaticEncoder
     from jnovelty.encoders.text import TextEncoder
+    from jnovelty.encoders.tokens import TokenEncoder
 
 
 class Saved(NamedTuple):
@@ -180,7 +182,12 @@ class Encoder(ABC):
             raise InputError(f"an encoder of the kind {self.kind} has no layers to tune")
         raise InputError("the model was not trained on texts, so it has no encoder layers to tune")
 
-    def exportable(self) -> "TextEncoder":
+    @property
+    def static(self) -> "StaticEncoder | None":
+        """Itself, if it is a table of one vector a token that learns from a model's rows."""
+        return None
+
+    def exportable(self) -> "TokenEncoder":
         """Return itself as a network that can be written as ONNX, or raise an InputError."""
         if self.takes == "texts":
             raise InputError(f"an encoder of the kind {self.kind} cannot be exported")

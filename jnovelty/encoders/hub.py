@@ -5,10 +5,14 @@ What is cached needs no network.
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+
+from safetensors import SafetensorError
 
 from jnovelty.core.errors import InputError
 from jnovelty.core.notices import notify
@@ -172,3 +176,18 @@ def checkpoint_files(source: str) -> Folder:
     """Return the files of the folder of this name if there is one, or else those on the hub."""
     local = Path(source).expanduser()
     return Folder(local) if local.is_dir() else Repository(source)
+
+
+@contextmanager
+def explaining(source: str) -> Iterator[None]:
+    """Turn whatever goes wrong in reading a checkpoint into an InputError that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, SafetensorError) as error:
+        raise InputError(f"encoder {source}: {error}") from None
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"encoder {source}: one of its JSON files is malformed ({error!r})"
+        ) from None

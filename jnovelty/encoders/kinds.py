@@ -12,6 +12,7 @@ from jnovelty.encoders.vectors import VectorEncoder
 ENCODERS = {
     "transformer": "text:TextEncoder",
     "cnn": "text:TextEncoder",
+    "static": "static:StaticEncoder",
     "clip": "clip:Clip",
     "joint": "convnet:ConvNet",
 }

@@ -5,13 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from safetensors import SafetensorError
-
 from jnovelty.core.config import USUAL_TOKENS
-from jnovelty.core.errors import InputError
 from jnovelty.encoders import families, modules
 from jnovelty.encoders.bert import DENSE, Pooling
-from jnovelty.encoders.hub import Folder, checkpoint_files
+from jnovelty.encoders.hub import Folder, checkpoint_files, explaining
 from jnovelty.encoders.tensors import Named, Tensors, read_tensors
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.encoders.tokenizer import load_tokenizer
@@ -39,16 +36,8 @@ def load_checkpoint(
     source: str, max_tokens: int | None, pooling: Pooling | None, prefix: str | None = None
 ) -> Checkpoint:
     """Load a checkpoint, or raise an InputError that says what is wrong with it."""
-    try:
+    with explaining(source):
         return _read_checkpoint(checkpoint_files(source), max_tokens, pooling, prefix)
-    except InputError:
-        raise
-    except (ValueError, SafetensorError) as error:
-        raise InputError(f"encoder {source}: {error}") from None
-    except (LookupError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"encoder {source}: one of its JSON files is malformed ({error!r})"
-        ) from None
 
 
 def _read_checkpoint(

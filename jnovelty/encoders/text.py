@@ -2,28 +2,24 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from copy import copy
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self, TypeAlias
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, Shaped
-from scipy import sparse
+from jaxtyping import Array, Float
 
 from jnovelty.core.config import USUAL_TOKENS, Config, Precision, TuneLayers
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
-from jnovelty.core.rows import Embeddings, Keys, Mask, Reading
+from jnovelty.core.rows import Embeddings, Keys, Reading
 from jnovelty.encoders import batching, bert, cnn, modern
-from jnovelty.encoders.base import Encoder, Saved
+from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Layout, Pooling, Weights
+from jnovelty.encoders.tokens import TokenEncoder, loaded_reading
 from jnovelty.runtime import devices, progress
-from jnovelty.text.gate import Gate
-from jnovelty.text.ngrams import ngrams
-from jnovelty.text.reader import Sequences, TextReader
-from jnovelty.text.spelling import Spelling, spelling_of
+from jnovelty.text.reader import Sequences
 
 Shape: TypeAlias = bert.Architecture | modern.Architecture | cnn.Architecture
 States: TypeAlias = Float[Array, "rows tokens width"]  # of a packed batch
@@ -38,7 +34,7 @@ FAMILIES = {"bert": bert.Architecture, "modernbert": modern.Architecture, "cnn":
 
 
 @dataclass(frozen=True, eq=False)
-class TextEncoder(TextReader, Encoder):
+class TextEncoder(TokenEncoder):
     """A transformer or a CNN on token ids.
 
     `tuned` overlays `pretrained` block by block, so that `retrain` can start afresh offline.
@@ -46,7 +42,6 @@ class TextEncoder(TextReader, Encoder):
 
     shape: Shape
     pooling: Pooling
-    revision: str | None
     pretrained: Weights
     tuned: Weights
     precision: Precision = "float32"
@@ -60,9 +55,8 @@ class TextEncoder(TextReader, Encoder):
         "shifted",
         "names",
     )
-    loads_checkpoint: ClassVar[bool] = True
-    tokenizes: ClassVar[bool] = True
     can_tune: ClassVar[bool] = True
+    shared_with_copies: ClassVar[tuple[str, ...]] = ("tokenizer", "placed")
 
     @classmethod
     def create(cls, config: Config, inputs: Inputs) -> Self:
@@ -79,17 +73,11 @@ class TextEncoder(TextReader, Encoder):
 
     def restarted(self, config: Config) -> Self:
         self.check_tuning(config.tune_layers)
-        mends_typos = config.mend_typos and not config.detectors.ngrams
-        return replace(
-            self,
-            tuned={},
-            precision=config.precision,
-            whole=config.detectors.ngrams,
-            clean=config.clean,
-            gate=None,
-            max_windows=config.max_windows,
-            spelling=Spelling(()) if mends_typos else None,
-        )
+        return replace(self.reading_as(config), tuned={}, precision=config.precision)
+
+    @property
+    def vocabulary(self) -> int:
+        return self.shape.vocabulary
 
     def settings(self) -> dict[str, Any]:
         """Return the arguments that make a plain `TextEncoder` like this one."""
@@ -118,32 +106,7 @@ class TextEncoder(TextReader, Encoder):
 
         if name == "token_maxima":
             return token_maxima(self, reading.tokens)
-        if name == "tokens":
-            return token_sets(self, reading)
-        return ngrams(reading.inputs) if name == "ngrams" else reading.inputs
-
-    def terms(self, reading: Reading) -> sparse.csr_array:
-        return self.feature("ngrams" if self.whole else "tokens", reading)
-
-    def learn_gate(self, texts: Inputs, labels: Shaped[np.ndarray, " rows"]) -> Self:
-        if "email" not in self.clean:
-            return self
-        return self._reading_with(gate=self.fitted_gate(texts, labels))
-
-    def learn_words(self, requests: Iterable[str]) -> Self:
-        if self.spelling is None:
-            return self
-        return self._reading_with(spelling=spelling_of(requests))
-
-    def _reading_with(self, **settings: Any) -> Self:
-        """Return a copy that reads otherwise, and shares the tokenizer and the placed weights."""
-        changed = copy(self)
-        vars(changed).update(settings, placed=self.placed, tokenizer=self.tokenizer)
-        return changed
-
-    def outdated(self, reading: Reading) -> Mask:
-        pairs = zip(reading.requests, reading.inputs, strict=True)
-        return np.array([self.prepared(request) != as_read for request, as_read in pairs], bool)
+        return super().feature(name, reading)
 
     def knowing(self, copies: Keys, embeddings: Embeddings) -> "TextEncoder":
         from jnovelty.encoders.cached import CachedTextEncoder  # which imports this module
@@ -199,65 +162,34 @@ class TextEncoder(TextReader, Encoder):
         return settings["family"] in FAMILIES
 
     def facts(self, config: Config) -> dict[str, Any]:
-        """Describe the encoder for `info`. A pinned commit is in `revision`, not in `name`."""
-        return {
-            "encoder": {
-                "name": config.encoder.removesuffix(f"@{self.revision}"),
-                "revision": self.revision,
-                "max_tokens": self.max_tokens,
-                "pooling": self.pooling,
-                "prefix": self.prefix,
-                "max_windows": self.max_windows,
-                "mends_typos": self.spelling is not None,
-                "tuned": [block for block in self.shape.blocks if block in self.tuned],
-            }
-        }
+        tuned = [block for block in self.shape.blocks if block in self.tuned]
+        return {"encoder": self.reading_facts(config) | {"pooling": self.pooling, "tuned": tuned}}
 
     def save(self) -> Saved:
-        settings = {
+        settings, weights = self.saved_reading()
+        settings |= {
             "family": self.family,
             "shape": asdict(self.shape),
-            "max_tokens": self.max_tokens,
             "pooling": self.pooling,
             "prefix": self.prefix,
             "revision": self.revision,
-            "words": self.spelling and self.spelling.words,
         }
-        gate = self.gate.to_arrays() if self.gate else {}
-        weights = {"pretrained": self.pretrained, "tuned": self.tuned, "gate": gate}
+        weights |= {"pretrained": self.pretrained, "tuned": self.tuned}
         return Saved(settings, weights, self.tokenizer_json)
 
     @classmethod
     def load(cls, saved: Saved, config: Config) -> Self:
-        settings = dict(saved.settings)
-        words = settings.pop("words", None)
+        settings = saved.settings
         return cls(
-            shape=FAMILIES[settings.pop("family")](**settings.pop("shape")),
-            tokenizer_json=saved.tokenizer_json,
+            **loaded_reading(saved, config),
+            shape=FAMILIES[settings["family"]](**settings["shape"]),
+            pooling=settings["pooling"],
+            prefix=settings.get("prefix", ""),
+            revision=settings["revision"],
             pretrained=saved.weights["pretrained"],
             tuned=saved.weights.get("tuned", {}),
             precision=config.precision,
-            whole=config.detectors.ngrams,
-            clean=config.clean,
-            gate=Gate.from_arrays(saved.weights.get("gate", {})),
-            max_windows=config.max_windows,
-            spelling=None if words is None else Spelling(tuple(words)),
-            **settings,
         )
-
-
-def token_sets(encoder: TextEncoder, reading: Reading) -> sparse.csr_array:
-    """Return a matrix of texts by vocabulary, with 1 where a text has a token.
-
-    The special tokens at a text's two ends do not count.
-    """
-    inner = [ids[1:-1] for ids in reading.tokens]
-    starts = np.cumsum([0, *map(len, inner)])
-    columns = np.concatenate([*inner, np.empty(0, int)])
-    shape = len(inner), encoder.shape.vocabulary
-    counts = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=shape)
-    counts.sum_duplicates()
-    return counts.sign()
 
 
 def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -1,4 +1,4 @@
-"""Write BERT and its kin in ONNX, as `encoders.bert` has them in JAX.
+"""Write an encoder in ONNX: BERT and its kin as `encoders.bert` has them, or a static table.
 
 Texts come padded on the right. The dense layers see only the real tokens, one a row.
 """
@@ -13,6 +13,7 @@ from jnovelty.encoders.attention import distance_buckets
 from jnovelty.encoders.bert import Pooling, Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export.graph import FLOAT, IDS, MASK, Graph, Value
+from jnovelty.text.table import Table
 
 # Adds a dense layer to a graph, given its input, its weights and a name that no other has.
 Dense: TypeAlias = Callable[[Graph, Value, Weights, str], Value]
@@ -67,6 +68,13 @@ def encoded(op: Graph, encoder: TextEncoder, dense: Dense, with_maxima: bool = F
         if name.endswith("tanh"):
             pooled = op("Tanh", pooled)
     return Encoded(op("LpNormalization", pooled), maxima)
+
+
+def pooled(op: Graph, table: Table) -> Encoded:
+    """Add a static encoder to a graph."""
+    mask = op("Unsqueeze", op("Cast", MASK, to=FLOAT), [1])
+    sums = op("Squeeze", op("MatMul", mask, op("Gather", op.table(table), IDS)), [1])
+    return Encoded(op("LpNormalization", sums), None)
 
 
 def inner_tokens(op: Graph) -> Value:

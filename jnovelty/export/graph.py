@@ -26,6 +26,7 @@ MASK = "attention_mask"
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
 # The version of the operators of each domain. ONNX's own domain has no name.
 _OPSETS = {"": 21, RUNTIME: 1}
+_TABLE = "table"
 _IR_VERSION = 10  # of the file format
 _MOST_INLINE_BYTES = 1_024  # small constants, such as shapes, must stay in the graph's own file
 _ALIGNMENT = 64  # bytes. Each tensor in the weights file starts at a multiple of this
@@ -56,6 +57,11 @@ class Graph:
         output = f"{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
         return output
+
+    def table(self, array: Shaped[np.ndarray, "..."]) -> Value:
+        """Add the constant with which the weights' file starts, so that a reader can map it."""
+        self._constants = {_TABLE: array} | self._constants
+        return _TABLE
 
     def _constant(self, value: Any) -> Value:
         """Add a constant, and return its name."""
@@ -104,7 +110,7 @@ class Graph:
 
 def _tensor(name: Value, array: Shaped[np.ndarray, "..."], weights: BinaryIO) -> onnx.TensorProto:
     """Return a tensor that holds a small array, or points to a large one in `weights`."""
-    if array.nbytes <= _MOST_INLINE_BYTES:
+    if array.nbytes <= _MOST_INLINE_BYTES and name != _TABLE:
         return numpy_helper.from_array(array, name)
     padding = -weights.tell() % _ALIGNMENT
     weights.write(bytes(padding))

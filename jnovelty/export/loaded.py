@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import mmap
 import os
 import shutil
@@ -36,6 +37,10 @@ from jnovelty.text.character_ngrams import NgramWeights
 from jnovelty.text.gate import Gate
 from jnovelty.text.reader import Sequences, TextReader
 from jnovelty.text.spelling import Spelling
+from jnovelty.text.table import TableReader
+
+# A table costs so little a token that a batch must be larger, to be worth the call.
+_STATIC_BATCH_TOKENS = 2_048
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,15 +103,22 @@ class ExportBackend:
 def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
     """Load the graph from an export's files, and all that reads a text for it."""
     words = json.loads((folder / layout.WORDS).read_bytes())
-    session = Session(folder / layout.GRAPH)
-    reader = ExportReader(
-        session=session,
-        tokenizer_json=(folder / layout.TOKENIZER).read_text("utf-8"),
-        max_tokens=manifest["encoder"]["max_tokens"],
-        prefix=manifest["encoder"]["prefix"],
-        clean=tuple(manifest["clean"]),
-        spelling=None if words is None else Spelling(tuple(words)),
-    )
+    settings = {
+        "tokenizer_json": (folder / layout.TOKENIZER).read_text("utf-8"),
+        "max_tokens": manifest["encoder"]["max_tokens"],
+        "prefix": manifest["encoder"]["prefix"],
+        "clean": tuple(manifest["clean"]),
+        "spelling": None if words is None else Spelling(tuple(words)),
+    }
+    reader: TextReader
+    if "table" in manifest:
+        session = Session(folder / layout.GRAPH, _STATIC_BATCH_TOKENS)
+        shape, frame = tuple(manifest["table"]["shape"]), tuple(manifest["table"]["frame"])
+        table = np.frombuffer(_mapped(folder / layout.WEIGHTS), "<f4", math.prod(shape))
+        reader = TableReader(table=table.reshape(shape), frame=frame, **settings)
+    else:
+        session = Session(folder / layout.GRAPH)
+        reader = ExportReader(session=session, **settings)
     with np.load(folder / layout.CALIBRATION, allow_pickle=False) as arrays:
         ngrams = NgramWeights.from_arrays(arrays)
         stored_baseline = Baseline.from_arrays(arrays)

@@ -9,7 +9,7 @@ import numpy as np
 
 import jnovelty
 from jnovelty.core.errors import InputError
-from jnovelty.core.notices import muted
+from jnovelty.core.notices import muted, notify
 from jnovelty.export import destination, int8, layout, loaded, scoring
 from jnovelty.export import encoder as layers
 from jnovelty.export.graph import FLOAT, Graph
@@ -48,15 +48,23 @@ def export(
 ) -> dict[str, Any]:
     """Write an export into `folder`, in place of an earlier one, and return the report."""
     encoder, original = model.encoder.exportable(), scorer_of(model, fitted)
+    static = encoder.static
+    if static and quantize:
+        notify("int8", "a static encoder has no layers to quantize, so it is exported as it is")
+        quantize = False
     with destination.replacing(folder) as draft:
         dense: layers.Dense = layers.dense
         exported = model
         if quantize:  # the detector is fitted again, on the embeddings that it will be given
-            dense = int8.quantized(encoder, list(model.rows.tokens))
+            dense = int8.quantized(encoder.tunable(), list(model.rows.tokens))
             exported = _embedded_again(model, dense)
             fitted = refit.fit_detector(exported, fitted.method)
         graph = Graph()
-        encoded = layers.encoded(graph, encoder, dense, "token_maxima" in fitted.method.needs)
+        if static:
+            encoded = layers.pooled(graph, static.table)
+        else:
+            with_maxima = "token_maxima" in fitted.method.needs
+            encoded = layers.encoded(graph, encoder.tunable(), dense, with_maxima)
         graph.save(draft, scoring.outputs(graph, encoded, exported, fitted))
         encoder.tokenizer.save(str(draft / layout.TOKENIZER), pretty=False)
         words = None if encoder.spelling is None else encoder.spelling.words
@@ -73,6 +81,8 @@ def export(
             arrays |= (encoder.gate if is_kernel else loaded.gate_of_sample(encoder)).to_arrays()
         np.savez(draft / layout.CALIBRATION, allow_pickle=False, **arrays)
         manifest = _manifest(exported, fitted) | {"version": version, "int8": quantize}
+        if static:
+            manifest["table"] = {"shape": static.table.shape, "frame": static.frame}
         reopened = loaded.open_scorer(draft, manifest, loaded.open_backend(draft, manifest))
         manifest["agreement"] = _agreement(model, original, reopened)
         (draft / layout.MANIFEST).write_text(json.dumps(manifest), "ascii")
@@ -84,7 +94,7 @@ def export(
 def _embedded_again(model: ModelState, dense: layers.Dense) -> ModelState:
     """Return the model with each row's embedding as these dense layers compute it."""
     graph = Graph()
-    embedding = layers.encoded(graph, model.encoder.exportable(), dense).embedding
+    embedding = layers.encoded(graph, model.encoder.tunable(), dense).embedding
     with graph.running({"embedding": (embedding, FLOAT, ["texts", "width"])}) as session:
         [embeddings] = session.run(list(model.rows.tokens), "embedding")
     return replace(model, rows=replace(model.rows, embeddings=embeddings))

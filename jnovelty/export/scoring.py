@@ -1,9 +1,11 @@
 """The detectors that can be exported, from an embedding to a class, a score and a p-value."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from jaxtyping import Float
 
 from jnovelty.detectors import base, kernel
 from jnovelty.detectors.base import State
@@ -26,11 +28,13 @@ def _kernel(op: Graph, texts: Encoded, model: ModelState, state: State) -> tuple
     real = state["points"][:, 0] < base.FAR / 2
     points = state["points"][real]
     x = op("Mul", op("Sub", texts.embedding, state["centre"]), state["scale"])
-    near = op("Gemm", x, 2 * points.T, -np.sum(points**2, axis=1))
-    near = op("Exp", op("Sub", near, op("ReduceSumSquare", x, [1])))
+    # One product gives minus the squared distances, since x gains its squared length and a 1.
+    x = op("Pad", op("Concat", x, op("ReduceSumSquare", x, [1]), axis=1), [0, 0, 0, 1], 1.0)
+    factors = np.vstack([2 * points.T, np.full(len(points), -1.0), -np.sum(points**2, axis=1)])
+    near = op("Exp", op("MatMul", x, factors))
     outputs = op("MatMul", near, state["weights"][real])
     if "terms" in state:
-        vocabulary = model.encoder.exportable().shape.vocabulary
+        vocabulary = model.encoder.exportable().vocabulary
         outputs = op("Add", outputs, _of_tokens(op, state, vocabulary))
     if texts.token_maxima:
         outputs = op("Add", outputs, op("MatMul", texts.token_maxima, state["maxima_weights"]))
@@ -105,16 +109,32 @@ METHODS: dict[str, _Scoring] = {
 }
 
 
+def _p_value(op: Graph, score: Value, known: Float[np.ndarray, " known"]) -> Value:
+    """Add the share of the ascending known scores, and of infinity, that are at least so high.
+
+    They are laid out as a square, so that a score is compared with one column and one row of it.
+    """
+    side = math.isqrt(len(known)) + 1
+    square = np.pad(known, (0, side**2 - len(known)), constant_values=np.inf).reshape(side, side)
+    column = op("Unsqueeze", score, [1])
+
+    def count_below(values: Any) -> Value:
+        return _sum(op, op("Cast", op("Less", values, column), to=FLOAT))
+
+    rows_below = count_below(square[:, -1])
+    row = op("Gather", square, op("Cast", rows_below, to=INT64))
+    below = op("Add", op("Mul", rows_below, float(side)), count_below(row))
+    return op("Div", op("Sub", len(known) + 1.0, below), len(known) + 1.0)
+
+
 def outputs(op: Graph, texts: Encoded, model: ModelState, fitted: Fitted) -> dict[str, Any]:
     """Add the detector to the graph, and return the graph's outputs for `Graph.save`."""
     state = {name: np.asarray(array) for name, array in fitted.state.items()}
     class_outputs, score = METHODS[fitted.method.name](op, texts, model, state)
-    known = np.append(fitted.calibration.scores, np.inf)
-    above = op("Cast", op("LessOrEqual", op("Unsqueeze", score, [1]), known), to=FLOAT)
     return {
         "nearest": (op("ArgMax", class_outputs, axis=1, keepdims=0), INT64, ["texts"]),
         "score": (score, FLOAT, ["texts"]),
-        "p_value": (op("Div", _sum(op, above), float(len(known))), FLOAT, ["texts"]),
+        "p_value": (_p_value(op, score, fitted.calibration.scores), FLOAT, ["texts"]),
         "outputs": (class_outputs, FLOAT, ["texts", len(model.classes)]),
         "embedding": (texts.embedding, FLOAT, ["texts", model.examples.embeddings.shape[1]]),
     }

@@ -29,7 +29,8 @@ class Session:
     The runtime starts no threads of its own, so a fork is safe.
     """
 
-    def __init__(self, graph: Path) -> None:
+    def __init__(self, graph: Path, batch_tokens: int = _BATCH_TOKENS) -> None:
+        self._batch_tokens = batch_tokens
         runtime = needed("onnxruntime", "onnx")
         # Importing jnovelty turns telemetry off. If the program had imported the runtime before
         # that, this call still keeps our sessions out of it.
@@ -49,8 +50,8 @@ class Session:
         self, tokens: TokenIds, names: Sequence[str], further: Further | None = None
     ) -> Iterator[BatchOutputs]:
         """Yield the rows of each batch, with its outputs of these names."""
-        lengths = np.array([len(ids) for ids in tokens])
-        batches = _batches_by_length(lengths)
+        lengths = np.fromiter(map(len, tokens), int, len(tokens))
+        batches = _batches_by_length(lengths, self._batch_tokens)
         run_batch = partial(self._run_batch, tokens, further or {}, lengths, names)
         if len(batches) < 2:
             yield from map(run_batch, batches)
@@ -91,18 +92,20 @@ class Session:
         """Run the texts of these rows, padded to the length of the first, which is the longest."""
         mask = np.arange(lengths[rows[0]]) < lengths[rows, None]
         ids = np.zeros(mask.shape, np.int64)
-        ids[mask] = np.concatenate([tokens[row] for row in rows])
+        ids[mask] = np.concatenate([tokens[row] for row in rows.tolist()])
         inputs = {"input_ids": ids, "attention_mask": mask.astype(np.int64)}
         inputs |= {name: values[rows] for name, values in further.items()}
         return rows, self._session.run(names, inputs)
 
 
-def _batches_by_length(lengths: Int[np.ndarray, " texts"]) -> list[Int[np.ndarray, " batch"]]:
+def _batches_by_length(
+    lengths: Int[np.ndarray, " texts"], tokens: int
+) -> list[Int[np.ndarray, " batch"]]:
     """Group the rows into batches of texts of similar length, the longest first."""
     remaining = np.argsort(-lengths, kind="stable")
     batches = []
     while len(remaining):
-        size = max(_BATCH_TOKENS // lengths[remaining[0]], 1)
+        size = max(tokens // lengths[remaining[0]], 1)
         batches.append(remaining[:size])
         remaining = remaining[size:]
     return batches

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jnovelty.core import sampling
-from jnovelty.core.rows import Mask
+from jnovelty.core.rows import Keys, Mask
 from jnovelty.fitting.state import ModelState
 
 _FOLDS = 3
@@ -24,11 +24,9 @@ def suits(model: ModelState) -> bool:
     return model.config.tuning.has_prototypes and is_small and not model.has_validation
 
 
-def folds(model: ModelState) -> Iterator[Mask]:
-    """Yield the examples of each fold. Duplicates stay together."""
-    _, first, set_of_row = np.unique(
-        model.examples.duplicates, return_index=True, return_inverse=True
-    )
-    fold_of_row = sampling.dealt(model.example_targets[first], _FOLDS)[set_of_row]
+def folds(duplicates: Keys, labels: sampling.Labels, count: int = _FOLDS) -> Iterator[Mask]:
+    """Yield the rows of each fold, with each class dealt out evenly. Duplicates stay together."""
+    _, first, set_of_row = np.unique(duplicates, return_index=True, return_inverse=True)
+    fold_of_row = sampling.dealt(labels[first], count)[set_of_row]
     for fold in np.unique(fold_of_row):
         yield fold_of_row == fold

@@ -50,14 +50,19 @@ class Gate:
         A part with a detail that tells the classes apart is never taken for filler.
         """
         starts = [as_judged(part) for part in parts]
-        scores, embeddings = hashed_ngrams(starts) @ self.ngram_weights, embed(starts)
-        for first in range(0, len(parts), _PARTS_AT_ONCE):
-            block = slice(first, first + _PARTS_AT_ONCE)
-            kernel = gaussian(embeddings[block], self._examples, self.variance)
-            scores[block] += kernel @ self.example_weights
+        scores = hashed_ngrams(starts) @ self.ngram_weights + self.of_embeddings(embed(starts))
         telling = [kind for kind in details.KINDS if kind not in self.dropped_details]
         is_telling = np.array([details.has_any(part, telling) for part in parts], bool)
         return np.where(is_telling, np.maximum(scores, 0), scores)
+
+    def of_embeddings(self, embeddings: Embeddings) -> Scores:
+        """Return the embeddings' part of the scores."""
+        scores = np.empty(len(embeddings), np.float32)
+        for first in range(0, len(scores), _PARTS_AT_ONCE):
+            block = slice(first, first + _PARTS_AT_ONCE)
+            kernel = gaussian(embeddings[block], self._examples, self.variance)
+            scores[block] = kernel @ self.example_weights
+        return scores
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Return all that `from_arrays` needs."""

@@ -25,6 +25,7 @@ _JUDGED_CHARACTERS = 1_000  # of each such text
 _BUNDLE_RIDGE = 0.3
 _OWN_RIDGE = 0.1  # less, so that a few texts of a class count though they look like filler
 _BOILERPLATE_RIDGE = 0.002  # far less, since each such part stands for many texts
+_THINNING_RIDGE = 1e-3
 _NGRAM_SHARE = 0.3  # the weight of the n-grams' kernel, beside 1 for the embeddings'
 _LEAST_VARIANCE = 1e-3  # of the embeddings, for an encoder that knows none of the bundle's words
 _TOLERANCE = 0.01  # of the solver, relative to the targets
@@ -86,11 +87,25 @@ def fit(
     return replace(gate, dropped_details=kinds_to_drop(texts, labels, embed))
 
 
+def thinned(gate: Gate, count: int) -> Gate:
+    """Keep the examples of most weight, and weigh those anew to give the same scores."""
+    examples = gate.examples.astype(np.float32)
+    scores = gate.of_embeddings(examples)
+    distinct = np.unique(fingerprints(gate.examples), return_index=True)[1]
+    kept = distinct[np.argsort(-np.abs(gate.example_weights[distinct]), kind="stable")[:count]]
+    kernel = gaussian(examples, examples[kept], gate.variance).astype(float)
+    system = kernel.T @ kernel + _THINNING_RIDGE * np.eye(len(kept))
+    weights = np.linalg.solve(system, kernel.T @ scores).astype(np.float32)
+    # It no longer starts with the bundle, whose embeddings a later fit might otherwise reuse.
+    return replace(gate, examples=gate.examples[kept], example_weights=weights, bundle_checksum=0)
+
+
 def _embedded(bundled: bundle.Bundle, embed: Embed, earlier: Gate | None) -> Embeddings:
     """Embed the bundle, unless an earlier gate has it from the same encoder."""
     if earlier and earlier.bundle_checksum == bundled.checksum:
         probes = embed(bundled.texts[:_PROBES])
-        if np.allclose(probes, earlier.examples[:_PROBES], atol=_ROUNDING):
+        stored = earlier.examples[:_PROBES]
+        if probes.shape == stored.shape and np.allclose(probes, stored, atol=_ROUNDING):
             return earlier.examples[: len(bundled.texts)].astype(np.float32)
     return embed(bundled.texts)
 
@@ -172,7 +187,7 @@ def _class_means(
     """Return the direction of each class, from the starts of its texts."""
     embeddings = embed([as_judged(text) for text in texts])
     sums = {label: embeddings[labels == label].sum(axis=0) for label in sorted(set(labels))}
-    return {label: total / np.linalg.norm(total) for label, total in sums.items()}
+    return {label: total / np.linalg.norm(total).clip(1e-12) for label, total in sums.items()}
 
 
 def _topical_parts(

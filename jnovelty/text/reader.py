@@ -80,13 +80,17 @@ class TextReader:
         """Check that a user gave texts. `source` is what a message calls them."""
         return as_texts(given, source)
 
+    def tokenize(self, texts: Sequence[str] | Shaped[np.ndarray, " texts"]) -> "Tokens":
+        """Tokenize prepared texts."""
+        return tokenize(self, texts)
+
     def embed_tokens(self, tokens: Sequences) -> Embeddings:
         """Run the encoder, which a model has in JAX and an export in ONNX."""
         raise NotImplementedError
 
     def embed_texts(self, texts: Sequence[str]) -> Embeddings:
         """Embed texts as they are, with no cleaning or mending."""
-        return self.embed_tokens(tokenize(self, texts).ids)
+        return self.embed_tokens(self.tokenize(texts).ids)
 
     @property
     def has_gate(self) -> bool:
@@ -102,7 +106,7 @@ class TextReader:
         """Return each text without its markup and filler."""
         texts = np.fromiter(map(self._visible, inputs), object)
         if self.gate:
-            judged = np.array([self._can_judge(text) for text in texts], bool)
+            judged = self._can_judge(texts)
             texts[judged] = messages.requests_in(
                 list(texts[judged]), self.gate, self._embed_parts, self._reach
             )
@@ -111,7 +115,7 @@ class TextReader:
     def parts_of(self, text: str) -> list[tuple[str, bool]]:
         """Return each part of a message, and whether it is read."""
         text = self._visible(text)
-        if not (self.gate and self._can_judge(text)):
+        if not (self.gate and self._can_judge([text])[0]):
             return [(text, True)]
         return messages.parts_of(text, self.gate, self._embed_parts, self._reach)
 
@@ -125,8 +129,8 @@ class TextReader:
 
     def read_requests(self, inputs: Inputs, requests: Inputs) -> Reading:
         """Do what `read` does, for texts whose requests were found already."""
-        prepared = np.fromiter(map(self.prepared, requests), object)
-        tokens, truncated, blank = tokenize(self, prepared)
+        prepared = self.prepared(requests)
+        tokens, truncated, blank = self.tokenize(prepared)
         return Reading(
             inputs=prepared,
             texts=inputs,
@@ -138,14 +142,16 @@ class TextReader:
             blank=blank,
         )
 
-    def prepared(self, text: str) -> str:
-        """Return a text's requests as they are tokenized: with emoji read, and typos mended."""
+    def prepared(self, requests: Inputs) -> Inputs:
+        """Return texts' requests as they are tokenized: with emoji read, and typos mended."""
+        texts, knows = list(requests), self._knows
         if not self.whole:
-            text = with_emoji_read(text, self._knows)
-        if self.spelling is None:
-            return text
-        limit = self.most_characters
-        return self.spelling.mended(text[:limit], self._is_token) + text[limit:]
+            texts = [text if text.isascii() else with_emoji_read(text, knows) for text in texts]
+        if self.spelling is not None:
+            limit = self.most_characters
+            starts = self.spelling.mended([text[:limit] for text in texts], self._is_token)
+            texts = [start + text[limit:] for start, text in zip(starts, texts, strict=True)]
+        return np.fromiter(texts, object, len(texts))
 
     def foreign(self, reading: Reading) -> Mask:
         """Find the texts whose tokens are a third unknown, or two thirds single letters."""
@@ -191,12 +197,16 @@ class TextReader:
     def _visible(self, text: str) -> str:
         return cleaning.visible(text) if "html" in self.clean else text
 
-    def _can_judge(self, text: str) -> bool:
-        """Tell whether the encoder knows enough of a text's script to tell what is filler."""
-        if not _has_other_letters(text):
-            return True
-        [ids] = tokenize(self, [text[:_SAMPLED_CHARACTERS]]).ids
-        return not self._is_foreign(ids)
+    def _can_judge(self, texts: Sequence[str] | Inputs) -> Mask:
+        """Tell for each text whether the encoder knows enough of its script to tell filler."""
+        can_judge = np.fromiter(map(str.isascii, texts), bool, len(texts))
+        for row in np.flatnonzero(~can_judge).tolist():
+            start = texts[row][:_SAMPLED_CHARACTERS]
+            is_foreign = _has_other_letters(start) and self._is_foreign(
+                tokenize(self, [start]).ids[0]
+            )
+            can_judge[row] = not is_foreign
+        return can_judge
 
     def _embed_parts(self, parts: Sequence[str]) -> Embeddings:
         """Embed parts of messages for the gate. Those with the same tokens are embedded once."""

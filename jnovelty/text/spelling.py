@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import resources
+from itertools import chain
 
-from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from jnovelty.core.inputs import folded
@@ -72,15 +72,12 @@ class Spelling:
         return {word: rank for rank, word in enumerate(self.words)}
 
     @cached_property
-    def _words_by_end(self) -> dict[tuple[str, str, int], list[str]]:
-        """Index the words by (first letter, "", length), and by ("", last letter, length).
-
-        One edit leaves the first letter or the last alone, so few words need comparing.
-        """
+    def _words_by_stub(self) -> dict[str, list[str]]:
+        """Index the words by their `_stubs`. Two words that are one edit apart share one."""
         index = defaultdict(list)
         for word in self.words:
-            index[word[0], "", len(word)].append(word)
-            index["", word[-1], len(word)].append(word)
+            for stub in _stubs(word):
+                index[stub].append(word)
         return dict(index)
 
     @cached_property
@@ -89,29 +86,43 @@ class Spelling:
         sample = self.words[:_SAMPLED_WORDS]
         return 2 * len(_english_words().intersection(sample)) > len(sample)
 
-    def mended(self, text: str, is_token: Callable[[str], bool]) -> str:
-        """Return a text with plain marks, and with its typos mended.
+    def mended(self, texts: Iterable[str], is_token: Callable[[str], bool]) -> list[str]:
+        """Return the texts with plain marks, and with their typos mended.
 
         A word for which `is_token` is true is taken to be no typo.
         """
-        text = text.translate(_PLAIN_MARKS)
+        texts = [text if text.isascii() else text.translate(_PLAIN_MARKS) for text in texts]
         if not self.words:
-            return text
+            return texts
+        # Each different piece between spaces is looked at once, however many texts have it.
+        pieces = set(chain.from_iterable(map(str.split, texts))).difference(self._ranks)
+        matches = filter(None, map(_PROSE_WORD.match, pieces))
+        meant = {match.string: self._meant(match["word"], is_token) for match in matches}
+        typos = {piece for piece, word in meant.items() if word}
+        if not typos:
+            return texts
 
         def mend(match: re.Match[str]) -> str:
-            written = match["word"]
-            word = written.lower()
-            if word in self._ranks or _is_name(match):
-                return match[0]
-            neighbours = self._one_edit_from(word)
-            if not neighbours or is_token(written) or self._is_real_word(word):
-                return match[0]
-            commonest = min(neighbours, key=lambda neighbour: self._ranks[neighbour])
-            if not self._is_likely_typo(written, commonest):
-                return match[0]
-            return match["opening"] + (commonest if written.islower() else commonest.capitalize())
+            word = None if _is_name(match) else self._meant(match["word"], is_token)
+            return match["opening"] + word if word else match[0]
 
-        return _PROSE_WORD.sub(mend, text)
+        return [
+            text if typos.isdisjoint(text.split()) else _PROSE_WORD.sub(mend, text)
+            for text in texts
+        ]
+
+    def _meant(self, written: str, is_token: Callable[[str], bool]) -> str | None:
+        """Return the word that a typo stands for, in its case, or None if it is no typo."""
+        word = written.lower()
+        if word in self._ranks:
+            return None
+        neighbours = self._one_edit_from(word)
+        if not neighbours or is_token(written) or self._is_real_word(word):
+            return None
+        commonest = min(neighbours, key=self._ranks.__getitem__)
+        if not self._is_likely_typo(written, commonest):
+            return None
+        return commonest if written.islower() else commonest.capitalize()
 
     def _is_real_word(self, word: str) -> bool:
         """Tell whether a word is English, a known word's plural or singular, or a compound."""
@@ -153,12 +164,14 @@ class Spelling:
 
     def _one_edit_from(self, word: str) -> list[str]:
         """Return the words of the vocabulary that are one edit from this one."""
-        candidates: list[str] = []
-        for length in (len(word) - 1, len(word), len(word) + 1):
-            candidates.extend(self._words_by_end.get((word[0], "", length), ()))
-            candidates.extend(self._words_by_end.get(("", word[-1], length), ()))
-        matches = process.extract(word, candidates, scorer=OSA.distance, score_cutoff=1, limit=None)
-        return [candidate for candidate, _, _ in matches]
+        index = self._words_by_stub
+        candidates = {other for stub in _stubs(word) if stub in index for other in index[stub]}
+        return [other for other in candidates if OSA.distance(word, other) <= 1]
+
+
+def _stubs(word: str) -> list[str]:
+    """Return a word, and each way of leaving one of its letters out."""
+    return [word[:place] + word[place + 1 :] for place in range(len(word) + 1)]
 
 
 def spelling_of(texts: Iterable[str]) -> Spelling:

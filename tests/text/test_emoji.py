@@ -106,4 +106,4 @@ def test_emoji_that_were_stored_unread_are_read_at_the_next_edit(naming, monkeyp
 def test_a_reader_of_ngrams_keeps_emoji(checkpoint):
     tokenizer_json = (checkpoint / "tokenizer.json").read_text()
     whole = reader.TextReader(tokenizer_json=tokenizer_json, max_tokens=16, whole=True)
-    assert whole.prepared("oak👍🏽 👍") == "oak👍🏽 👍"
+    assert whole.prepared(["oak👍🏽 👍"]).tolist() == ["oak👍🏽 👍"]

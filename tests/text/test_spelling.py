@@ -14,7 +14,7 @@ ENGLISH = Spelling(tuple(f"{COMMON} {OTHERS}".split()))
 
 
 def mended(text, spelling=ENGLISH):
-    return spelling.mended(text, is_token=lambda word: False)
+    return spelling.mended([text], is_token=lambda word: False)[0]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_the_commonest_neighbour_is_taken():
 
 
 def test_a_token_of_the_encoder_is_no_typo():
-    assert ENGLISH.mended("transfr", is_token="transfr".__eq__) == "transfr"
+    assert ENGLISH.mended(["transfr"], is_token="transfr".__eq__) == ["transfr"]
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,9 @@ _LEAST_GAIN = 0.004
 
 def choose(examples: Examples, config: DetectorConfig) -> Mix:
     """Return the best mix for the examples' `choosing` rows, from the cache if it is of those."""
+    if not config.kernel_characters:
+        labels = examples.labels[_sample(examples)]
+        return MIXES[0]._replace(tokens=for_class_sizes(config, labels).kernel_token_share)
     if examples.are_tags:  # no class can be left out of texts that share their labels
         has_subjects = any(BETWEEN_COLUMNS in text for text in examples.features.texts)
         mix = _FOR_TAGS if has_subjects else _FOR_TAGS._replace(subject=0)
