@@ -103,6 +103,8 @@ def plain_value(value: Any) -> Any:
 
 def spell(value: object) -> str:
     """Return a text or label as a string: 10 and 10.0 are "10", and a missing value is ""."""
+    if type(value) is str and value.isascii() and len(value) <= MAX_CHARACTERS:
+        return value
     value = plain_value(value)
     if is_missing(value):
         return ""
@@ -296,7 +298,7 @@ def note_lookalikes(labels: Iterable[str]) -> None:
 
 def plain(text: str) -> str:
     """Remove what depends on how a file was saved: outer spaces, line ends and Unicode form."""
-    return re.sub("\r\n?", "\n", normalize("NFC", text.strip()))
+    return normalize("NFC", text.strip()).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def folded(text: str) -> str:

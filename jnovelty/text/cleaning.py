@@ -16,6 +16,8 @@ _MAIL_LINES = 3
 
 def visible(text: str) -> str:
     """Return the text that a reader sees. Each column is a document of its own."""
+    if "<" not in text and "&" not in text:
+        return text
     return BETWEEN_COLUMNS.join(map(visible_text, text.split(BETWEEN_COLUMNS)))
 
 

@@ -23,6 +23,8 @@ _TURN = re.compile(
 )
 _CONJUNCTION = re.compile(r"(?i),? (?:and also|and then|and|but also|also|plus|&),? |; ")
 _NUMBERED = re.compile(r"[,;]? [2-4]\) ")
+# Each match of those two has one of this, which is quicker to look for.
+_JOIN_HINT = re.compile(r" (?i:and|also|plus|&|[2-4]\))|; ")
 # A sentence that starts with its subject, and has no word of asking or of complaint.
 _STATEMENT = re.compile(r"(?i)(?:i|we|my|our|the|it|this|they|he|she)\b")
 _ASKING = re.compile(
@@ -53,8 +55,11 @@ def cuts_of(text: str, tokens: int) -> list[Cut]:
     if len(text) > _MOST_CHARACTERS:
         return []
     places = _between_sentences(text)
-    places += [(Break.CONJUNCTION, *match.span()) for match in _CONJUNCTION.finditer(text)]
-    places += [(Break.TURN, *match.span()) for match in _NUMBERED.finditer(text)]
+    if _JOIN_HINT.search(text):
+        places += [(Break.CONJUNCTION, *match.span()) for match in _CONJUNCTION.finditer(text)]
+        places += [(Break.TURN, *match.span()) for match in _NUMBERED.finditer(text)]
+    if not places:
+        return []
     affordable = min(_TOKEN_BUDGET // tokens, _MOST_CUTS)
     if not affordable:  # a long text still gets one cut where it says that it turns
         places, affordable = [place for place in places if place[0] == Break.TURN], 1
@@ -77,10 +82,10 @@ def only_states(text: str) -> bool:
 
 def _between_sentences(text: str) -> list[tuple[Break, int, int]]:
     """Return for each break between sentences its kind, where it starts and where it ends."""
-    line_of = {part.sentence: part.line for part in parts.split(text)}
     places = []
-    for start, line in list(line_of.items())[1:]:
-        kind = Break.LINE if start == line else Break.SENTENCE
+    for sentence in list(parts.sentences(text))[1:]:
+        start = sentence.start
+        kind = Break.LINE if start == sentence.line else Break.SENTENCE
         leading = _LEADING_WORD.match(text, start)
         end = leading.end() if leading else start
         places.append((Break.TURN if _TURN.match(text, start) else kind, start, end))

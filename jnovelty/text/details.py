@@ -23,7 +23,7 @@ PATTERNS = {
 }
 KINDS = tuple(PATTERNS)
 
-_MAY_HAVE_DETAILS = re.compile(r"[\d@/]|www\.")
+_MAY_HAVE_DETAILS = re.compile(r"[\d@/]")  # or else "www.", which is quicker to look for apart
 # Unicode has no character here, so it can mark where a detail was.
 _MARK = "\uffff"
 _GAP = re.compile(rf"[(\[] ?{_MARK} ?[)\]]|(?<=\S) {_MARK}(?=[\s.,;:!?)\]]|\Z)|{_MARK} ?")
@@ -32,12 +32,12 @@ _LETTER = re.compile(r"[^\W\d_]")
 
 def has_any(text: str, kinds: Collection[str]) -> bool:
     """Tell whether a text has a detail of one of these kinds."""
-    return any(PATTERNS[kind].search(text) for kind in kinds)
+    return _may_have_any(text) and any(PATTERNS[kind].search(text) for kind in kinds)
 
 
 def without(text: str, kinds: Collection[str]) -> str:
     """Remove these kinds of detail from a text, unless no word would be left."""
-    if not kinds or not _MAY_HAVE_DETAILS.search(text):
+    if not kinds or not _may_have_any(text):
         return text
     marked = text
     for kind, pattern in PATTERNS.items():
@@ -46,3 +46,7 @@ def without(text: str, kinds: Collection[str]) -> str:
     if marked == text or not _LETTER.search(marked):
         return text
     return _GAP.sub("", marked).strip(" ")
+
+
+def _may_have_any(text: str) -> bool:
+    return "www." in text or bool(_MAY_HAVE_DETAILS.search(text))

@@ -22,41 +22,64 @@ _CHARACTERS_AT_ONCE = 1 << 18
 _WORD = re.compile(r"\w+|[^\w\s]+")
 
 
-def _characters(text: str) -> UInt32[np.ndarray, " symbols"]:
-    """Return a text's code points, between a start mark (2) and an end mark (3)."""
-    return np.frombuffer(f"\2{text}\3".encode("utf-32-le"), "<u4")
+class Symbols(NamedTuple):
+    """Some texts as numbers, one text after another, each between two marks."""
+
+    values: UInt32[np.ndarray, " symbols"]
+    rows: UInt64[np.ndarray, " symbols"]  # the text of each
 
 
-def _words(text: str) -> UInt32[np.ndarray, " symbols"]:
-    """Return a checksum of each word and each run of punctuation, between the same two marks."""
-    checksums = [zlib.crc32(word.encode()) for word in _WORD.findall(text)]
-    return np.array([2, *checksums, 3], np.uint32)
+def _marked(values: UInt32[np.ndarray, " inner"], lengths: Sequence[int]) -> Symbols:
+    """Put a start mark (2) and an end mark (3) around each text's values."""
+    sizes = np.add(lengths, 2)
+    ends = np.cumsum(sizes)
+    is_inner = np.ones(ends[-1], bool)
+    is_inner[ends - sizes] = is_inner[ends - 1] = False
+    marked = np.full(len(is_inner), 2, np.uint32)
+    marked[ends - 1], marked[is_inner] = 3, values
+    return Symbols(marked, np.repeat(np.arange(len(sizes), dtype=np.uint64), sizes))
 
 
-def _outline(text: str) -> UInt32[np.ndarray, " symbols"]:
-    """Return the characters of a text's outline: the habits that remain when the topic changes.
+def _characters(texts: Sequence[str]) -> Symbols:
+    """Return the texts' code points."""
+    return _marked(np.frombuffer("".join(texts).encode("utf-32-le"), "<u4"), [*map(len, texts)])
+
+
+def _words(texts: Sequence[str]) -> Symbols:
+    """Return a checksum of each word and each run of punctuation."""
+    words = list(map(_WORD.findall, texts))
+    checksums = map(zlib.crc32, map(str.encode, chain.from_iterable(words)))
+    return _marked(np.fromiter(checksums, np.uint32), [*map(len, words)])
+
+
+def _outline(texts: Sequence[str]) -> Symbols:
+    """Return the characters of the texts' outlines: the habits that remain when the topic changes.
 
     `Oh, WOW 42!` becomes `Aa, B 00!`.
     """
-    kinds = {}
-    for character in set(text):
-        if not character.isalnum():
-            continue
-        if character.isdigit():
-            kinds[ord(character)] = "0"
-        elif character.isupper():
-            kinds[ord(character)] = "A"
-        else:
-            kinds[ord(character)] = "a"
-    outline = re.sub("a+", "a", text.translate(kinds))
-    outline = re.sub("AA+", "B", outline)
-    return _characters(outline)
+    characters, rows = _characters(texts)
+    kinds = np.zeros(characters.max() + 1, np.uint32)
+    for code in np.flatnonzero(np.bincount(characters)).tolist():
+        kinds[code] = ord(_kind_of(chr(code)))
+    outline = kinds[characters]
+    is_letter = (outline == ord("a")) | (outline == ord("A"))
+    is_repeat = is_letter & (outline == np.roll(outline, 1))
+    outline[(outline == ord("A")) & np.roll(is_repeat, -1)] = ord("B")
+    return Symbols(outline[~is_repeat], rows[~is_repeat])
+
+
+def _kind_of(character: str) -> str:
+    if not character.isalnum():
+        return character
+    if character.isdigit():
+        return "0"
+    return "A" if character.isupper() else "a"
 
 
 class View(NamedTuple):
     """One way of reading a text as a sequence of symbols, whose n-grams are taken."""
 
-    symbols: Callable[[str], UInt32[np.ndarray, " symbols"]]
+    symbols: Callable[[Sequence[str]], Symbols]
     longest: int  # the most symbols in an n-gram
     share: float  # of a text's squared length
 
@@ -111,11 +134,8 @@ def _keys(texts: Sequence[str], view: int) -> list[UInt64[np.ndarray, " occurren
 
     A key has the text's row in its high half, and the n-gram's column in its low half.
     """
-    symbols_by_text = [VIEWS[view].symbols(text) for text in texts]
-    lengths = [len(symbols) for symbols in symbols_by_text]
-    row_bits = np.repeat(np.arange(len(texts), dtype=np.uint64) << 32, lengths)
-    view_bits = view << HASH_BITS
-    symbols = np.concatenate(symbols_by_text).astype(np.uint64) + 1
+    values, rows = VIEWS[view].symbols(texts)
+    symbols, row_bits, view_bits = values.astype(np.uint64) + 1, rows << 32, view << HASH_BITS
     hashes = np.zeros(len(symbols), np.uint64)
     keys_by_length = []
     # Each round extends the n-gram that starts at each symbol by the symbol `offset` further on.

@@ -42,13 +42,14 @@ _POSTSCRIPT = re.compile(r"(?i)p\.? ?(?:p\.? ?)?s\b")
 _LINE_END = re.compile(r"\r(?!\n)|[\v\f\x85\u2028\u2029]")
 _SPACE = re.compile(r"[\r\xa0\u202f]")
 _SENTENCE_BREAK = re.compile(
-    r"""(?<=[.!?\u2026\u061f\u0964])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)
+    r"""(?:(?=[ \n\t,;&])|(?<=[\u3002\uff01\uff1f]))(?:         # only to fail early elsewhere
+      (?<=[.!?\u2026\u061f\u0964])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)
         (?<!\b[Nn]o\.)(?<!\be\.g\.)(?<!\bi\.e\.)[ \n]++      # the end of a sentence
     | (?<=[.!?][")\u201d])[ \n]++
     | (?<=[\u3002\uff01\uff1f])
     | [ ][|\u2022\u00b7][ ] | \t++ | (?<![ ])[ ]{3,}+           # cells in a row
     | (?<="),[ ]?(?=") | [;&][ ]?(?=\w{1,30}=)                # fields of JSON, or of a form
-    """,
+    )""",
     re.VERBOSE,
 )
 _LABEL_END = re.compile(r"""(?:(?<=\S):[*"]{0,2}[ ]|(?<=\w)"?[:=](?=")|\uff1a|^\w{1,30}=)"?""")
@@ -65,6 +66,12 @@ _CLAUSE_BREAK = re.compile(
 _GREETING = re.compile(
     r"(?i)(?:hi+|hiya|hello|hey|good (?:morning|afternoon|evening))"
     r"(?: (?:there|guys|team|all|sir|everyone|folks))? "
+)
+# Most texts have no break, and these show that in a fraction of the time. Every break between
+# lines, sentences or fields has a match of the first, and every one between clauses of the second.
+_SENTENCE_HINT = re.compile(r"""[^ -~]|[|;&:=>]|[.!?"][ ,")]|[ ][ ]""")
+_CLAUSE_HINT = re.compile(
+    r"[^ -~]|[,;()\[\]<>]|[ ](?:[-~/]|[A-Z][a-z]|(?i:thank|thx|cheers|regards|tia))"
 )
 # A letter, a digit or a symbol such as an emoji, and the marks that may stand around a part.
 _CONTENT = re.compile(r"[^\W_]|[\u2600-\u27bf\U0001f000-\U0001faff]")
@@ -88,17 +95,43 @@ def split(text: str, openers: Collection[str] = ()) -> Iterator[Part]:
     `openers` are words that have a capital only at the start of a sentence, and so show one that
     follows another with no full stop.
     """
-    text = _SPACE.sub(" ", _LINE_END.sub("\n", text))
-    offset = 0
+    text = _with_plain_spaces(text)
+    for sentence in sentences(text):
+        spans = _clauses(text, sentence.start, sentence.end, openers)
+        if len(spans) == 1:
+            yield sentence
+            continue
+        for start, end in spans:
+            if _CONTENT.search(text, start, end):
+                yield Part(start, end, *sentence[2:])
+
+
+def sentences(text: str) -> Iterator[Part]:
+    """Yield a message's sentences and fields, each as one part."""
+    if _is_one_sentence(text):
+        if _CONTENT.search(text):
+            yield Part(0, len(text), column=0, depth=0, line=0, sentence=0)
+        return
+    text, offset = _with_plain_spaces(text), 0
     for column, column_text in enumerate(text.split(BETWEEN_COLUMNS)):
         for line_start, line_end, depth in _lines(column_text):
             for start, end in _sentences(text, offset + line_start, offset + line_end):
-                for clause_start, clause_end in _clauses(text, start, end, openers):
-                    if _CONTENT.search(text, clause_start, clause_end):
-                        yield Part(
-                            clause_start, clause_end, column, depth, offset + line_start, start
-                        )
+                if _CONTENT.search(text, start, end):
+                    yield Part(start, end, column, depth, offset + line_start, start)
         offset += len(column_text) + len(BETWEEN_COLUMNS)
+
+
+def may_have_several(text: str) -> bool:
+    """Tell quickly whether a text needs splitting. If not, it has one part at most."""
+    return not _is_one_sentence(text) or bool(_CLAUSE_HINT.search(text) or _GREETING.match(text))
+
+
+def _is_one_sentence(text: str) -> bool:
+    return not (text.startswith(" ") or _SENTENCE_HINT.search(text))
+
+
+def _with_plain_spaces(text: str) -> str:
+    return text if text.isprintable() else _SPACE.sub(" ", _LINE_END.sub("\n", text))
 
 
 def text_of(text: str, part: Part) -> str:
@@ -161,7 +194,8 @@ def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             continue
         head = text[first : min(last, first + _EDGE_CHARACTERS)]
         sentence_start = first
-        for label in _LABEL_END.finditer(head):
+        may_have_label = ":" in head or "=" in head or not head.isascii()
+        for label in _LABEL_END.finditer(head) if may_have_label else ():
             label_end = first + label.end()
             value = text[label_end : min(last, label_end + _EDGE_CHARACTERS)]
             if word_count(value) >= _FIELD_WORDS:
@@ -170,18 +204,20 @@ def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         yield sentence_start, last
 
 
-def _clauses(
-    text: str, start: int, end: int, openers: Collection[str]
-) -> Iterator[tuple[int, int]]:
-    """Yield the spans of the short clauses at a sentence's two ends, and of what lies between."""
-    breaks = [
-        match.end()
-        for match in _CLAUSE_BREAK.finditer(text, start, end)
-        if match["capitalised"] is None or match["capitalised"] in openers
-    ]
+def _clauses(text: str, start: int, end: int, openers: Collection[str]) -> list[tuple[int, int]]:
+    """Return the spans of the short clauses at a sentence's two ends, and of what lies between."""
+    breaks = []
+    if _CLAUSE_HINT.search(text, start, end):
+        breaks = [
+            match.end()
+            for match in _CLAUSE_BREAK.finditer(text, start, end)
+            if match["capitalised"] is None or match["capitalised"] in openers
+        ]
     greeting = _GREETING.match(text, start, end)
     if greeting and not any(place <= greeting.end() + _NAME_CHARACTERS for place in breaks[:1]):
         breaks.insert(0, greeting.end())
+    if not breaks:
+        return [(start, end)]
     opening, closing = [start], [end]
     for place in breaks[:_MOST_CLAUSES]:
         if not _is_short(text, opening[-1], place, _OPENING_WORDS):
@@ -191,7 +227,7 @@ def _clauses(
         if not _is_short(text, place, closing[-1], _CLOSING_WORDS):
             break
         closing.append(place)
-    return pairwise([*opening, *reversed(closing)])
+    return list(pairwise([*opening, *reversed(closing)]))
 
 
 def _is_short(text: str, start: int, end: int, most_words: int) -> bool:
