@@ -15,18 +15,15 @@ _FEWEST_TEXTS = 3  # that are worth a notice
 _NOTABLE_SHARE = 0.1  # of a batch's texts
 
 
-def count(scored: Scored, markup: bool = True) -> Counter[str]:
-    """Count the rows, and those of each kind that gets a notice. The counts of chunks add up.
-
-    Looking for `markup` takes a while.
-    """
+def count(scored: Scored) -> Counter[str]:
+    """Count the rows, and those of each kind that gets a notice. The counts of chunks add up."""
     counts = Counter(
         rows=len(scored.score),
         truncated=int(scored.truncated.sum()),
         blank=int(scored.blank.sum()),
         foreign=int(scored.foreign.sum()),
     )
-    if markup and are_texts(scored.inputs) and counts["rows"] >= _FEWEST_TEXTS:
+    if are_texts(scored.inputs) and counts["rows"] >= _FEWEST_TEXTS:
         counts += cleaning.markup(scored.inputs)
     return counts
 

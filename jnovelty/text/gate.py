@@ -3,16 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jnovelty.core.rows import Embeddings
-from jnovelty.text import details
-
-if TYPE_CHECKING:
-    from scipy import sparse
+from jnovelty.text import details, ngrams
 
 Embed: TypeAlias = Callable[[Sequence[str]], Embeddings]
 Scores: TypeAlias = Float[np.ndarray, " parts"]  # 1 for a request, and -1 for filler
@@ -50,7 +47,7 @@ class Gate:
         A part with a detail that tells the classes apart is never taken for filler.
         """
         starts = [as_judged(part) for part in parts]
-        scores = hashed_ngrams(starts) @ self.ngram_weights + self.of_embeddings(embed(starts))
+        scores = self._of_ngrams(starts) + self.of_embeddings(embed(starts))
         telling = [kind for kind in details.KINDS if kind not in self.dropped_details]
         is_telling = np.array([details.has_any(part, telling) for part in parts], bool)
         return np.where(is_telling, np.maximum(scores, 0), scores)
@@ -62,6 +59,16 @@ class Gate:
             block = slice(first, first + _PARTS_AT_ONCE)
             kernel = gaussian(embeddings[block], self._examples, self.variance)
             scores[block] = kernel @ self.example_weights
+        return scores
+
+    def _of_ngrams(self, parts: Sequence[str]) -> Scores:
+        """Return the n-grams' part of the scores."""
+        scores = np.empty(len(parts), np.float32)
+        for first in range(0, len(parts), _PARTS_AT_ONCE):
+            block = slice(first, first + _PARTS_AT_ONCE)
+            columns, starts = ngram_entries(parts[block])
+            sums = np.add.reduceat(self.ngram_weights[columns], starts[:-1])
+            scores[block] = sums / np.sqrt(np.diff(starts))
         return scores
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -109,16 +116,10 @@ def gaussian(
     return np.exp(kernel, out=kernel)
 
 
-def hashed_ngrams(parts: Sequence[str]) -> "sparse.csr_array":
-    """Return a row of unit length for each part, with an entry for each of its n-grams."""
-    # Imported here, since an export starts quicker without SciPy.
-    from scipy import sparse
-
-    from jnovelty.text.ngrams import ngrams
-
+def ngram_entries(
+    parts: Sequence[str],
+) -> tuple[Int[np.ndarray, " ngrams"], Int[np.ndarray, " starts"]]:
+    """Return the hashed columns of each part's n-grams, and where each part's start and end."""
     # Case and the closing mark must not decide, since many people type neither.
-    found = ngrams(np.array([part.lower().rstrip(".!?") for part in parts], object))
-    counts = np.diff(found.indptr)
-    values = np.repeat(counts**-0.5, counts).astype(np.float32)
-    columns = found.indices % NGRAM_COLUMNS
-    return sparse.csr_array((values, columns, found.indptr), shape=(len(parts), NGRAM_COLUMNS))
+    columns, starts = ngrams.entries([part.lower().rstrip(".!?") for part in parts])
+    return columns % NGRAM_COLUMNS, starts

@@ -4,14 +4,16 @@ import re
 import zlib
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from jaxtyping import Shaped, UInt32, UInt64
-from scipy import sparse
+from jaxtyping import Int, Shaped, UInt32, UInt64
 
 from jnovelty.core.inputs import plain
 from jnovelty.runtime import progress
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 # An n-gram's column is its view's number, then this many bits of its hash. Saved models hold
 # these columns, so the views and the hash must never change.
@@ -92,32 +94,32 @@ VIEWS = (
 COLUMNS = len(VIEWS) << HASH_BITS
 
 
-def ngrams(texts: Shaped[np.ndarray, " texts"]) -> sparse.csr_array:
+def ngrams(texts: Shaped[np.ndarray, " texts"]) -> "sparse.csr_array":
     """Return a matrix of texts by `COLUMNS`, which is true where a text has an n-gram.
 
     How often it has one is left out, since that does not help.
     """
+    from scipy import sparse  # the gate needs only `entries`, and starts quicker without SciPy
+
     lengths = [len(text) + 2 for text in texts]  # with the start and end marks
     chunk_of_text = np.cumsum(lengths) // _CHARACTERS_AT_ONCE
     chunk_starts = np.flatnonzero(np.diff(chunk_of_text)) + 1
     blocks = []
     with progress.bar("finding n-grams", len(texts), "text") as bar:
         for chunk in np.split(texts, chunk_starts):
-            blocks.append(_matrix([plain(text) for text in chunk]))
+            columns, starts = entries(chunk.tolist())
+            values = np.ones(len(columns), bool)
+            blocks.append(sparse.csr_array((values, columns, starts), (len(chunk), COLUMNS)))
             bar.update(len(chunk))
     return sparse.vstack(blocks, format="csr")
 
 
-def _matrix(texts: Sequence[str]) -> sparse.csr_array:
-    """Return the rows of `ngrams` for one chunk of texts."""
-    if not texts:
-        return sparse.csr_array((0, COLUMNS), dtype=bool)
-    keys = _distinct_keys(texts)
+def entries(texts: Sequence[str]) -> tuple[Int[np.ndarray, " ngrams"], Int[np.ndarray, " starts"]]:
+    """Return the columns of each text's n-grams in turn, and where each text's start and end."""
+    keys = _distinct_keys(list(map(plain, texts))) if texts else np.empty(0, np.uint64)
     first_key_of_row = np.arange(len(texts) + 1, dtype=np.uint64) << 32
-    row_starts = np.searchsorted(keys, first_key_of_row).astype(np.int32)
-    columns = keys.astype(np.int32)  # the low half
-    values = np.ones(len(keys), bool)
-    return sparse.csr_array((values, columns, row_starts), shape=(len(texts), COLUMNS))
+    starts = np.searchsorted(keys, first_key_of_row).astype(np.int32)
+    return keys.astype(np.int32), starts  # a column is the low half of its key
 
 
 def _distinct_keys(texts: Sequence[str]) -> UInt64[np.ndarray, " keys"]:
@@ -125,7 +127,7 @@ def _distinct_keys(texts: Sequence[str]) -> UInt64[np.ndarray, " keys"]:
     keys_by_view = (_keys(texts, view) for view in range(len(VIEWS)))
     keys = np.concatenate(list(chain.from_iterable(keys_by_view)))
     keys.sort()
-    differs_from_previous = np.r_[True, keys[1:] != keys[:-1]]
+    differs_from_previous = np.append(True, keys[1:] != keys[:-1])
     return keys[differs_from_previous]
 
 

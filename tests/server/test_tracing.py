@@ -6,7 +6,6 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import openpyxl
 import pytest
 import toy
@@ -119,8 +118,7 @@ def test_only_a_caller_with_the_key_gets_the_counts_by_class(server):
 
 def test_the_series_are_bounded_and_follow_the_served_classes(monkeypatch):
     def answer(*predictions):
-        novel = np.zeros(len(predictions), bool)
-        counts.add(SimpleNamespace(prediction=np.array(predictions, object), novel=novel))
+        counts.add([{"prediction": name, "novel": False} for name in predictions])
         [family] = counts.collect()
         return {tuple(s.labels.values()): s.value for s in family.samples if s.value}
 

@@ -5,7 +5,6 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -28,8 +27,8 @@ class _Job:
     work: Work
     items: Sequence[Any]
     costs: Sequence[int]
+    done: asyncio.Future[list[Any]]  # only the event loop changes it
     results: list[Any] = field(default_factory=list)
-    done: Future[list[Any]] = field(default_factory=Future)
 
     def next_items(self, room: int) -> tuple[Sequence[Any], int]:
         """Return the next items that fit into the room, but one at least, and their cost."""
@@ -41,9 +40,26 @@ class _Job:
             end += 1
         return self.items[start:end], cost
 
-    def fail(self, error: Exception) -> None:
-        with suppress(InvalidStateError):  # its client has gone
-            self.done.set_exception(error)
+
+# Jobs that have ended, each with its results or its error.
+_Outcomes: TypeAlias = list[tuple[_Job, list[Any] | Exception]]
+
+
+def _report(outcomes: _Outcomes) -> None:
+    """Have the event loop settle these jobs. One call wakes it once for all of them."""
+    if outcomes:
+        with suppress(RuntimeError):  # the loop is closed
+            outcomes[0][0].done.get_loop().call_soon_threadsafe(_settle, outcomes)
+
+
+def _settle(outcomes: _Outcomes) -> None:
+    for job, outcome in outcomes:
+        if job.done.cancelled():  # its client has gone
+            continue
+        if isinstance(outcome, Exception):
+            job.done.set_exception(outcome)
+        else:
+            job.done.set_result(outcome)
 
 
 class Batcher:
@@ -53,6 +69,7 @@ class Batcher:
         self._batch_cost = batch_cost
         self._on_batch = on_batch
         self._jobs = deque[_Job]()
+        self._arrived: list[_Job] = []  # only the event loop uses it
         self._changed = threading.Condition()
         self._stopped = False
         self._busy_since = float("inf")
@@ -67,13 +84,22 @@ class Batcher:
         """Wait for the result of each item. If it is cancelled, the rest are dropped."""
         if not len(items):
             return []
-        job = _Job(work, items, costs)
+        loop = asyncio.get_running_loop()
+        job = _Job(work, items, costs, loop.create_future())
+        if not self._arrived:
+            loop.call_soon(self._hand_over)
+        self._arrived.append(job)
+        return await job.done
+
+    def _hand_over(self) -> None:
+        """Give the worker all the jobs that came in one turn of the event loop, as one batch."""
+        arrived, self._arrived = self._arrived, []
         with self._changed:
             if self._stopped:
-                raise StoppedError
-            self._jobs.append(job)
+                _settle([(job, StoppedError()) for job in arrived])
+                return
+            self._jobs.extend(arrived)
             self._changed.notify()
-        return await asyncio.wrap_future(job.done)
 
     def stop(self) -> None:
         with self._changed:
@@ -88,8 +114,7 @@ class Batcher:
         finally:
             with self._changed:
                 self._stopped = True
-                for job in self._jobs:
-                    job.fail(StoppedError())
+                _report([(job, StoppedError()) for job in self._jobs])
 
     def _turn(self) -> bool:
         """Wait for work, and do one batch. Return False once told to stop."""
@@ -99,11 +124,13 @@ class Batcher:
                 return False
             batch = self._next_batch()
         self._busy_since = time.monotonic()
-        self._run_batch(batch)
+        outcomes = self._run_batch(batch)
         self._busy_since = float("inf")
         with self._changed:
-            waiting = (job for job in self._jobs if not job.done.done())
+            ended = {job for job, _ in outcomes}
+            waiting = (job for job in self._jobs if not (job in ended or job.done.cancelled()))
             self._jobs = deque(sorted(waiting, key=lambda job: job in batch))  # served go last
+        _report(outcomes)
         return True
 
     def _next_batch(self) -> dict[_Job, Sequence[Any]]:
@@ -118,24 +145,20 @@ class Batcher:
                 room -= cost
         return batch
 
-    def _run_batch(self, batch: dict[_Job, Sequence[Any]]) -> None:
-        """Do the work on all the items at once, and hand each job its results."""
+    def _run_batch(self, batch: dict[_Job, Sequence[Any]]) -> _Outcomes:
+        """Do the work on all the items at once, and return the jobs that have ended."""
         items = [item for job_items in batch.values() for item in job_items]
         if not items:
-            return
+            return []
         self._on_batch(len(items))
         first_job = next(iter(batch))
         try:
             results = iter(first_job.work(items))
         except Exception as error:
             if len(batch) == 1:
-                first_job.fail(error)
-                return
-            for job, job_items in batch.items():  # one job's fault must not fail the others
-                self._run_batch({job: job_items})
-            return
+                return [(first_job, error)]
+            # One job's fault must not fail the others.
+            return [end for job in batch for end in self._run_batch({job: batch[job]})]
         for job, job_items in batch.items():
             job.results += [next(results) for _ in job_items]
-            if len(job.results) == len(job.items):
-                with suppress(InvalidStateError):
-                    job.done.set_result(job.results)
+        return [(job, job.results) for job in batch if len(job.results) == len(job.items)]

@@ -1,13 +1,12 @@
 """Counting the answered texts by class, in a bounded number of series."""
 
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from prometheus_client.core import CounterMetricFamily
 from prometheus_client.registry import Collector
 
-from jnovelty.inference.detections import Detections
+from jnovelty.tables.records import Record
 
 MOST_CLASSES = 200  # that have a series of their own
 _UNNAMED_OUTCOMES = ("routed", "novel", "doubtful")
@@ -27,21 +26,20 @@ class ClassCounts(Collector):
         self._by_class: dict[str, int] = {}
         self._unnamed = dict.fromkeys(_UNNAMED_OUTCOMES, 0)
 
-    def add(self, detections: Detections) -> None:
+    def add(self, results: Sequence[Record]) -> None:
         """Count each text once, under its prediction."""
-        routed = Counter(name for name in detections.prediction.tolist() if name is not None)
-        novel = int(detections.novel.sum())
         with self._lock:
             self._follow_served_classes()
-            self._unnamed["novel"] += novel
-            self._unnamed["doubtful"] += len(detections.novel) - novel - routed.total()
-            for name, count in routed.items():
-                if name in self._by_class:
-                    self._by_class[name] += count
+            for result in results:
+                name = result["prediction"]
+                if name is None:
+                    self._unnamed["novel" if result["novel"] else "doubtful"] += 1
+                elif name in self._by_class:
+                    self._by_class[name] += 1
                 elif len(self._by_class) < MOST_CLASSES and name in self._classes:
-                    self._by_class[name] = count
+                    self._by_class[name] = 1
                 else:
-                    self._unnamed["routed"] += count
+                    self._unnamed["routed"] += 1
 
     def collect(self) -> Iterator[CounterMetricFamily]:
         """Yield the counter, with an empty `class` in the series that name none."""

@@ -3,9 +3,9 @@
 import asyncio
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -17,19 +17,20 @@ from fastapi import HTTPException
 from jnovelty.core import notices
 from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
-from jnovelty.inference import remarks
-from jnovelty.inference.detections import Detections, Extras, Scored
+from jnovelty.inference.detections import Detections, Extras
 from jnovelty.inference.rules import Rule
-from jnovelty.inference.scorer import FEWEST_JUDGED, Scorer, check_top
+from jnovelty.inference.scorer import FEWEST_JUDGED, check_top
 from jnovelty.reports.records import results
 from jnovelty.runtime.cores import cores
 from jnovelty.runtime.progress import log
+from jnovelty.server.detect import scoring
 from jnovelty.server.detect.batcher import Batcher
 from jnovelty.server.detect.capture import Capture
 from jnovelty.server.detect.capture_rows import Decision
 from jnovelty.server.detect.fields import check_fields
 from jnovelty.server.detect.metrics import Metrics
 from jnovelty.server.detect.schema import Question
+from jnovelty.server.detect.scoring import Scoring
 from jnovelty.server.detect.versions import Served, Versions
 from jnovelty.store.opening import Explainer
 
@@ -39,8 +40,6 @@ _LEAST_COST = 3  # in tokens, of any text
 _EXPLAINING_COST = 25  # times that of scoring: the text is encoded again for each of 24 words
 _POLL_SECONDS = 0.25  # between two looks at the folder
 _SAVE_SECONDS = 5  # between two saves of the capture
-# The types of the columns of `Scored`, up to its `embeddings`.
-_SCORED_TYPES = (float, int, float, bool, bool, bool, object, np.uint64, object, object)
 
 
 class Limits(NamedTuple):
@@ -49,29 +48,6 @@ class Limits(NamedTuple):
     body_bytes: int
     texts: int
     queued_tokens: int
-
-
-@dataclass(frozen=True)
-class _Scoring:
-    """The batcher's work of scoring texts. Requests with equal work can share a batch."""
-
-    scorer: Scorer
-    top: int | None
-
-    def __call__(self, texts: list[str]) -> list[tuple[Any, ...]]:
-        """Score a batch, and return the fields of `Scored` for each text."""
-        *columns, rankings = self.scorer.score(np.array(texts, object), self.top)
-        return list(zip(*columns, rankings or [[] for _ in texts], strict=True))
-
-    def gathered(self, rows: Sequence[tuple[Any, ...]]) -> Scored:
-        """Put one request's rows together again, from whichever batches they were in."""
-        columns: list[np.ndarray] = [
-            np.fromiter((row[place] for row in rows), dtype)
-            for place, dtype in enumerate(_SCORED_TYPES)
-        ]
-        rankings = [row[-1] for row in rows] if self.top else None
-        embeddings = np.array([row[-2] for row in rows])
-        return Scored._make([*columns, embeddings, rankings])
 
 
 def _explain_rows(
@@ -201,21 +177,24 @@ class Service:
         costs = [cost(text, most_tokens) for text in texts]
 
         with self._admitted(sum(costs) * (_EXPLAINING_COST if explainer else 1)):
-            scoring = _Scoring(scorer, asked.top)
-            scored = scoring.gathered(await self.batcher.run(scoring, list(texts), costs))
-            detections = scorer.decide(scored, rule)
+            work = Scoring(scorer, asked.top, served.rule if scorer is served.default else None)
+            rows = await self.batcher.run(work, list(texts), costs)
             with notices.sent_to(heard.append):
-                scorer.note_inputs(remarks.count(scored, markup=False))
+                scorer.note_inputs(scoring.counts(rows))
                 if count >= FEWEST_JUDGED:  # then it takes long enough to stall other requests
-                    await asyncio.to_thread(scorer.note_drift, scorer.batch(scored, rule), rule)
-            if explainer:
-                detections = await self._explained(explainer, texts, detections, costs)
+                    batch = scorer.batch(work.gathered(rows), rule)
+                    await asyncio.to_thread(scorer.note_drift, batch, rule)
+            if rule == work.stored_rule and not explainer:
+                records = [row.record for row in rows]
+            else:
+                detections = scorer.decide(work.gathered(rows), rule)
+                if explainer:
+                    detections = await self._explained(explainer, texts, detections, costs)
+                records = results(detections, rule, Extras(asked.explain, asked.top))
 
         self.metrics.texts.inc(count)
-        self.metrics.classes.add(detections)
-        if scorer is served.default:
-            served.remember(scored)
-        records = results(detections, rule, Extras(asked.explain, asked.top))
+        self.metrics.classes.add(records)
+        served.remember(row.for_window for row in rows if row.for_window)
         if self._capture:
             decisions = [Decision(version=served.version, **record) for record in records]
             self._capture.add(texts, decisions, asked.fields)

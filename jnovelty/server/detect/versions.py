@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -14,7 +14,6 @@ from jnovelty.core import notices
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.errors import InputError, JnoveltyError
 from jnovelty.core.notices import Notice
-from jnovelty.inference.detections import Scored
 from jnovelty.inference.rules import Rule
 from jnovelty.inference.scorer import Scorer
 from jnovelty.inference.topics import Batch
@@ -61,10 +60,9 @@ class Served:
             raise InputError(f"this server has only these methods: {', '.join(self._scorers)}")
         return self._scorers[method]
 
-    def remember(self, scored: Scored) -> None:
+    def remember(self, texts: Iterable[tuple[Any, ...]]) -> None:
         """Add texts that the default method scored to the window."""
-        flagged = self.default.flags(scored, self.rule)
-        self._recent.extend(zip(flagged, *self.default.batch(scored, self.rule), strict=True))
+        self._recent.extend(texts)
 
     def window(self) -> dict[str, Any]:
         """Describe the latest texts, by the default method and the stored rule."""

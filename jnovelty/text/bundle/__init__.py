@@ -13,7 +13,7 @@ from jaxtyping import Bool
 from scipy import sparse
 
 from jnovelty.text import parts
-from jnovelty.text.gate import as_judged, hashed_ngrams
+from jnovelty.text.gate import NGRAM_COLUMNS, as_judged, ngram_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,15 @@ def load() -> Bundle:
     is_request = dict.fromkeys(map(as_judged, cut), False)
     is_request |= dict.fromkeys(map(as_judged, requests), True)
     texts = list(is_request)
-    return Bundle(texts, np.array(list(is_request.values())), hashed_ngrams(texts), openers)
+    return Bundle(texts, np.array(list(is_request.values())), _ngram_rows(texts), openers)
+
+
+def _ngram_rows(texts: list[str]) -> sparse.csr_array:
+    """Return a row of unit length for each part, with an entry for each of its n-grams."""
+    columns, starts = ngram_entries(texts)
+    counts = np.diff(starts)
+    values = np.repeat(counts**-0.5, counts).astype(np.float32)
+    return sparse.csr_array((values, columns, starts), shape=(len(texts), NGRAM_COLUMNS))
 
 
 def _lines(kind: str) -> list[str]:
