@@ -25,6 +25,7 @@ _JUDGED_CHARACTERS = 1_000  # of each such text
 _BUNDLE_RIDGE = 0.3
 _OWN_RIDGE = 0.1  # less, so that a few texts of a class count though they look like filler
 _BOILERPLATE_RIDGE = 0.002  # far less, since each such part stands for many texts
+_THINNING_ROUNDS = 3
 _THINNING_RIDGE = 1e-3
 _NGRAM_SHARE = 0.3  # the weight of the n-grams' kernel, beside 1 for the embeddings'
 _LEAST_VARIANCE = 1e-3  # of the embeddings, for an encoder that knows none of the bundle's words
@@ -88,14 +89,25 @@ def fit(
 
 
 def thinned(gate: Gate, count: int) -> Gate:
-    """Keep the examples of most weight, and weigh those anew to give the same scores."""
-    examples = gate.examples.astype(np.float32)
+    """Keep so many examples, weighed anew to give nearly the same scores.
+
+    The first are drawn at random. Each later round adds those whose scores are furthest off.
+    """
+    distinct = np.unique(fingerprints(gate.examples), return_index=True)[1]  # in a random order
+    if len(distinct) <= count:
+        return gate
+    examples = gate.examples[distinct].astype(np.float32)
     scores = gate.of_embeddings(examples)
-    distinct = np.unique(fingerprints(gate.examples), return_index=True)[1]
-    kept = distinct[np.argsort(-np.abs(gate.example_weights[distinct]), kind="stable")[:count]]
-    kernel = gaussian(examples, examples[kept], gate.variance).astype(float)
-    system = kernel.T @ kernel + _THINNING_RIDGE * np.eye(len(kept))
-    weights = np.linalg.solve(system, kernel.T @ scores).astype(np.float32)
+    errors = -np.arange(len(examples), dtype=float)
+    kept = np.empty(0, int)
+    for size in np.diff(np.linspace(0, count, _THINNING_ROUNDS + 1).astype(int)):
+        errors[kept] = -np.inf
+        kept = np.append(kept, np.argsort(-errors, kind="stable")[:size])
+        kernel = gaussian(examples, examples[kept], gate.variance).astype(float)
+        system = kernel.T @ kernel + _THINNING_RIDGE * np.eye(len(kept))
+        weights = np.linalg.solve(system, kernel.T @ scores).astype(np.float32)
+        errors = np.abs(kernel @ weights - scores)
+    kept = distinct[kept]
     # It no longer starts with the bundle, whose embeddings a later fit might otherwise reuse.
     return replace(gate, examples=gate.examples[kept], example_weights=weights, bundle_checksum=0)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Table: TypeAlias = Float[np.ndarray, "vocabulary width"]
 
 # The gate keeps so many of its examples. With all of them it would cost more than the detector.
-_GATE_EXAMPLES = 2_048
+_GATE_EXAMPLES = 1_536
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

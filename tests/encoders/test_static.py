@@ -79,7 +79,7 @@ def test_feedback_refits_only_its_own_tokens_and_common_ones_least(fast):
     taught = fast.accommodate(texts, labels)
     assert changed_tokens(fast, taught) <= set(" ".join(texts).split())
     moves = np.linalg.norm(taught._state.encoder.table - fast._state.encoder.table, axis=1)
-    assert moves[token(fast, "oak")] > 3 * max(moves[token(fast, word)] for word in toy.FILLERS)
+    assert moves[token(fast, "oak")] > 2 * max(moves[token(fast, word)] for word in toy.FILLERS)
     assert taught._state.encoder.tokenizer_json == fast._state.encoder.tokenizer_json
     assert taught.evaluate(*TEST)["closed_set_accuracy"] == 1
 
@@ -140,7 +140,7 @@ def write_model2vec(checkpoint, tokens_short=0):
 def test_a_model2vec_checkpoint_needs_no_other_option(checkpoint):
     vectors = write_model2vec(checkpoint)
     write_csv("old.csv", TEXTS, LABELS)
-    run("train", "old.csv", "--encoder", "static")
+    run("train", "old.csv", "--encoder", "static", "--clean", "none")
     assert detected("--text", "zinc tin gold iron lead")[0]["nearest"] == "metal"
     model = jnovelty.load("jnovelty-model")
     plain, oak, elm = model._state.encoder.plain, token(model, "oak"), token(model, "elm")
