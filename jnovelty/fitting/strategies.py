@@ -67,6 +67,10 @@ def rows_for(model: ModelState, strategy: str, feedback: Mask, old_classes: int)
     old_rows = np.flatnonzero(~feedback & trainable & (targets < old_classes))
     priority = np.random.default_rng(model.config.seed).random(len(old_rows))
     quota = np.bincount(targets[feedback]).max()
+    schedule = model.config.tuning
+    if schedule.has_prototypes and model.config.tune_layers:
+        # Its few steps take no longer with more rows, and then see no old row twice.
+        quota = max(quota, schedule.min_steps * schedule.batch_size // len(model.classes))
     replayed = old_rows[sampling.rank_in_class(targets[old_rows], priority) < quota]
     return feedback | np.isin(np.arange(len(feedback)), replayed)
 

@@ -53,13 +53,16 @@ def test_each_text_is_tokenized_and_encoded_once(config, monkeypatch):
     model.evaluate(*TEST)
     model.discover(TEST[0])
     model.forget(["fruit"]).rows(doubtful=True)
-    assert [[len(call[1]) for call in own] for own in calls] == [[120, 1, 40, 40]] * 2
+    tokenized, encoded = ([len(call[1]) for call in own] for own in calls)
+    assert encoded == [120, 1, 40, 40]
+    assert tokenized == [120, 1, 1, 40, 40, 1]  # each refit also reads the thin class's name
 
 
 def test_a_gate_costs_a_text_of_one_part_nothing(model, monkeypatch):
     calls = [spy(monkeypatch, reader, "tokenize"), spy(monkeypatch, text_encoder, "embed")]
     model.accommodate(["oak elm"], ["tree"]).evaluate(*TEST)
-    assert [[len(call[1]) for call in spied] for spied in calls] == [[1, 40]] * 2
+    tokenized, encoded = ([len(call[1]) for call in spied] for spied in calls)
+    assert (tokenized, encoded) == ([1, 1, 40], [1, 40])  # the new class's name is read too
 
 
 @pytest.mark.parametrize("method", ["kernel", "knn"])

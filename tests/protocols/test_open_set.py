@@ -76,7 +76,9 @@ def test_a_run_is_train_and_evaluate(config, layers, monkeypatch):
     )
     choice = options(method=["kernel", "openmax"], seed=[3, 4])
     results = reported(*COMMAND, "topics", "--known-ratio", 0.5, "--tune-layers", layers, *choice)
-    assert sum(len(call[1]) for call in encoded + frozen) == 258
+    ever_known = {name for one in results["data"]["topics"]["known"] for name in one["classes"]}
+    untrained = 20 * (len(toy.TOPICS) - len(ever_known)) if layers else 0
+    assert sum(len(call[1]) for call in encoded + frozen) == 258 - untrained
     known = results["data"]["topics"]["known"][1]["classes"]
     assert known == np.random.RandomState(4).choice(sorted(toy.TOPICS), 3, replace=False).tolist()
     model = jnovelty.train(
