@@ -1,6 +1,7 @@
 """The preset `fast`: a table of token vectors, through the whole loop."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import jnovelty
 from jnovelty.core.config import merged, read_settings
 from jnovelty.text import gate_fitting
 from jnovelty.text.reader import tokenize
+from jnovelty.text.table import unit
 
 TEXTS, LABELS = toy.texts(toy.OLD, 40)
 TEST = toy.texts([*toy.OLD, "tree"], 20, seed=1)
@@ -113,11 +115,19 @@ def test_its_export_answers_as_it_does_with_no_jax(fast):
 
 
 def test_a_thinned_gate_gives_nearly_the_same_scores(model):
-    gate = model._state.encoder.gate
-    thin = gate_fitting.thinned(gate, 60)
-    assert len(thin.examples) == 60 < len(gate.examples)
-    embeddings = gate.examples.astype(np.float32)
-    assert np.abs(thin.of_embeddings(embeddings) - gate.of_embeddings(embeddings)).mean() < 0.1
+    examples = unit(toy.blobs(range(6), 100, spread=0.05)[0])
+    weights = np.repeat([-0.01, 0.01], 300).astype(np.float32)
+    weights[0] = 0.5  # as for a footer, among many parts of little weight
+    gate = replace(
+        model._state.encoder.gate,
+        examples=examples.astype(np.float16),
+        example_weights=weights,
+        variance=0.5,
+    )
+    thin = gate_fitting.thinned(gate, 90)
+    assert len(thin.examples) == 90
+    new = unit(toy.blobs(range(6), 20, seed=1, spread=0.05)[0])
+    np.testing.assert_allclose(thin.of_embeddings(new), gate.of_embeddings(new), atol=0.03)
 
 
 def write_model2vec(checkpoint, tokens_short=0):
