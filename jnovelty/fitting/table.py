@@ -119,7 +119,8 @@ def _prototypes(embeddings: Embeddings, labels: Int[np.ndarray, " rows"], classe
 
 
 def _teacher_embeddings(encoder: StaticEncoder, rows: Rows) -> Embeddings:
-    return hosts.shared(lambda share: encoder.teacher_embeddings(rows.inputs[share]), len(rows))
+    texts = rows.inputs.tolist()
+    return hosts.shared(lambda share: encoder.teacher_embeddings(texts[share]), len(texts))
 
 
 def _projection(plain: Table, texts: Embeddings, width: int) -> Float[np.ndarray, "plain width"]:
