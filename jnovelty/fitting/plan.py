@@ -6,12 +6,14 @@ import numpy as np
 
 from jnovelty.core.rows import Mask, Role
 from jnovelty.detectors.base import Method
+from jnovelty.detectors.kernel import ridge
 from jnovelty.fitting import edits
 from jnovelty.fitting.state import ModelState
 from jnovelty.inference.p_values import DEFAULT_RATE, rows_needed
 
 QUICK_FROM = 1_000  # rows. With fewer, a whole refit is quick, and no core is kept
 _CORE_GROWTH = 1.25
+MOST_LATER = 1_000  # labelled rows outside a large model's core. With more, they join it
 _FEWEST_CHOOSING = 100  # rows. With fewer, every example helps to choose the settings
 
 
@@ -82,11 +84,26 @@ def measuring_rows(model: ModelState) -> Mask:
 
 
 def _core(model: ModelState) -> Mask | None:
-    """Choose the oldest examples, unless those are all."""
+    """Choose the oldest examples, unless those are all, or in a large model the oldest rows."""
+    if model.example_count > ridge.EXACT_ROWS:
+        return _large_core(model)
     size = _oldest_count(model, QUICK_FROM)
     if size == model.example_count:
         return None
     return np.arange(len(model.rows)) < size
+
+
+def _large_core(model: ModelState) -> Mask:
+    """Choose the labelled rows of all but the latest changes, whatever their role."""
+    rows = model.rows
+    is_labelled = ~rows.of_role(Role.TRAFFIC)
+    changes, sizes = np.unique(rows.labelled_in[is_labelled], return_counts=True)
+    last_in_core, later_rows = changes[0], 0
+    for change, size in zip(changes[1:], sizes[1:], strict=True):
+        later_rows += size
+        if later_rows > MOST_LATER:
+            last_in_core, later_rows = change, 0
+    return is_labelled & (rows.labelled_in <= last_in_core)
 
 
 def _oldest_count(model: ModelState, fewest: int) -> int:

@@ -1,16 +1,17 @@
-"""The user's cache folder, and the generated texts that are kept in it."""
+"""The user's cache folder, with its files of arrays and its generated texts."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
-from jnovelty.runtime import progress
+from jnovelty.runtime import files, progress
 
 _TEXTS_AT_ONCE = 256
 
@@ -18,6 +19,21 @@ _TEXTS_AT_ONCE = 256
 def root() -> Path:
     """Return the folder of the user's cache."""
     return Path(os.environ.get("JNOVELTY_CACHE") or platformdirs.user_cache_dir("jnovelty"))
+
+
+def keep(path: Path, arrays: Mapping[str, Any], most: int) -> None:
+    """Write a file of the cache, and delete all but the newest `most` of its kind."""
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        files.write_sealed(path, arrays)
+        for old in sorted(path.parent.glob("*-*-*.npz"), key=os.path.getmtime)[:-most]:
+            old.unlink()
+
+
+def delete(kind: str) -> None:
+    """Delete the files of one kind that `keep` wrote, and any drafts of them."""
+    for path in (root() / kind).glob("*.npz*"):
+        path.unlink(missing_ok=True)
 
 
 def generated(

@@ -2,9 +2,6 @@
 
 import hashlib
 import json
-import os
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,7 +34,7 @@ def fitted_detector(model: ModelState, method: Method) -> Fitted:
     if packed:
         return contents.unpack_detector(method, packed, model.rows)
     fitted = refit.fit_detector(model, method)
-    _keep(path, contents.pack_detector(fitted), KEPT_DETECTORS)
+    user_cache.keep(path, contents.pack_detector(fitted), KEPT_DETECTORS)
     return fitted
 
 
@@ -85,22 +82,12 @@ def _encode(
         latest = pool.take(~erased.texts.contains(pool.ids))
         others = np.flatnonzero(~np.isin(cached["copies"], pool.copies))[:_OTHER_TEXTS]
         both = {key: np.concatenate([getattr(latest, key), cached[key][others]]) for key in cached}
-        _keep(path, both, KEPT_POOLS)
+        user_cache.keep(path, both, KEPT_POOLS)
     return pool
 
 
 def purge() -> None:
     """Delete what can hold texts or embeddings. Any model's may, since they can share a text."""
-    for kind in ("detectors", "pools"):
-        for path in (user_cache.root() / kind).glob("*.npz*"):
-            path.unlink(missing_ok=True)
+    for kind in ("detectors", "pools", "cores"):
+        user_cache.delete(kind)
     user_cache.delete_generated()
-
-
-def _keep(path: Path, arrays: dict[str, Any], most: int) -> None:
-    """Write a file, and delete all but the newest `most` of its kind."""
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_sealed(path, arrays)
-        for old in sorted(path.parent.glob("*-*-*.npz"), key=os.path.getmtime)[:-most]:
-            old.unlink()

@@ -101,6 +101,8 @@ def left_out(x, y):
 def test_leaving_out_equals_refitting_without_every_copy(exact_rows, monkeypatch):
     monkeypatch.setattr(solver, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
     monkeypatch.setattr(solver, "_CHUNK", 32)
+    monkeypatch.setattr(solver, "_SUMMED_ROWS", 32)
+    monkeypatch.setattr("jnovelty.detectors.kernel.points._CHUNK", 32)
     copies = np.r_[np.arange(len(Y)), [3] * 5]
     _, (novelty, nearest, _) = left_out(X[copies], Y[copies])
     refitted = [ridge_outputs(copies != row, X[[row]], X[copies], Y[copies]) for row in range(100)]

@@ -57,6 +57,8 @@ def reference(model):
 def test_scores_and_left_out_scores(exact_rows, config, reference, monkeypatch):
     monkeypatch.setattr(solver, "EXACT_ROWS", exact_rows)  # with every row a landmark, it is exact
     monkeypatch.setattr(solver, "_CHUNK", 50)
+    monkeypatch.setattr(solver, "_SUMMED_ROWS", 50)
+    monkeypatch.setattr("jnovelty.detectors.kernel.points._CHUNK", 50)
     model = jnovelty.train(*toy.texts(toy.OLD, 40), config=config)
     scores, left_out = reference
     probes = [*toy.texts(toy.TOPICS, 3, seed=1)[0], "apple oak elm", "gold"]

@@ -10,7 +10,8 @@ from jaxtyping import Float
 from jnovelty.core.rows import Mask
 from jnovelty.detectors.examples import CoreFactor, KernelCache
 from jnovelty.detectors.kernel import ridge
-from jnovelty.detectors.kernel.ridge import LeftOut, Points, Problem, Solution, gram
+from jnovelty.detectors.kernel.points import Points, gram
+from jnovelty.detectors.kernel.ridge import LeftOut, Problem, Solution
 
 # With at least this ridge, float32's rounding moves an output by less than 1e-3.
 _LEAST_FLOAT32_RIDGE = 2e-3
@@ -63,11 +64,7 @@ def _core_factor(
     points: Points, ridges: Float[np.ndarray, " core"], cache: KernelCache
 ) -> CoreFactor:
     """Return the cache's factor if it is of these rows, and otherwise compute and keep one."""
-    # Terms get other numbers as the vocabulary grows, but keep their order.
-    _, term_ranks = np.unique(points.bags.indices, return_inverse=True)
-    inputs: tuple[np.ndarray, ...] = (points.dense, points.bags.data, term_ranks, ridges)
-    if points.linear is not None:
-        inputs += (points.linear,)
+    inputs = (*points.contents(), ridges)
     factor = cache.factor
     if factor is not None and all(map(np.array_equal, inputs, factor.inputs)):
         return factor

@@ -26,9 +26,10 @@ from jnovelty.detectors.interface import (
     OutputDetector,
     State,
 )
-from jnovelty.detectors.kernel import extension, lexical, mixing, ridge, scales
+from jnovelty.detectors.kernel import correction, extension, lexical, mixing, ridge, scales
 from jnovelty.detectors.kernel.merging import Merged, merge_copies
 from jnovelty.detectors.kernel.ngram import NgramKernel
+from jnovelty.detectors.kernel.points import Points, scaling
 
 # Near rows of no class the outputs sum to less than 1. This much of that lack adds to the novelty.
 LACK = 0.5
@@ -134,12 +135,14 @@ def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Outputs]:
     distinct = examples.features.take(merged.first_copy)  # copies have the same tokens
     # The core alone sets the kernel, so that its part of the system stays put.
     setting = merged.core & merged.teaches
-    centre, scale = ridge.scaling(merged.embeddings[setting], config.kernel_gamma)
-    points = ridge.Points((merged.embeddings - centre) * scale, sparse.csr_array((len(setting), 0)))
+    centre, scale = scaling(merged.embeddings[setting], config.kernel_gamma)
+    dense = (merged.embeddings - centre).astype(np.float32, copy=False)
+    dense *= scale
+    points = Points(dense, sparse.csr_array((len(setting), 0)))
     if distinct.tokens is not None:
         mix = mixing.choose(examples, config)
         terms = lexical.find_terms(distinct, merged.core, merged.teaches, examples.classes, mix)
-        points = points._replace(bags=terms.bags(mix))
+        points = points._replace(bags=terms.bags(mix).astype(np.float32))
     if distinct.token_maxima is not None:
         squares = np.einsum("ij,ij->i", distinct.token_maxima, distinct.token_maxima)
         maxima_scale = (_MAXIMA_SHARE / (float(squares[setting].mean()) or 1)) ** 0.5
@@ -184,12 +187,14 @@ def _left_out(examples: Examples, merged: Merged, solution: ridge.Solution) -> O
 
 
 def _regression(
-    examples: Examples, merged: Merged, points: ridge.Points, config: DetectorConfig
+    examples: Examples, merged: Merged, points: Points, config: DetectorConfig
 ) -> ridge.Solution:
-    """Solve for the merged rows' weights, from the core's factor if that saves time."""
+    """Solve for the merged rows' weights, from the work on the core if that saves time."""
     ridges = np.full(len(merged.weights), ridge.PROBE_RIDGE)
     ridges[merged.teaches] = config.kernel_ridge / merged.weights[merged.teaches]
     problem = ridge.Problem(points, merged.targets, ridges, examples.duplicates[merged.first_copy])
-    if examples.cache is None or merged.core.all() or not problem.is_small:
+    if examples.core is not None and not problem.is_small:
+        return correction.solve(problem, merged.core)
+    if examples.cache is None or merged.core.all():
         return ridge.solve(problem)
     return extension.solve(problem, merged.core, examples.cache)

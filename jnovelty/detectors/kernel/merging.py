@@ -52,7 +52,8 @@ def merge_copies(examples: Examples) -> Merged:
     totals = np.bincount(merged_row, weights)
     shares = np.divide(weights, totals[merged_row], out=np.ones(len(rows)), where=teaches)
     average = sparse.csr_array((shares, (merged_row, rows)))
-    embeddings = average @ examples.features.embeddings
+    embeddings = examples.features.embeddings
+    embeddings = average.astype(np.result_type(embeddings, np.float32)) @ embeddings
     return Merged(first_copy, merged_row, embeddings, average @ targets, totals, core[first_copy])
 
 

@@ -17,6 +17,7 @@ from jnovelty.core.rows import Keys
 from jnovelty.detectors import terms
 from jnovelty.detectors.examples import ChosenMix, Examples, KernelCache, Mix
 from jnovelty.detectors.kernel import lexical, ridge
+from jnovelty.detectors.kernel.points import Points, gram, scaling
 
 # The candidates, in units of the config's `kernel_token_share`. The first reads no n-grams.
 MIXES = (
@@ -117,7 +118,7 @@ def _kernels(
 ) -> tuple[ridge.Square, Float[np.ndarray, "3 rows rows"]]:
     """Return the Gaussian's matrix, and that of each field of `Mix` at the share 1."""
     embeddings = sample.features.embeddings.astype(float)
-    centre, scale = ridge.scaling(embeddings, config.kernel_gamma)
+    centre, scale = scaling(embeddings, config.kernel_gamma)
     everything = Mix(tokens=1, text=1, subject=int(has_subjects))
     all_rows = np.ones(len(embeddings), bool)
     found = lexical.find_terms(sample.features, all_rows, all_rows, classes, everything)
@@ -125,8 +126,8 @@ def _kernels(
     for shares in np.eye(len(everything)):
         bags = found.bags(Mix(*shares)).astype(np.float32)
         by_kind.append(terms.products(bags, bags))
-    points = ridge.Points((embeddings - centre) * scale, found.token_bags[:, :0])
-    return ridge.gram(points, points), np.array(by_kind, float)
+    points = Points((embeddings - centre) * scale, found.token_bags[:, :0])
+    return gram(points, points), np.array(by_kind, float)
 
 
 def _merit(

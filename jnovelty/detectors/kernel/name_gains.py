@@ -11,6 +11,7 @@ from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs
 from jnovelty.core.rows import Embeddings, Keys
 from jnovelty.detectors.kernel import ridge
+from jnovelty.detectors.kernel.points import Points, scaling
 
 _CLASS_ROWS = 5  # of each class, on which the names are tried
 
@@ -35,7 +36,7 @@ def measure(
     turns = sampling.rank_in_class(rows.labels[sample], np.arange(len(sample), dtype=float))
     sample = sample[turns < _CLASS_ROWS]
     embeddings, labels = rows.embeddings[sample].astype(float), rows.labels[sample]
-    centre, scale = ridge.scaling(embeddings, config.kernel_gamma)
+    centre, scale = scaling(embeddings, config.kernel_gamma)
     points = (np.vstack([embeddings, names]) - centre) * scale
     is_own = np.append(labels, classes)[:, None] == classes
 
@@ -53,7 +54,7 @@ def _left_out(
     """Return each row's outputs by a Gaussian kernel that lacks that row."""
     count = len(points)
     problem = ridge.Problem(
-        points=ridge.Points(points, sparse.csr_array((count, 0))),
+        points=Points(points, sparse.csr_array((count, 0))),
         targets=sparse.csr_array(targets.astype(float)),
         ridge=np.full(count, config.kernel_ridge),
         duplicates=np.arange(count, dtype=np.uint64),

@@ -16,6 +16,7 @@ from jnovelty.core.config import DetectorConfig
 from jnovelty.core.predictions import Outputs
 from jnovelty.detectors import terms
 from jnovelty.detectors.kernel import ridge
+from jnovelty.detectors.kernel.points import Points, gram, scaling
 
 _LEAST_NOISE = 1e-4  # added to every label's noise, for float32's rounding
 
@@ -35,11 +36,11 @@ class Posterior:
         self._typical_size = sampling.typical_size(labels)
 
         noise, targets = self._noise_and_targets(labels, self._class_sizes)
-        system = ridge.gram(known_points, known_points).astype(np.float64)
+        system = gram(known_points, known_points).astype(np.float64)
         system[np.diag_indices_from(system)] += noise
         factor = ridge.cholesky_in_place(system)
         self._factor = factor.astype(np.float32)
-        self._cross = ridge.gram(self._pool, known_points)
+        self._cross = gram(self._pool, known_points)
         self._mean = self._cross @ np.float32(linalg.cho_solve((factor, True), targets))
         # Each labelled row's covariances with the pool, as of the last call of `outputs`.
         self._covariances: dict[int, Float[np.ndarray, " pool"]] = {}
@@ -65,7 +66,7 @@ class Posterior:
         covariances = {row: self._covariances[row] for row in rows if row in self._covariances}
         new_rows = [row for row in dict.fromkeys(rows) if row not in covariances]
         if new_rows:
-            prior = ridge.gram(self._pool.take(new_rows), self._pool)
+            prior = gram(self._pool.take(new_rows), self._pool)
             remaining = prior - self._explained[new_rows] @ self._explained.T
             covariances.update(zip(new_rows, remaining, strict=True))
         self._covariances = covariances
@@ -90,14 +91,14 @@ class Posterior:
 
 def _kernel_points(
     known: _Rows, pool: _Rows, config: DetectorConfig
-) -> tuple[ridge.Points, ridge.Points]:
+) -> tuple[Points, Points]:
     """Scale the known rows and the pool for the kernel, with one vocabulary for both."""
     known_vectors, known_terms = known
     pool_vectors, pool_terms = pool
-    centre, scale = ridge.scaling(known_vectors, config.kernel_gamma)
+    centre, scale = scaling(known_vectors, config.kernel_gamma)
     all_terms = sparse.vstack([known_terms, pool_terms], format="csr")
     vocabulary, idf = terms.commonest(all_terms, all_terms.shape[1])
-    points = ridge.Points(
+    points = Points(
         (np.concatenate([known_vectors, pool_vectors]) - centre) * scale,
         config.kernel_token_share**0.5 * terms.tfidf(all_terms, vocabulary, idf),
     ).astype(np.float32)

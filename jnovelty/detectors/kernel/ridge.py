@@ -1,11 +1,12 @@
-"""Solving kernel ridge regression in float64, with each row's outputs had it been left out.
+"""Solving kernel ridge regression, with each row's outputs had it been left out.
 
 The exact solve is cubic in the rows. Past `EXACT_ROWS`, landmarks make it linear (Nyström).
 """
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,14 +14,17 @@ from scipy import linalg, sparse
 
 from jnovelty.core import sampling
 from jnovelty.core.rows import Keys
-from jnovelty.detectors import terms
+from jnovelty.detectors.kernel.points import Columns, Points, gram
 
 EXACT_ROWS = 12_000  # the most rows that are solved exactly
 LANDMARKS = 4_096  # the fewest landmarks
 WORK = 7e11  # rows by landmarks squared, within which there are more landmarks
 PROBE_RIDGE = 1e8  # of a row that is only to be scored. It has no effect on the others
-_CHUNK = 512  # rows of the kernel's matrix that are computed at once
-_JITTER = 1e-6  # added to the diagonal of the landmarks' matrix
+_CHUNK = 512  # rows that are left out at once
+_SUMMED_ROWS = 4_096  # whose products are summed at once, before they join the sum in float64
+_FLOAT32_WORK = 1e10  # rows by landmarks squared, from which float32 is worth its rounding
+# Added to the diagonal of the landmarks' system, to outweigh the rounding of each precision.
+_JITTER = {np.float64: 1e-6, np.float32: 1e-2}
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
 _BOOST = 0.3
 
@@ -28,23 +32,6 @@ Square: TypeAlias = Float[np.ndarray, "basis basis"]
 Weights: TypeAlias = Float[np.ndarray, "basis classes"]
 # Batches of rows, with their outputs. They are computed only if asked for, and can be only once.
 LeftOut: TypeAlias = Iterator[tuple[Int[np.ndarray, " batch"], Float[np.ndarray, "batch classes"]]]
-
-
-class Points(NamedTuple):
-    """Rows, scaled for the kernel exp(-|dense - dense'| ** 2) + bag . bag' + linear . linear'."""
-
-    dense: Float[np.ndarray, "rows width"]
-    bags: sparse.csr_array  # rows by terms, of which there may be none
-    linear: Float[np.ndarray, "rows features"] | None = None  # it stays in float32, for its size
-
-    def take(self, which: Any) -> "Points":
-        """Return the rows that a mask, a slice or an array of indices picks."""
-        linear = None if self.linear is None else self.linear[which]
-        return Points(self.dense[which], self.bags[which], linear)
-
-    def astype(self, dtype: Any) -> "Points":
-        """Return the points in another precision."""
-        return Points(self.dense.astype(dtype), self.bags.astype(dtype), self.linear)
 
 
 class Problem(NamedTuple):
@@ -69,12 +56,12 @@ class Solution(NamedTuple):
     left_out: LeftOut
 
 
-def scaling(
-    x: Float[np.ndarray, "rows width"], gamma: float
-) -> tuple[Float[np.ndarray, " width"], float]:
-    """Return the centre, and the factor that makes the Gaussian exp(-squared distance)."""
-    variance = x.var(axis=0).sum() or 1.0
-    return x.mean(axis=0), np.sqrt(gamma / variance)
+class LandmarkFit(NamedTuple):
+    """The solve by landmarks, with all that is needed to leave rows out of it."""
+
+    basis: Int[np.ndarray, " basis"]
+    weights: Weights
+    root: Square  # upper triangular; times its transpose, the inverse of the normal equations
 
 
 def boosted_targets(relative_sizes: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " rows"]:
@@ -86,30 +73,9 @@ def solve(problem: Problem) -> Solution:
     """Solve the problem exactly or, if it has too many rows for that, by landmarks."""
     if problem.is_small:
         return _solve_exactly(problem)
-    return _solve_by_landmarks(problem)
-
-
-def gram(x: Points, z: Points, upper: bool = False) -> Float[np.ndarray, "n m"]:
-    """Compute the kernel between each row of `x` and each row of `z`.
-
-    With `upper`, `x` is `z`, and what lies below the diagonal may be left 0.
-    """
-    matrix = np.zeros((len(x.dense), len(z.dense)), x.dense.dtype)
-    squared_lengths = np.sum(z.dense**2, axis=1)
-    for start in range(0, len(matrix), _CHUNK):
-        rows = slice(start, start + _CHUNK)
-        columns = slice(start if upper else 0, None)
-        chunk = x.take(rows)
-        block = (2 * chunk.dense) @ z.dense[columns].T
-        block -= np.sum(chunk.dense**2, axis=1)[:, None]
-        block -= squared_lengths[columns]
-        np.exp(block, out=block)
-        if chunk.bags.nnz:
-            block += terms.products(chunk.bags, z.bags[columns])
-        if chunk.linear is not None and z.linear is not None:
-            block += chunk.linear @ z.linear[columns].T
-        matrix[rows, columns] = block
-    return matrix
+    fit = fit_landmarks(problem, choose_landmarks(problem))
+    rows = np.arange(len(problem.ridge))
+    return Solution(fit.basis, fit.weights, left_out_of_landmarks(problem, fit, rows))
 
 
 def duplicate_sets(duplicates: Keys) -> Iterator[Int[np.ndarray, "sets size"]]:
@@ -145,7 +111,8 @@ def left_out_exactly(root: Square, weights: Weights, targets: Weights, keys: Key
 
 def _solve_exactly(problem: Problem) -> Solution:
     targets = problem.targets.toarray()
-    system = gram(problem.points, problem.points, upper=True)
+    points = problem.points.astype(np.float64)
+    system = gram(points, points, upper=True)
     system[np.diag_indices_from(system)] += problem.ridge
     factor = cholesky_in_place(system)
     weights = linalg.cho_solve((factor, True), targets, check_finite=False)
@@ -171,53 +138,89 @@ def _choose_landmarks(targets: sparse.csr_array) -> Int[np.ndarray, " basis"]:
     return np.argsort(turns, kind="stable")[:count]
 
 
-def _solve_by_landmarks(problem: Problem) -> Solution:
-    """Solve for weights on the landmarks alone, summing the normal equations chunk by chunk."""
+def choose_landmarks(problem: Problem) -> Int[np.ndarray, " basis"]:
+    """Choose the landmarks among the rows that teach."""
     teaching = np.flatnonzero(problem.ridge < PROBE_RIDGE)
-    basis = teaching[_choose_landmarks(problem.targets[teaching])]
-    landmarks = problem.points.take(basis)
-    system = gram(landmarks, landmarks, upper=True)
-    system[np.diag_indices_from(system)] += _JITTER
-    moments = 0.0
-    row_count = len(problem.ridge)
-    for rows in np.array_split(np.arange(row_count), math.ceil(row_count / (4 * _CHUNK))):
-        scale = problem.ridge[rows, None] ** -0.5
-        weighted = gram(problem.points.take(rows), landmarks) * scale
-        # This adds weighted' weighted to the system, in place.
-        linalg.blas.dsyrk(1.0, weighted.T, 1.0, system.T, lower=True, overwrite_c=True)
-        moments += (weighted * scale).T @ problem.targets[rows]
+    return teaching[_choose_landmarks(problem.targets[teaching])]
+
+
+def fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"]) -> LandmarkFit:
+    """Solve for weights on the landmarks alone.
+
+    Much work is done in float32, at twice the speed. That fails where the kernel is too smooth, as
+    for vectors of a few numbers, and then float64 takes over.
+    """
+    if len(problem.ridge) * len(basis) ** 2 >= _FLOAT32_WORK:
+        with suppress(linalg.LinAlgError):
+            return _fit_landmarks(problem, basis, np.float32)
+    return _fit_landmarks(problem, basis, np.float64)
+
+
+def _fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"], dtype: type) -> LandmarkFit:
+    """Sum the normal equations chunk by chunk, with products in `dtype`, and solve them."""
+    landmarks = problem.points.take(basis).astype(dtype)
+    columns = Columns(landmarks)
+    system = columns.gram(landmarks, upper=True).astype(np.float64, copy=False)
+    system[np.diag_indices_from(system)] += _JITTER[dtype]
+    moments = np.zeros((problem.targets.shape[1], len(basis)))
+    products = np.zeros(system.shape, dtype)
+    sum_products = linalg.get_blas_funcs("syrk", [products])
+    for start in range(0, len(problem.ridge), _SUMMED_ROWS):
+        rows = slice(start, start + _SUMMED_ROWS)
+        scales = problem.ridge[rows] ** -0.5
+        weighted = columns.gram(problem.points.take(rows).astype(dtype))
+        weighted *= scales[:, None].astype(dtype)
+        # This writes the upper triangle of weighted' weighted.
+        sum_products(1.0, weighted.T, 0.0, products.T, lower=True, overwrite_c=True)
+        system += products
+        targets = sparse.diags_array(scales) @ problem.targets[rows]
+        moments += targets.T.tocsr().astype(dtype) @ weighted
     factor = cholesky_in_place(system)
-    weights = linalg.cho_solve((factor, True), moments, check_finite=False)
-    return Solution(basis, weights, _left_out_of_landmarks(problem, basis, factor, weights))
+    weights = linalg.cho_solve((factor, True), moments.T, check_finite=False)
+    root = inverse_root_in_place(factor.astype(dtype, copy=False))
+    return LandmarkFit(basis, weights.astype(dtype), root)
 
 
-def _left_out_of_landmarks(
-    problem: Problem, basis: Int[np.ndarray, " basis"], factor: Square, weights: Weights
+def left_out_of_landmarks(
+    problem: Problem, fit: LandmarkFit, rows: Int[np.ndarray, " chosen"]
 ) -> LeftOut:
-    """Yield the outputs of rows had they been left out, by Woodbury's update.
+    """Yield the outputs of these rows had they been left out, by Woodbury's update.
 
     A row that is left out is no landmark either. So the update takes each row's observation back,
-    and adds one that holds its weight at 0.
+    and for a landmark adds one that holds its weight at 0. `rows` has whole sets of duplicates.
     """
-    landmarks = problem.points.take(basis)
-    root = inverse_root_in_place(factor)
+    basis, weights, root = fit
+    columns = Columns(problem.points.take(basis).astype(root.dtype))
+    times_triangle = linalg.get_blas_funcs("trmm", [root])
     landmark_of_row = np.full(len(problem.ridge), -1)
     landmark_of_row[basis] = np.arange(len(basis))
-    for sets in duplicate_sets(problem.duplicates):
-        rows = sets.ravel()
+    for sets in _sets_by_kind(problem.duplicates, rows, basis):
+        batch = sets.ravel()
+        cross = columns.gram(problem.points.take(batch).astype(root.dtype))
+        fitted = (cross @ weights).reshape(*sets.shape, -1)
+        projected = times_triangle(1.0, root.T, cross.T, lower=True, overwrite_b=True).T
+        observations = projected.reshape(*sets.shape, -1)
+        errors = problem.targets[batch].toarray().reshape(fitted.shape) - fitted
+        noise = -problem.ridge[sets]
+
         landmark = landmark_of_row[sets]
         is_landmark = landmark[..., None] >= 0
-        cross = gram(problem.points.take(rows), landmarks)
-        fitted = (cross @ weights).reshape(*sets.shape, -1)
-        projected = linalg.blas.dtrmm(1.0, root.T, cross.T, lower=True).T.reshape(*sets.shape, -1)
-
-        # In each of these, a set's rows come first and then their weights.
-        observations = np.hstack([projected, root[landmark] * is_landmark])
-        residuals = problem.targets[rows].toarray().reshape(fitted.shape) - fitted
-        errors = np.hstack([residuals, -weights[landmark] * is_landmark])
-        noise = np.hstack([-problem.ridge[sets], ~is_landmark[..., 0]])
+        if is_landmark.any():  # then a set's rows come first, and their weights follow
+            observations = np.hstack([observations, root[landmark] * is_landmark])
+            errors = np.hstack([errors, -weights[landmark] * is_landmark])
+            noise = np.hstack([noise, ~is_landmark[..., 0]])
 
         covariance = observations @ observations.mT
         steps = np.linalg.solve(covariance + noise[:, None] * np.eye(noise.shape[1]), errors)
         outputs = fitted + covariance[:, : sets.shape[1]] @ steps
-        yield rows, outputs.reshape(sets.size, -1)
+        yield batch, outputs.reshape(sets.size, -1)
+
+
+def _sets_by_kind(
+    duplicates: Keys, rows: Int[np.ndarray, " chosen"], basis: Int[np.ndarray, " basis"]
+) -> Iterator[Int[np.ndarray, "sets size"]]:
+    """Yield batches of these rows' sets of duplicates: those with a landmark, and then the rest."""
+    has_landmark = np.isin(duplicates[rows], duplicates[basis])
+    for of_kind in (rows[has_landmark], rows[~has_landmark]):
+        for sets in duplicate_sets(duplicates[of_kind]):
+            yield of_kind[sets]
