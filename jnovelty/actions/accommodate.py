@@ -58,7 +58,7 @@ def accommodate(
         model = replace(model, erased=erasing.restored(model.erased, feedback))
     feedback = erasing.without_erased(feedback, model.erased)
     model = intake.mark_out_of_scope(model, out_of_scope, feedback.labels)
-    model, trainable, corrected = with_feedback(model, feedback, cache, checked=not force)
+    model, trainable, corrected = with_feedback(model, feedback, checked=not force)
 
     strategies.check_labels(model.config, strategy, model.has_several_labels)
     ended = set(old.classes) - set(model.classes)  # they are out of scope now
@@ -99,9 +99,7 @@ def accommodate(
     return old_accuracy.with_head_comparison(model, heads)
 
 
-def with_feedback(
-    old: ModelState, feedback: Labelled, cache: RefitCache | None = None, checked: bool = False
-) -> WithFeedback:
+def with_feedback(old: ModelState, feedback: Labelled, checked: bool = False) -> WithFeedback:
     """Add `learnable` rows to the model, and correct those of its own that have the same text.
 
     If they are to be `checked`, labels that look wrong raise a LabelError.
@@ -120,7 +118,7 @@ def with_feedback(
     intake.note_unread(source, old.encoder, given, old.config)
 
     superseded = _superseded(old, given, source)
-    before = old.rows.take(~superseded)
+    before = old.rows.take(~superseded) if superseded.any() else old.rows
     given = edits.with_values_of(given, old.rows.take(superseded))
     after = edits.apply_feedback(before, given, listed=feedback.roles is not None)
     emptied = sorted(set(old.classes) - all_names(after.labels[~after.of_role(Role.AUDIT)]))
@@ -130,7 +128,7 @@ def with_feedback(
             "Rename or forget that class, or leave it a text"
         )
     corrected = np.flatnonzero(after.labels[: len(before)] != before.labels)
-    model = arrange.with_rows(old, _read_as_given(after, corrected, encoded), cache)
+    model = arrange.with_rows(old, _read_as_given(after, corrected, encoded))
 
     named = np.isin(model.examples.ids, given.ids[~given.of_role(Role.AUDIT)])
     old_classes = len(set(old.classes) & set(model.classes))

@@ -68,7 +68,7 @@ def adapt(
     given_rows = len(traffic)
 
     with muted("capped"):
-        guessed, verdict = _survey(old, traffic, source, cache)
+        guessed, verdict = _survey(old, traffic, source)
     if verdict == STEADY and not len(guessed):
         return _declined(old, "the traffic is steady, so it has nothing to teach")
     before = _audited_auroc(old)
@@ -82,7 +82,7 @@ def adapt(
         )
         traffic = traffic.take(np.isin(traffic.ids, guessed))
 
-    model = refit(_with_traffic(old, traffic, cache), cache)
+    model = refit(_with_traffic(old, traffic), cache)
     if _spoils_rate(old, model, verdict) and not force:
         return _declined(old, _UNLABELLED_TOPICS)
     taught = len(model.default_detector.calibration.overrides.traffic)
@@ -123,16 +123,14 @@ def _least_gain(verdict: str, guessed: int) -> float:
     return -_GAIN if guessed else 0  # guessed labels are for accuracy, and may cost a little
 
 
-def _survey(
-    old: ModelState, given: Rows, source: str, cache: RefitCache | None
-) -> tuple[Keys, str]:
+def _survey(old: ModelState, given: Rows, source: str) -> tuple[Keys, str]:
     """Return the ids of the texts that would get guessed labels, and the verdict on the traffic."""
     verdict = drift(old, given, source)["verdict"]
     if old.original.all() and verdict == NEW_TOPICS and _may_be_reworded(old, given):
         verdict = REWORDED
     if old.original.all() and (old.class_sizes >= THIN).all():
         return given.ids[:0], verdict
-    model = _with_traffic(old, given, cache)
+    model = _with_traffic(old, given)
     is_traffic = model.rows.of_role(Role.TRAFFIC)
     traffic = model.rows.take(is_traffic)
     scored = scorer_of(old).score_reading(traffic)
@@ -177,7 +175,7 @@ def _audited_auroc(model: ModelState) -> float | None:
     return auroc(audit.is_novel, audit.scores)
 
 
-def _with_traffic(model: ModelState, given: Rows, cache: RefitCache | None) -> ModelState:
+def _with_traffic(model: ModelState, given: Rows) -> ModelState:
     """Store one of each readable, unlabelled text, the newest first.
 
     The given texts go in the order of their hashes, which makes any cut a fair sample.
@@ -195,4 +193,4 @@ def _with_traffic(model: ModelState, given: Rows, cache: RefitCache | None) -> M
             f"a model holds {MOST_TRAFFIC:,} texts of traffic, the newest. That leaves out {left}",
         )
     rows = model.rows.take(~is_stored).extended(traffic.take(slice(MOST_TRAFFIC)))
-    return arrange.with_rows(model, rows, cache)
+    return arrange.with_rows(model, rows)

@@ -64,7 +64,7 @@ def calibrate(
         report |= {"rows": len(given), "before": promises.rate_before(old, given)}
     if audit is not None or out_of_scope:
         has_other_examples = replace_audit or not set(old.classes).isdisjoint(out_of_scope)
-        model = arrange.with_rows(model, rows, cache)
+        model = arrange.with_rows(model, rows)
         if has_other_examples or model.example_count != old.example_count:
             model = arrange.with_new_head(replace(model, detectors={}))
         model = refit(model, cache)

@@ -127,7 +127,7 @@ def _with_tests(
             "teach. Give texts that the model was not taught"
         )
     _note_lost_lessons(old, teaching)
-    model = arrange.with_rows(replace(model, guard=None, detectors={}), teaching, cache)
+    model = arrange.with_rows(replace(model, guard=None, detectors={}), teaching)
     model = arrange.with_new_head(arrange.with_new_gate(replace(model, guard=guard)))
     return refit(model, cache)
 

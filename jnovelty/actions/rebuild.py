@@ -60,6 +60,7 @@ def rebuild(
         from_checkpoint=config.left_to_checkpoint,
         encoder=encoder,
         detectors={},
+        is_arranged=False,
     )
     intake.note_out_of_scope(options.get("out_of_scope") or (), all_names(old.rows.labels))
     rows = _encoded_again(model) if encoder.takes == "texts" else model.rows

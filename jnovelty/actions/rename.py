@@ -49,13 +49,13 @@ def _renamed(
     model = replace(model, rule=model.rule.with_class_rates(rates))
     model = model.with_change(new_entry("rename", old=old, new=new, merged=merge))
     if merge:
-        return refit(arrange.with_new_head(arrange.with_rows(model, rows, cache)), cache)
+        return refit(arrange.with_new_head(arrange.with_rows(model, rows)), cache)
     classes = tuple(map(new_name, model.classes))
     note_lookalikes(classes)
     model = replace(model, rows=rows, classes=classes)
     # A rename changes no score, unless audit rows now join the class. Where names teach, the new
     # one does so from the next refit on.
-    return refit(arrange.with_rows(model, rows, cache), cache) if has_other_rows else model
+    return refit(arrange.with_rows(model, rows), cache) if has_other_rows else model
 
 
 def with_present_names(model: ModelState, rows: Labelled) -> Labelled:

@@ -12,12 +12,11 @@ from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys, Mask, Role, Rows, spelled_id
 from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import duplicates, edits, withholding
-from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.heads import PendingHead, TrainingSet
 from jnovelty.fitting.state import ModelState
 
 
-def with_rows(model: ModelState, rows: Rows, cache: RefitCache | None = None) -> ModelState:
+def with_rows(model: ModelState, rows: Rows) -> ModelState:
     """Give the model these rows in place of its own. Its head and detectors are then stale.
 
     This finds the classes, the words for typos, the duplicates and the held-out rows. Old classes
@@ -34,21 +33,26 @@ def with_rows(model: ModelState, rows: Rows, cache: RefitCache | None = None) ->
     if len(classes) < 2:
         raise InputError("a model needs two classes or more. Keep more, or train a new one")
 
-    encoder = model.encoder.learn_words(rows.requests[is_example])
-    rows = _read_again(encoder, rows)
-    # The user's own validation rows are a sample of what comes, with its share of near-copies.
-    searched = ~is_example if model.has_validation else np.ones(len(rows), bool)
-    rows = replace(rows, duplicates=_duplicates(rows, searched, classes, cache or RefitCache()))
-    examples = edits.with_holdout(rows.take(is_example), config.holdout, config.seed)
-    others = replace(rows, held_out=~is_example).take(~is_example)
+    encoder, requests = model.encoder, rows.requests[is_example]
+    if not (model.is_arranged and np.array_equal(requests, model.examples.requests)):
+        encoder = encoder.learn_words(requests)
+        rows = _read_again(encoder, rows)
+    rows = replace(rows, duplicates=_duplicates(model, rows, is_example, classes))
+    example_count = int(is_example.sum())
+    if not is_example[:example_count].all():
+        rows = rows.take(np.argsort(~is_example, kind="stable"))
+    held_out = np.ones(len(rows), bool)
+    examples = edits.with_holdout(rows.take(slice(example_count)), config.holdout, config.seed)
+    held_out[:example_count] = examples.held_out
     rates = {name: rate for name, rate in model.rule.class_rates if name in classes}
     arranged = replace(
         model,
         rule=model.rule.with_class_rates(rates),
         classes=classes,
         encoder=encoder,
-        rows=examples.extended(others),
-        example_count=len(examples),
+        rows=replace(rows, held_out=held_out),
+        example_count=example_count,
+        is_arranged=True,
         guard=guard,
     )
     if arranged.has_several_labels and not model.has_several_labels:
@@ -95,10 +99,15 @@ def _read_again(encoder: Encoder, rows: Rows) -> Rows:
     return rows.updated(outdated, reading.with_embeddings(encoder.embed(reading)))
 
 
-def _duplicates(rows: Rows, searched: Mask, classes: tuple[str, ...], cache: RefitCache) -> Keys:
-    """Return a key for each row, equal for copies and for near-copies among the `searched`."""
-    keys = rows.copies.copy()
-    if searched.any():
-        targets = main_classes(rows.labels[searched], classes)
-        keys[searched] = duplicates.find(rows.take(searched), targets, cache.duplicates)
+def _duplicates(model: ModelState, rows: Rows, is_example: Mask, classes: tuple[str, ...]) -> Keys:
+    """Return a key for each of the model's new rows, equal for copies and for near-copies."""
+    if not model.has_validation:
+        earlier = None
+        if model.is_arranged and not model.rows.has_names:
+            earlier = duplicates.found_in(model.rows, model.targets)
+        return duplicates.find(rows, main_classes(rows.labels, classes), earlier)
+    # The user's own validation rows are a sample of what comes, with its share of near-copies.
+    keys, others = rows.copies.copy(), rows.take(~is_example)
+    if len(others):
+        keys[~is_example] = duplicates.find(others, main_classes(others.labels, classes))
     return keys

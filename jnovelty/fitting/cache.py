@@ -9,7 +9,6 @@ from jaxtyping import Float
 
 from jnovelty.core.rows import Reading
 from jnovelty.detectors.base import KernelCache
-from jnovelty.fitting.duplicates import DuplicatesCache
 
 
 @dataclass(eq=False)
@@ -39,7 +38,6 @@ class RefitCache:
     Whoever makes a series of changes owns one, as each `Model` does, and passes it to every action.
     """
 
-    duplicates: DuplicatesCache = field(default_factory=DuplicatesCache)
     kernel: KernelCache = field(default_factory=KernelCache)
     maxima: VectorCache = field(default_factory=VectorCache)  # the rows' token maxima
     sides: VectorCache = field(default_factory=VectorCache)  # the probes' embeddings

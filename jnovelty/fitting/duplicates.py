@@ -6,7 +6,7 @@ is set with all of them left out.
 
 import math
 import re
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
@@ -17,9 +17,11 @@ from scipy.sparse.csgraph import connected_components
 
 from jnovelty.core import sampling
 from jnovelty.core.inputs import Inputs, are_texts
-from jnovelty.core.rows import Embeddings, Keys, Reading
+from jnovelty.core.rows import Embeddings, Keys, Reading, Rows
 
 _Pairs: TypeAlias = Bool[np.ndarray, "chunk chunk"]
+# The keys that `find` gave to the distinct rows of each class, by those rows' copies and ids.
+Found: TypeAlias = Mapping[tuple[bytes, bytes], Keys]
 
 
 class _Nearness(NamedTuple):
@@ -41,30 +43,46 @@ _NUMBER = re.compile(r"(?<![a-z])[a-z]*+\d[a-z\d]*")  # also as part of a code, 
 _WORD = re.compile(r"[^\W_]+")
 
 
-@dataclass(eq=False)
-class DuplicatesCache:
-    """The near-copies that were last found in each class, so that an unchanged class is spared."""
+def find(reading: Reading, targets: sampling.Labels, earlier: Found | None = None) -> Keys:
+    """Return a key for each row that its duplicates share: the least of their `copies`.
 
-    by_members: dict[tuple[bytes, bytes], Int[np.ndarray, " members"]] = field(default_factory=dict)
-
-
-def find(reading: Reading, targets: sampling.Labels, cache: DuplicatesCache | None = None) -> Keys:
-    """Return a key for each row that its duplicates share: the least of their `copies`."""
-    cache = cache or DuplicatesCache()
-    keys, first, copy_of = np.unique(reading.copies, return_index=True, return_inverse=True)
-    by_class = np.argsort(targets[first], kind="stable")
-    class_starts = np.flatnonzero(np.diff(targets[first][by_class])) + 1
-    shared_keys = keys.copy()
-    by_members = {}
-    for members in np.split(by_class, class_starts):
-        identity = keys[members].tobytes(), reading.ids[first[members]].tobytes()
-        leaders = cache.by_members.get(identity)
-        if leaders is None:
-            leaders = _leaders(reading.inputs[first[members]])
-        by_members[identity] = leaders
-        shared_keys[members] = keys[members][leaders]
-    cache.by_members = by_members
+    A class that has the same rows as it had `earlier` is not searched again.
+    """
+    distinct, copy_of = np.unique(reading.copies, return_inverse=True)
+    shared_keys = distinct.copy()
+    for members in _distinct_by_class(reading, targets):
+        keys = (earlier or {}).get(_identity(reading, members))
+        if keys is None:
+            keys = reading.copies[members][_leaders(reading.inputs[members])]
+        shared_keys[copy_of[members]] = keys
     return shared_keys[copy_of]
+
+
+def found_in(rows: Rows, targets: sampling.Labels) -> Found:
+    """Return what `find` gave for these rows, for a later search to reuse.
+
+    Copies in two classes are searched with the first of them. The rows may have been reordered
+    since, so such classes are left out.
+    """
+    unsure = set(targets[sampling.disputed(targets, rows.copies)].tolist())
+    return {
+        _identity(rows, members): rows.duplicates[members]
+        for members in _distinct_by_class(rows, targets)
+        if targets[members[0]] not in unsure
+    }
+
+
+def _distinct_by_class(
+    reading: Reading, targets: sampling.Labels
+) -> list[Int[np.ndarray, " members"]]:
+    """Return the first of any copies, class by class, in the order of their `copies`."""
+    _, first = np.unique(reading.copies, return_index=True)
+    by_class = first[np.argsort(targets[first], kind="stable")]
+    return np.split(by_class, np.flatnonzero(np.diff(targets[by_class])) + 1)
+
+
+def _identity(reading: Reading, members: Int[np.ndarray, " members"]) -> tuple[bytes, bytes]:
+    return reading.copies[members].tobytes(), reading.ids[members].tobytes()
 
 
 def much_like(inputs: Inputs, others: Inputs) -> Bool[np.ndarray, " rows"]:

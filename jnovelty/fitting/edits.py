@@ -30,17 +30,20 @@ def apply_feedback(rows: Rows, given: Rows, listed: bool = False) -> Rows:
     audit_lines, apart = _audit_rows_apart(rows, audit_lines, lessons, listed)
 
     labels = rows.labels.copy()
-    labels[~apart], lessons = _corrected(rows.take(~apart), lessons)
+    # Only the rows with a given text can change, and the others may be very many.
+    is_named = np.isin(rows.ids, given.ids)
+    together, apart = is_named & ~apart, is_named & apart
+    labels[together], lessons = _corrected(rows.take(together), lessons)
     labels[apart] = _corrected(rows.take(apart), audit_lines)[0]
     # Feedback that confirms a label has checked it against the classes that came since.
-    is_checked = labels != rows.labels if listed else np.isin(rows.ids, given.ids)
+    is_checked = labels != rows.labels if listed else is_named
     labelled_in = np.where(is_checked, rows.labelled_in.max() + 1, rows.labelled_in)
     rows, kept = replace(rows, labels=labels, labelled_in=labelled_in), rows.kept.copy()
-    kept[~apart], new_lessons = _merged(rows.take(~apart), lessons)
+    kept[together], new_lessons = _merged(rows.take(together), lessons)
     kept[apart] = _merged(rows.take(apart), audit_lines)[0]
     new_draws = audit_lines.take(~audits.draws_within(audit_lines.ids, rows.ids[apart]))
     new_draws = audits.as_next_audit(new_draws, rows)
-    return replace(rows, kept=kept).extended(new_lessons).extended(new_draws)
+    return replace(rows, kept=kept).extended(new_lessons.extended(new_draws))
 
 
 def as_labelled_next(given: Rows, rows: Rows) -> Rows:
@@ -57,7 +60,7 @@ def _audit_rows_apart(
     unless only the other line was changed: that correction is then for both.
     """
     is_audit_row = rows.of_role(Role.AUDIT)
-    teaching_rows = rows.take(~is_audit_row)
+    teaching_rows = rows.take(~is_audit_row & np.isin(rows.ids, lessons.ids))
     changed_lessons = _changed_ids(teaching_rows, lessons)
     changed_audit_lines = _changed_ids(rows.take(is_audit_row), audit_lines)
     overruled = np.setdiff1d(changed_lessons, changed_audit_lines)
@@ -71,7 +74,8 @@ def _audit_rows_apart(
 
 def is_among(ids: Keys, labels: Shaped[np.ndarray, " rows"], rows: Rows) -> Mask:
     """Tell for each of these texts whether one of the rows has it, with the same label."""
-    held = set(zip(rows.ids.tolist(), rows.labels, strict=True))
+    is_named = np.isin(rows.ids, ids)
+    held = set(zip(rows.ids[is_named].tolist(), rows.labels[is_named], strict=True))
     return np.array([pair in held for pair in zip(ids.tolist(), labels, strict=True)], bool)
 
 

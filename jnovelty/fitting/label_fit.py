@@ -134,7 +134,8 @@ def labelled_file(model: ModelState, embeddings: Embeddings, labels: np.ndarray)
 
 def _directions(embeddings: Embeddings, centre: Float[np.ndarray, " width"]) -> Embeddings:
     centred = embeddings - centre
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+    centred /= np.sqrt(np.vecdot(centred, centred)).clip(1e-12)[:, None]
+    return centred
 
 
 def _classes(

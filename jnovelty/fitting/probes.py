@@ -20,6 +20,7 @@ from jnovelty.inference.requests import Cuts
 # The most messages whose cuts are tried. Each side costs as much as one more row.
 _MOST_EXAMPLES = 200
 _MOST_AUDITED = 500
+_MOST_READ = 5_000  # messages that are searched for cuts, where few have any
 
 
 class Sample(NamedTuple):
@@ -75,7 +76,7 @@ def _sample(model: ModelState, rows: Mask, most: int) -> Sample:
     candidates = candidates[np.argsort(model.rows.copies[candidates], kind="stable")]
     taken = np.zeros(len(rows), bool)
     cut_rows, cuts, messages = [], [], 0
-    for row in candidates.tolist():
+    for row in candidates[:_MOST_READ].tolist():
         if messages == most:
             break
         found = requests.cuts_in(model.rows, row)

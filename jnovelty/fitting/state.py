@@ -50,6 +50,8 @@ class ModelState:
     # The classes' examples come first. The audit, the traffic and the out-of-scope rows follow.
     rows: Rows
     example_count: int
+    # Whether the rows are read and their duplicates found as `arrange.with_rows` would do that now.
+    is_arranged: bool = True
     guard: Guard | None = None  # the tests and their duplicates, none of which is among `rows`
     head: Head
     detectors: Mapping[str, Fitted] = field(default_factory=dict)

@@ -19,7 +19,7 @@ def with_guard_rows(model: ModelState) -> ModelState:
     if model.guard is None:
         return model
     emptied = replace(model.guard, rows=model.guard.rows.take(slice(0)))
-    return replace(model, rows=model.all_rows, guard=emptied)
+    return replace(model, rows=model.all_rows, guard=emptied, is_arranged=False)
 
 
 def set_aside(model: ModelState, rows: Rows) -> tuple[Guard | None, Rows]:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jnovelty.clustering.base import unit
+from jnovelty.clustering.base import Vectors, unit
 from jnovelty.clustering.carving import carve
+from jnovelty.core import sampling
 from jnovelty.core.errors import InputError, listing
-from jnovelty.core.labels import all_names, label_of, names_in, with_any
+from jnovelty.core.labels import all_names, label_of, names_in
 from jnovelty.core.rows import Role
 from jnovelty.fitting.state import ModelState
 
@@ -25,22 +26,38 @@ class Alike(NamedTuple):
     split_from: str | None  # the class that it seems to have been a part of
 
 
+class _Candidates(NamedTuple):
+    """A model's rows, as they are searched for any class."""
+
+    vectors: Vectors  # of unit length
+    classes: sampling.Labels  # -1 for a row that is ignored
+
+
 def rows_like(model: ModelState, label: str) -> Alike:
     """Find the examples and audit rows that are more like this class than like their own."""
     if label not in model.classes:
         raise InputError(
             f"the model has no class {listing([label])}. It has {listing(model.classes)}"
         )
+    return _rows_like(model, label, _candidates(model))
+
+
+def _candidates(model: ModelState) -> _Candidates:
+    """Prepare the model's rows to be searched: one for each text and class, and no names."""
     rows = model.rows
-    has_label = with_any(rows.labels, [label])
+    is_first = np.zeros(len(rows), bool)
+    is_first[sampling.distinct(model.targets, rows.ids)] = True
+    classes = np.where(is_first & ~rows.of_role(Role.NAME), model.targets, -1)
+    return _Candidates(unit(rows.embeddings), classes)
+
+
+def _rows_like(model: ModelState, label: str, candidates: _Candidates) -> Alike:
+    rows, vectors = model.rows, candidates.vectors
+    has_label = np.zeros(len(rows), bool)
+    has_label[model.members.rows[model.members.classes == model.classes.index(label)]] = True
     _, first_copies = np.unique(rows.copies[has_label], return_index=True)
     members = np.flatnonzero(has_label)[np.sort(first_copies)]
-    pairs = np.stack([rows.ids, (model.targets + 1).astype(np.uint64)], axis=1)
-    is_first = np.isin(np.arange(len(rows)), np.unique(pairs, axis=0, return_index=True)[1])
-    classes = np.where(is_first & ~has_label & ~rows.of_role(Role.NAME), model.targets, -1)
-
-    vectors = unit(rows.embeddings)
-    carvings = carve(vectors[members], vectors, classes)
+    carvings = carve(vectors[members], vectors, np.where(has_label, -1, candidates.classes))
     if not carvings:
         return Alike(label, np.zeros(0, int), np.zeros(0), None)
     found = np.concatenate([carving.rows for carving in carvings])
@@ -65,11 +82,15 @@ def find_splits(old: ModelState, model: ModelState) -> list[Alike]:
     if model.has_tags or model.config.detectors.ngrams:
         return []
     grown = all_names(model.examples.labels[~np.isin(model.examples.ids, old.examples.ids)])
-    found = [
-        rows_like(model, name)
+    taught = [
+        name
         for name, is_original in zip(model.classes, model.original, strict=True)
         if name not in old.classes or (name in grown and not is_original)
     ]
+    if not taught:
+        return []
+    candidates = _candidates(model)
+    found = [_rows_like(model, name, candidates) for name in taught]
     return [alike for alike in found if alike.split_from is not None]
 
 

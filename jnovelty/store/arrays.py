@@ -3,6 +3,7 @@
 import io
 import zipfile
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -38,4 +39,5 @@ def joined(pieces: Iterable[np.ndarray]) -> tuple[np.ndarray, Int[np.ndarray, " 
 
 def split(whole: np.ndarray, lengths: Int[np.ndarray, " pieces"]) -> Shaped[np.ndarray, " pieces"]:
     """Undo `joined`, and return the pieces as a vector of arrays."""
-    return np.fromiter(np.split(whole, np.cumsum(lengths)[:-1]), object)
+    bounds = pairwise([0, *np.cumsum(lengths).tolist()])
+    return np.fromiter((whole[start:stop] for start, stop in bounds), object)

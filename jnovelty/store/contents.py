@@ -65,6 +65,7 @@ def write(model: ModelState, folder: Path, number: int) -> None:
         "classes": model.classes,
         "labels": labels,
         "example_count": model.example_count,
+        "is_arranged": model.is_arranged,
         "has_validation": model.has_validation,
         "is_cross_fitted": model.is_cross_fitted,
         "rule": {"rate": model.rule.rate, "precision": model.rule.precision},
@@ -118,6 +119,9 @@ def read(folder: Path, number: int, held: WeightsByName) -> Loaded:
         encoder=encoder,
         rows=rows,
         example_count=manifest["example_count"],
+        # Another release may read texts or find duplicates otherwise.
+        is_arranged=manifest.get("is_arranged", False)
+        and manifest["written_by"] == jnovelty.__version__,
         guard=guard,
         head=TrainedHead(trees["head"]),
         has_validation=manifest["has_validation"],
