@@ -11,13 +11,12 @@ from scipy import sparse
 
 from jnovelty.core.rows import Mask
 from jnovelty.detectors.kernel import core_fit, ridge
-from jnovelty.detectors.kernel.points import Columns, Points, weighted_sums
+from jnovelty.detectors.kernel.points import weighted_sums
 from jnovelty.detectors.kernel.ridge import PROBE_RIDGE, Problem, Solution
 
 # The core's rows that hold the correction down. `benchmarks/scaling.py correction` measures these.
-_NEAR_ROWS = 1_000  # those nearest to the later rows
-_SPREAD_ROWS = 1_000  # the first landmarks, which are of all classes
-_CHUNK = 4_096  # rows that are compared with the later ones at once
+_MOVED_ROWS = 1_000  # those that it would move most, and one more for each later row
+_SPREAD_ROWS = 500  # the first landmarks, which are of all classes
 
 
 def solve(problem: Problem, core: Mask) -> Solution:
@@ -30,24 +29,15 @@ def solve(problem: Problem, core: Mask) -> Solution:
     if not len(later):
         return Solution(fit.basis, fit.weights, iter([(np.arange(len(core)), outputs)]))
 
-    near = _nearest(points, later, teaches & core)
-    held = np.union1d(near, fit.basis[:_SPREAD_ROWS])
+    fitted = weighted_sums(points.take(later), points.take(fit.basis), fit.weights)
+    errors = problem.targets[later].toarray() - fitted
+    held = np.union1d(_most_moved(problem, core, later, errors), fit.basis[:_SPREAD_ROWS])
     rows = np.append(later, held)
     # A probe is scored without its message's row, so it goes where that row goes.
     is_probe = ~teaches & np.isin(problem.duplicates, problem.duplicates[rows])
     rows = np.append(rows, np.flatnonzero(is_probe))
 
-    errors = np.zeros((len(rows), outputs.shape[1]))
-    fitted = weighted_sums(points.take(later), points.take(fit.basis), fit.weights)
-    errors[: len(later)] = problem.targets[later].toarray() - fitted
-    local = ridge.solve(
-        Problem(
-            points=points.take(rows),
-            targets=sparse.csr_array(errors),
-            ridge=problem.ridge[rows],
-            duplicates=problem.duplicates[rows],
-        )
-    )
+    local = _solve_for_errors(problem, rows, errors)
     added, added_weights = rows[local.basis], local.weights.astype(np.float32)
     corrections = weighted_sums(points, points.take(added), added_weights)
     for batch, left_out in local.left_out:
@@ -58,17 +48,27 @@ def solve(problem: Problem, core: Mask) -> Solution:
     return Solution(basis, weights, iter([(np.arange(len(core)), outputs)]))
 
 
-def _nearest(
-    points: Points, later: Int[np.ndarray, " later"], candidates: Mask
-) -> Int[np.ndarray, " near"]:
-    """Choose the candidates that have the highest kernel with any of the later rows."""
-    columns = Columns(points.take(later))
-    closeness = np.empty(len(candidates))
-    for start in range(0, len(candidates), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
-        closeness[chunk] = columns.gram(points.take(chunk)).max(axis=1)
-    rows = np.flatnonzero(candidates)
-    return rows[np.argsort(-closeness[rows], kind="stable")[:_NEAR_ROWS]]
+def _solve_for_errors(
+    problem: Problem, rows: Int[np.ndarray, " rows"], errors: Float[np.ndarray, "later classes"]
+) -> Solution:
+    """Solve on these rows alone. The first have the errors as their targets, and the others 0."""
+    targets = sparse.csr_array(np.pad(errors, ((0, len(rows) - len(errors)), (0, 0))))
+    points = problem.points.take(rows)
+    return ridge.solve(Problem(points, targets, problem.ridge[rows], problem.duplicates[rows]))
+
+
+def _most_moved(
+    problem: Problem,
+    core: Mask,
+    later: Int[np.ndarray, " later"],
+    errors: Float[np.ndarray, "later classes"],
+) -> Int[np.ndarray, " moved"]:
+    """Choose the core's rows whose outputs would rise most, were the correction not held down."""
+    free = _solve_for_errors(problem, later, errors)
+    basis = problem.points.take(later[free.basis])
+    rises = weighted_sums(problem.points, basis, free.weights.astype(np.float32)).max(axis=1)
+    rows = np.flatnonzero(core & (problem.ridge < PROBE_RIDGE))
+    return rows[np.argsort(-rises[rows], kind="stable")[: _MOVED_ROWS + len(later)]]
 
 
 def _summed(

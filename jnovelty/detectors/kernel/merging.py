@@ -15,7 +15,8 @@ from jnovelty.detectors.kernel import ridge
 class Merged(NamedTuple):
     """The examples, with each set of copies merged into one row of their total weight.
 
-    The probes follow the other rows, and are never merged.
+    The core's rows come first, and no later copy joins them, so that they stay put. The probes come
+    last, and are never merged.
     """
 
     first_copy: Int[np.ndarray, " merged"]  # the first example of each merged row
@@ -45,9 +46,12 @@ def merge_copies(examples: Examples) -> Merged:
         weights = weights * examples.weights
 
     teaches = weights > 0
-    merged_row = np.empty(len(rows), int)
-    keys, merged_row[teaches] = np.unique(examples.copies[teaches], return_inverse=True)
-    merged_row[~teaches] = len(keys) + np.arange((~teaches).sum())
+    merged_row, count = np.empty(len(rows), int), 0
+    for group in (teaches & core, teaches & ~core):
+        keys, places = np.unique(examples.copies[group], return_inverse=True)
+        merged_row[group] = count + places
+        count += len(keys)
+    merged_row[~teaches] = count + np.arange((~teaches).sum())
     first_copy = np.unique(merged_row, return_index=True)[1]
     totals = np.bincount(merged_row, weights)
     shares = np.divide(weights, totals[merged_row], out=np.ones(len(rows)), where=teaches)
