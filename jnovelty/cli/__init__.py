@@ -116,6 +116,9 @@ def main() -> None:
 
     Start with `jnovelty demo`.
     """
+    from jnovelty.runtime import compiled
+
+    compiled.keep_between_runs()
     # Looking for garbage among the objects that JAX's imports make would cost a command a second.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -90,6 +90,8 @@ def _join(
     from jax.experimental import multihost_utils
 
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    # Processes compile together, and would wait for one that had a program from its cache.
+    jax.config.update("jax_enable_compilation_cache", False)
     try:
         jax.distributed.initialize(
             coordinator or launch.coordinator,

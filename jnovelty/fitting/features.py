@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import softmax
 
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded
@@ -45,6 +44,8 @@ def with_outputs(method: Method, prediction: Prediction, given: Features) -> Pre
     """Give the head's probabilities as the outputs of a detector that does not rank the classes."""
     if method.ranks_classes:
         return prediction
+    from scipy.special import softmax  # the default detector starts quicker without it
+
     return prediction._replace(outputs=softmax(given.logits, axis=1))
 
 

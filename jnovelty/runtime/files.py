@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import io
+import json
 import logging
 import math
 import os
@@ -170,9 +171,34 @@ def _not_orbax_noise(record: logging.LogRecord) -> bool:
 
 
 def load_tree(path: Path) -> dict[str, Any]:
-    """Load the arrays of `save_tree`. A damaged folder raises `ModelError`."""
-    checkpointer = _checkpointer()
+    """Load the arrays of `save_tree`. A damaged folder raises `ModelError`.
+
+    They are read by TensorStore, in which Orbax writes them, since Orbax is slow to import.
+    """
+    import jax
+    import tensorstore
+
+    from jnovelty.runtime import devices
+
+    devices.claim()
+    tree: dict[str, Any] = {}
     try:
-        return checkpointer.restore(path.resolve())
-    except Exception as error:  # Orbax raises a bare Exception for an unreadable array
+        for leaf in json.loads((path / "_METADATA").read_bytes())["tree_metadata"].values():
+            *parents, name = keys = [level["key"] for level in leaf["key_metadata"]]
+            branch = tree
+            for parent in parents:
+                branch = branch.setdefault(parent, {})
+            if leaf["value_metadata"]["skip_deserialize"]:  # as Orbax marks an empty dict
+                branch[name] = {}
+            else:
+                store = tensorstore.open(_array_spec(path / ".".join(keys))).result()
+                branch[name] = store.read()
+        return jax.tree.map(lambda pending: pending.result(), tree)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise ModelError(f"{path} is damaged ({_short_message(error)})") from None
+
+
+def _array_spec(path: Path) -> dict[str, Any]:
+    """Describe a saved array to TensorStore. A missing part is to be an error, and not zeros."""
+    store = {"driver": "file", "path": str(path.resolve())}
+    return {"driver": "zarr", "kvstore": store, "fill_missing_data_reads": False}

@@ -2,21 +2,22 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import jnovelty
-from jnovelty.actions.start import Start
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.inputs import Inputs, check_size
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
 from jnovelty.encoders.base import Encoder
-from jnovelty.fitting import refit
 from jnovelty.fitting.state import Fitted, ModelState
-from jnovelty.runtime import files, user_cache
+from jnovelty.runtime import compiled, files, user_cache
 from jnovelty.store import contents, shared
+
+if TYPE_CHECKING:
+    from jnovelty.actions.start import Start
 
 KEPT_DETECTORS = 32
 KEPT_POOLS = 4
@@ -33,6 +34,8 @@ def fitted_detector(model: ModelState, method: Method) -> Fitted:
     packed = files.read_sealed(path)
     if packed:
         return contents.unpack_detector(method, packed, model.rows)
+    from jnovelty.fitting import refit  # a model that only answers starts quicker without it
+
     fitted = refit.fit_detector(model, method)
     user_cache.keep(path, contents.pack_detector(fitted), KEPT_DETECTORS)
     return fitted
@@ -48,7 +51,7 @@ def encode_pool(model: ModelState, inputs: Inputs, source: str, keep: bool = Fal
     return _encode(model.encoder, inputs, name, model.rows.embeddings.shape[1], keep, model.erased)
 
 
-def encode_first_pool(start: Start, inputs: Inputs) -> Encoded:
+def encode_first_pool(start: "Start", inputs: Inputs) -> Encoded:
     """Encode a pool with no model, and keep its embeddings for a start with the same encoder."""
     saved = start.encoder.save()
     # The gate decides which tokens a text has, and not what they are embedded as.
@@ -91,3 +94,4 @@ def purge() -> None:
     for kind in ("detectors", "pools", "cores"):
         user_cache.delete(kind)
     user_cache.delete_generated()
+    compiled.prune(most_bytes=0)  # a program can have rows as its constants

@@ -13,8 +13,6 @@ from jnovelty.core.kept import nothing_kept
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.rows import Role, Rows
 from jnovelty.encoders.base import Encoder, Saved
-from jnovelty.fitting import arrange
-from jnovelty.fitting.refit import refit
 from jnovelty.fitting.state import ModelState
 from jnovelty.store import arrays
 from jnovelty.text.spelling import spelling_of
@@ -90,6 +88,9 @@ def prepared_anew(model: ModelState) -> ModelState:
     has_emoji = model.encoder.outdated(rows.take(rows.blank)).any()
     if not has_emoji and np.array_equal(rows.requests, model.rows.requests):
         return model
+    from jnovelty.fitting import arrange  # every other model opens quicker without these
+    from jnovelty.fitting.refit import refit
+
     with muted():
         return refit(arrange.with_new_head(arrange.with_rows(model, rows)))
 
