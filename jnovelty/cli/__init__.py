@@ -42,6 +42,8 @@ from jnovelty.core import notices
 from jnovelty.core.errors import JnoveltyError, RefusedError
 
 _SERVERS = ("serve", "review")  # their output is a log, so their warnings show no texts
+_OBJECTS_AT_START = 500_000  # new ones, after which garbage is first looked for
+_OBJECTS_LATER = 50_000
 
 
 class _Say(logging.Handler):
@@ -120,5 +122,13 @@ def main() -> None:
 
     compiled.keep_between_runs()
     # Looking for garbage among the objects that JAX's imports make would cost a command a second.
-    gc.set_threshold(50_000)
+    gc.set_threshold(_OBJECTS_AT_START)
+    if _collect_sooner not in gc.callbacks:
+        gc.callbacks.append(_collect_sooner)
     atexit.register(gc.freeze)
+
+
+def _collect_sooner(phase: str, info: dict[str, int]) -> None:
+    """Lower the threshold for looking for garbage, once the start is over."""
+    gc.set_threshold(_OBJECTS_LATER)
+    gc.callbacks.remove(_collect_sooner)

@@ -9,7 +9,6 @@ from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Examples, Features, Method, State
 from jnovelty.fitting.cache import VectorCache
 from jnovelty.fitting.names import names_of
-from jnovelty.fitting.shifted import shifted_embeddings
 from jnovelty.fitting.state import ModelState
 from jnovelty.training import head
 
@@ -68,5 +67,7 @@ def examples(
     if "names" in method.needs:
         found = found._replace(names=names_of(model, found.take(slice(model.example_count))))
     if "shifted" in method.needs:
+        from jnovelty.fitting.shifted import shifted_embeddings  # and its language models
+
         found = found._replace(shifted=shifted_embeddings(model))
     return found

@@ -157,7 +157,10 @@ def _checkpointer() -> Any:
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(primary_host=process, active_processes={process})
     # Its default layout, OCDBT, comes out unreadable under a path with [brackets].
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=False, multiprocessing_options=alone)
+    # Weights hardly shrink, and are quicker to read as they are.
+    handler = ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False, use_compression=False, multiprocessing_options=alone
+    )
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 

@@ -8,7 +8,8 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+import scipy  # its `linalg` loads at first use, so a model that only answers does without it
+from scipy import sparse
 
 import jnovelty
 from jnovelty.core.predictions import Outputs
@@ -70,9 +71,9 @@ def _kept(problem: Problem) -> dict[str, Any]:
 
 def _packed(root: ridge.Square) -> np.ndarray:
     """Return the upper triangle of a matrix as a vector."""
-    return linalg.get_lapack_funcs("trttp", [root])(root.T, uplo="L")[0]
+    return scipy.linalg.get_lapack_funcs("trttp", [root])(root.T, uplo="L")[0]
 
 
 def _unpacked(triangle: np.ndarray, size: int) -> ridge.Square:
     """Undo `_packed`."""
-    return linalg.get_lapack_funcs("tpttr", [triangle])(size, triangle, uplo="L")[0].T
+    return scipy.linalg.get_lapack_funcs("tpttr", [triangle])(size, triangle, uplo="L")[0].T

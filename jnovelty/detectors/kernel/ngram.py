@@ -10,8 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
 import numpy as np
+import scipy  # its `linalg` loads at first use, so a model that only answers does without it
 from jaxtyping import Float, PRNGKeyArray
-from scipy import linalg, sparse
+from scipy import sparse
 
 from jnovelty.core import sampling
 from jnovelty.core.config import DetectorConfig
@@ -174,7 +175,7 @@ def solve(apply_system: Callable[[_Columns], _Columns], targets: _Columns) -> _C
     All classes share each step, so few are needed. The residual is kept as an orthonormal basis
     times a small factor, which is stable even when its columns become dependent.
     """
-    basis, factor = linalg.qr(targets, mode="economic")
+    basis, factor = scipy.linalg.qr(targets, mode="economic")
     directions = basis
     solution = np.zeros_like(targets)
     small_enough = _TOLERANCE * np.linalg.norm(factor, axis=0)
@@ -184,7 +185,7 @@ def solve(apply_system: Callable[[_Columns], _Columns], targets: _Columns) -> _C
             curvature = (directions.T @ images).astype(np.float64)
             step = np.linalg.inv(curvature).astype(targets.dtype)
             solution += directions @ (step @ factor)
-            basis, shrinkage = linalg.qr(basis - images @ step, mode="economic")
+            basis, shrinkage = scipy.linalg.qr(basis - images @ step, mode="economic")
             directions = basis + directions @ shrinkage.T
             factor = shrinkage @ factor
             bar.update()

@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import scipy  # its `linalg` loads at first use, so a model that only answers does without it
 from jaxtyping import Float, Int
-from scipy import linalg, sparse
+from scipy import sparse
 
 from jnovelty.core import sampling
 from jnovelty.core.rows import Keys
@@ -91,12 +92,12 @@ def duplicate_sets(duplicates: Keys) -> Iterator[Int[np.ndarray, "sets size"]]:
 def cholesky_in_place(system: Square) -> Square:
     """Return the lower Cholesky factor, from the upper triangle of `system`, which it destroys."""
     # The transpose is in Fortran order, which LAPACK can overwrite.
-    return linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
 
 
 def inverse_root_in_place(factor: Square) -> Square:
     """Return the upper triangular R for which R R' is the system's inverse, destroying `factor`."""
-    invert_triangle = linalg.get_lapack_funcs("trtri", [factor])
+    invert_triangle = scipy.linalg.get_lapack_funcs("trtri", [factor])
     inverse, _ = invert_triangle(factor, lower=True, overwrite_c=True)
     return inverse.T
 
@@ -115,7 +116,7 @@ def _solve_exactly(problem: Problem) -> Solution:
     system = gram(points, points, upper=True)
     system[np.diag_indices_from(system)] += problem.ridge
     factor = cholesky_in_place(system)
-    weights = linalg.cho_solve((factor, True), targets, check_finite=False)
+    weights = scipy.linalg.cho_solve((factor, True), targets, check_finite=False)
 
     def left_out() -> LeftOut:
         root = inverse_root_in_place(factor)
@@ -151,7 +152,7 @@ def fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"]) -> Landmar
     for vectors of a few numbers, and then float64 takes over.
     """
     if len(problem.ridge) * len(basis) ** 2 >= _FLOAT32_WORK:
-        with suppress(linalg.LinAlgError):
+        with suppress(scipy.linalg.LinAlgError):
             return _fit_landmarks(problem, basis, np.float32)
     return _fit_landmarks(problem, basis, np.float64)
 
@@ -164,7 +165,7 @@ def _fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"], dtype: ty
     system[np.diag_indices_from(system)] += _JITTER[dtype]
     moments = np.zeros((problem.targets.shape[1], len(basis)))
     products = np.zeros(system.shape, dtype)
-    sum_products = linalg.get_blas_funcs("syrk", [products])
+    sum_products = scipy.linalg.get_blas_funcs("syrk", [products])
     for start in range(0, len(problem.ridge), _SUMMED_ROWS):
         rows = slice(start, start + _SUMMED_ROWS)
         scales = problem.ridge[rows] ** -0.5
@@ -176,7 +177,7 @@ def _fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"], dtype: ty
         targets = sparse.diags_array(scales) @ problem.targets[rows]
         moments += targets.T.tocsr().astype(dtype) @ weighted
     factor = cholesky_in_place(system)
-    weights = linalg.cho_solve((factor, True), moments.T, check_finite=False)
+    weights = scipy.linalg.cho_solve((factor, True), moments.T, check_finite=False)
     root = inverse_root_in_place(factor.astype(dtype, copy=False))
     return LandmarkFit(basis, weights.astype(dtype), root)
 
@@ -191,7 +192,7 @@ def left_out_of_landmarks(
     """
     basis, weights, root = fit
     columns = Columns(problem.points.take(basis).astype(root.dtype))
-    times_triangle = linalg.get_blas_funcs("trmm", [root])
+    times_triangle = scipy.linalg.get_blas_funcs("trmm", [root])
     landmark_of_row = np.full(len(problem.ridge), -1)
     landmark_of_row[basis] = np.arange(len(basis))
     for sets in _sets_by_kind(problem.duplicates, rows, basis):
