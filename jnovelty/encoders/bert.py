@@ -26,6 +26,8 @@ Pooling: TypeAlias = Literal["mean", "cls", "max"]
 DENSE = "dense"
 # From this many tokens a row, attention is worth a fused kernel, which has no dropout.
 _FUSED_TOKENS = 128
+# All weights come from a checkpoint, and tracing a random start would slow every command.
+_UNSET = nnx.initializers.zeros
 
 
 class Layout(NamedTuple):
@@ -89,8 +91,8 @@ class Embeddings(nnx.Module):
     """The first block, which turns token ids and their positions into hidden states."""
 
     def __init__(self, shape: Architecture, compute: Compute, *, rngs: nnx.Rngs) -> None:
-        self.words = nnx.Embed(shape.vocabulary, shape.width, rngs=rngs)
-        self.positions = nnx.Embed(shape.positions, shape.width, rngs=rngs)
+        self.words = nnx.Embed(shape.vocabulary, shape.width, embedding_init=_UNSET, rngs=rngs)
+        self.positions = nnx.Embed(shape.positions, shape.width, embedding_init=_UNSET, rngs=rngs)
         self.token_type = nnx.Param(jnp.zeros(shape.width))  # single texts are all of type 0
         self.norm = _layer_norm(shape, rngs)
 
@@ -111,6 +113,7 @@ class Layer(nnx.Module):
         self.precision = "highest" if compute == FULL else None
         linear = partial(
             nnx.Linear,
+            kernel_init=_UNSET,
             dtype=compute.dtype,
             precision=self.precision,
             # Only so does XLA use a CPU's bfloat16 units.

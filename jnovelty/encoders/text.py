@@ -183,8 +183,9 @@ class TextEncoder(TextReader, Encoder):
     def warm_up(self, done: Hashable = None) -> Hashable:
         compiled_for = self.shape, self.max_tokens, self.pooling, self.precision
         if compiled_for != done:
+            blocks = _one_of_each_kind(self)
             for lengths in batching.of_every_shape(self.max_tokens, batch_tokens()):
-                embed(self, [np.zeros(length, np.int32) for length in lengths])
+                embed(self, [np.zeros(length, np.int32) for length in lengths], blocks)
         self.embed_texts(["and its tokenizer and weights are loaded"])
         self.read(np.array(["<p>So is its gate.</p><p>Thank you.</p>"], object))
         return compiled_for
@@ -268,6 +269,15 @@ def split_blocks(shape: Shape, tune_layers: TuneLayers) -> tuple[tuple[str, ...]
         tune_layers = math.ceil(shape.layers * int(tune_layers.removesuffix("%")) / 100)
     cut = len(shape.blocks) - tune_layers
     return shape.blocks[:cut], shape.blocks[cut:]
+
+
+def _one_of_each_kind(encoder: TextEncoder) -> list[str]:
+    """Name the blocks that need a program of their own. The others have weights of their shapes."""
+    weights = encoder.pretrained | encoder.tuned
+    first_blocks: dict[str, str] = {}
+    for block in encoder.shape.blocks:
+        first_blocks.setdefault(str(jax.tree.map(jax.typeof, weights[block])), block)
+    return list(first_blocks.values())
 
 
 def batch_tokens() -> int:

@@ -89,9 +89,7 @@ class Posterior:
         return self._ridge * relative_sizes + _LEAST_NOISE, targets
 
 
-def _kernel_points(
-    known: _Rows, pool: _Rows, config: DetectorConfig
-) -> tuple[Points, Points]:
+def _kernel_points(known: _Rows, pool: _Rows, config: DetectorConfig) -> tuple[Points, Points]:
     """Scale the known rows and the pool for the kernel, with one vocabulary for both."""
     known_vectors, known_terms = known
     pool_vectors, pool_terms = pool
