@@ -24,7 +24,7 @@ def ours(model: str) -> tuple[str, ...]:
     return "-m", "jnovelty", "serve", "--model", model, "--port", "0"
 
 
-def _started(arguments: tuple[str, ...]) -> tuple[subprocess.Popen[str], int]:
+def started(arguments: tuple[str, ...]) -> tuple[subprocess.Popen[str], int]:
     """Start a server, and return it with its port. It prints its address when it is ready."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     server = subprocess.Popen([sys.executable, *arguments], text=True, **pipes)
@@ -68,7 +68,7 @@ def _megabytes(port: int) -> float:
 
 
 def load(server: tuple[str, ...], texts: list[str], clients: int) -> Timed:
-    port = _started(server)[1]
+    port = started(server)[1]
 
     def run() -> dict[str, float]:
         start, seconds = time.perf_counter(), _asked(port, iter(texts), clients)
@@ -95,7 +95,7 @@ def in_process(model: str, texts: list[str]) -> Timed:
 
 def start(server: tuple[str, ...], text: str) -> Timed:
     def run() -> Timed:
-        process, port = _started(server)
+        process, port = started(server)
         _asked(port, iter([text]), 1)
 
         def afterwards() -> dict[str, float]:
@@ -111,7 +111,7 @@ def start(server: tuple[str, ...], text: str) -> Timed:
 
 def memory(server: tuple[str, ...], texts: list[str], requests: int) -> Timed:
     """Measure a server's memory. No text comes twice, so no cache can hide in the figure."""
-    port, numbered = _started(server)[1], (f"{t} {n}" for n, t in enumerate(itertools.cycle(texts)))
+    port, numbered = started(server)[1], (f"{t} {n}" for n, t in enumerate(itertools.cycle(texts)))
 
     def run() -> dict[str, float]:
         found, fifth = {}, requests // 5

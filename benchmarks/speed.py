@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import click
+import growth
 import joblib
 import numpy as np
 import serving
+import start_up
 from common import cli, python
 from race import Contender, race
 from workload import BASE, BATCH, MINILM, Labelled, Workload
@@ -317,6 +319,10 @@ STAGES: dict[str, Callable[[Workload], Figures]] = {
     "int8-short": partial(int8, long=False),
     "int8-long": partial(int8, long=True),
     "start": start,
+    "start-detect": partial(start_up.stage, command="detect_text", model_of=_model),
+    "start-serve": partial(start_up.stage, command="until_healthy", model_of=_model),
+    "growth-ten-classes": growth.ten_classes,
+    "growth": growth.commands,
 }
 QUICK_STAGES = "encode-short", "step-minilm", "score-mahdist", "accommodate", "detect"
 GPU_STAGES = {"step-base-512": partial(steps, encoder=BASE, long=True)}

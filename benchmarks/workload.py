@@ -2,6 +2,7 @@
 
 import itertools
 import string
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,14 +69,16 @@ class Workload(NamedTuple):
         return [*texts, *table("clinc150/train.tsv").inputs][:20_000]
 
 
-def random_texts(count: int, same_length: bool = False) -> Labelled:
+def random_texts(
+    count: int, same_length: bool = False, classes: Sequence[int] = range(77)
+) -> Labelled:
     """Make texts as long as BANKING77's.
 
-    Each of 77 classes draws on 60 words, half of them its own.
+    Each class draws on 60 words, half of them its own.
     """
     rng = np.random.default_rng(count)
     lengths = np.full(count, 10) if same_length else np.rint(rng.lognormal(2.4, 0.55, count)) + 1
-    labels = np.arange(count) % 77
+    labels = np.resize(classes, count)
     pairs = zip(labels, lengths.astype(int), strict=True)
     texts = [" ".join(_WORDS[at] for at in 30 * y + rng.integers(60, size=n)) for y, n in pairs]
     return Labelled(texts, list(map(str, labels)))
