@@ -15,6 +15,7 @@ from jnovelty.core.kept import as_value, find_column
 from jnovelty.core.labels import all_names, renamed, with_any, with_only
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Mask, Role, Rows
+from jnovelty.detectors.kernel import core_fit
 from jnovelty.fitting import arrange, strategies, withholding
 from jnovelty.fitting.refit import refit
 from jnovelty.fitting.state import ModelState
@@ -90,6 +91,7 @@ def forget(
         "forget", removed=removed, rows=int(dropped.sum()), purged=purge, labels=list(labels)
     )
     model = model.with_change(entry, withdrawn)
+    core_fit.delete_all()  # one of them may rest on what is now forgotten
     model = _fit_without_trace(model, of_texts=texts is not None or bool(where), purge=purge)
     if guarded.guard and not model.guard:
         notify("unguarded", "no test is left, so the model has no guard any more")

@@ -113,7 +113,7 @@ def _fit_and_calibrate(
     """Fit on the plan's rows and on this `traffic`. Also return the prediction for each row."""
     rows = material.rows
     taught, left_out = plan.taught | traffic, plan.left_out | traffic
-    examples = with_names(rows.take(taught), material.names)
+    examples = with_names(rows if taught.all() else rows.take(taught), material.names)
     sides = material.probes and material.probes.sides
     prediction = _no_prediction(len(taught), rows.classes)
     of_sides = _no_prediction(0, rows.classes)

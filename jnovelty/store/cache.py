@@ -11,6 +11,7 @@ from jnovelty.core.erasure import Erasures
 from jnovelty.core.inputs import Inputs, check_size
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
+from jnovelty.detectors.kernel import core_fit
 from jnovelty.encoders.base import Encoder
 from jnovelty.fitting.state import Fitted, ModelState
 from jnovelty.runtime import compiled, files, user_cache
@@ -90,8 +91,8 @@ def _encode(
 
 
 def purge() -> None:
-    """Delete what can hold texts or embeddings. Any model's may, since they can share a text."""
-    for kind in ("detectors", "pools", "cores"):
+    """Delete what can hold texts or their traces. Any model's may, since they can share a text."""
+    for kind in ("detectors", "pools", core_fit.KIND):
         user_cache.delete(kind)
     user_cache.delete_generated()
     compiled.prune(most_bytes=0)  # a program can have rows as its constants

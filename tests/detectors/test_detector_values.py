@@ -22,6 +22,7 @@ from jnovelty.detectors import kernel
 from jnovelty.detectors.base import Examples, Features, KernelCache
 from jnovelty.detectors.kernel import ridge as solver
 from jnovelty.detectors.kernel import scales
+from jnovelty.detectors.kernel.points import Points
 
 SETTINGS = load_config().detectors
 X, Y = toy.blobs(range(4), 30, spread=0.3)
@@ -191,7 +192,7 @@ def test_duplicates_leave_the_fit_and_the_landmarks_together(landmarks, monkeypa
         monkeypatch.setattr(solver, name, value)
     rng, x = np.random.default_rng(0), X[:60]
     targets, ridge, sets = np.eye(4)[Y[:60]], rng.uniform(0.1, 1, 60), rng.integers(30, size=60)
-    points = solver.Points(x, sparse.csr_array((60, 0)))
+    points = Points(x, sparse.csr_array((60, 0)))
     basis, _, batches = solver.solve(solver.Problem(points, sparse.csr_array(targets), ridge, sets))
     found = {row: own for batch in batches for row, own in zip(*batch, strict=True)}
     gram, is_basis = rbf_kernel(x, gamma=1), cdist(x, x[basis]).min(axis=1) == 0

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 import jnovelty
 from jnovelty.detectors.base import KernelCache
 from jnovelty.detectors.kernel import extension, ridge
+from jnovelty.detectors.kernel.points import Points, gram
 from jnovelty.fitting import heads, plan
 
 
@@ -23,7 +24,7 @@ def test_the_extension_solves_the_same_system(least, tolerance):
     (x, y), bags = toy.blobs(range(4), 150, spread=0.2), sparse.random_array((600, 40), rng=rng)
     targets, duplicates = sparse.csr_array(np.eye(4)[y]), rng.integers(500, size=600)
     problem = ridge.Problem(
-        ridge.Points(x.astype(float), bags.tocsr()), targets, np.full(600, least), duplicates
+        Points(x.astype(float), bags.tocsr()), targets, np.full(600, least), duplicates
     )
 
     def outputs(solution):
@@ -31,7 +32,7 @@ def test_the_extension_solves_the_same_system(least, tolerance):
         found = np.empty((600, 4))
         for rows, own in left_out:
             found[rows] = own
-        return ridge.gram(problem.points, problem.points.take(basis)) @ weights, found
+        return gram(problem.points, problem.points.take(basis)) @ weights, found
 
     quick = extension.solve(problem, rng.random(600) < 0.9, KernelCache())
     np.testing.assert_allclose(outputs(quick), outputs(ridge.solve(problem)), atol=tolerance)

@@ -5,6 +5,7 @@ embedding or id. A cache that cannot be read or written only costs time.
 """
 
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from jnovelty.detectors.kernel.ridge import PROBE_RIDGE, LandmarkFit, Problem
 from jnovelty.runtime import files, user_cache
 
 KEPT_FITS = 4
+KIND = "cores"  # their folder in the cache
 
 
 def solve(problem: Problem) -> tuple[LandmarkFit, Outputs]:
@@ -46,6 +48,12 @@ def solve(problem: Problem) -> tuple[LandmarkFit, Outputs]:
     return fit, outputs
 
 
+def delete_all() -> None:
+    """Delete every kept fit that can be deleted."""
+    with suppress(OSError):
+        user_cache.delete(KIND)
+
+
 def _kept(problem: Problem) -> dict[str, Any]:
     """Return the arrays of a problem's fit, from the cache if that has them."""
     basis = ridge.choose_landmarks(problem)
@@ -55,7 +63,7 @@ def _kept(problem: Problem) -> dict[str, Any]:
         digest.update(f"{array.dtype}{array.shape}".encode())
         digest.update(np.ascontiguousarray(array).data)
     name = f"{digest.hexdigest()[:32]}-{len(basis)}-{jnovelty.__version__}.npz"
-    path = user_cache.root() / "cores" / name
+    path = user_cache.root() / KIND / name
     arrays = files.read_sealed(path)
     if arrays:
         return arrays

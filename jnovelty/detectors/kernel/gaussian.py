@@ -132,13 +132,14 @@ def _scaled_points(
 def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Outputs]:
     """Solve the regression. Return the state, and each example's outputs had it been left out."""
     merged = merge_copies(examples)
-    distinct = examples.features.take(merged.first_copy)  # copies have the same tokens
+    # Copies have the same tokens. Their embeddings are large, and only the basis needs them.
+    distinct = examples.features._replace(embeddings=None).take(merged.first_copy)
     # The core alone sets the kernel, so that its part of the system stays put.
-    setting = merged.core & merged.teaches
+    setting = slice(np.count_nonzero(merged.core & merged.teaches))
     centre, scale = scaling(merged.embeddings[setting], config.kernel_gamma)
     dense = (merged.embeddings - centre).astype(np.float32, copy=False)
     dense *= scale
-    points = Points(dense, sparse.csr_array((len(setting), 0)))
+    points = Points(dense, sparse.csr_array((len(dense), 0)))
     if distinct.tokens is not None:
         mix = mixing.choose(examples, config)
         terms = lexical.find_terms(distinct, merged.core, merged.teaches, examples.classes, mix)
@@ -165,13 +166,14 @@ def _solve(examples: Examples, config: DetectorConfig) -> tuple[State, Outputs]:
         state |= terms.state(mix, points.bags[basis].T @ weights)
     if points.linear is not None:
         state["maxima_weights"] = maxima_scale * points.linear[basis].T @ weights.astype(np.float32)
-    state["points"] = _scaled_points(state, distinct.embeddings[basis])
+    embeddings = examples.features.embeddings[merged.first_copy[basis]]
+    state["points"] = _scaled_points(state, embeddings)
     state["weights"] = padded(weights, 0)
     if examples.rows is not None:
         row_numbers = examples.rows[merged.first_copy[basis]].astype(np.int32)
         state["row_numbers"] = padded(row_numbers, -1)
         if (row_numbers == NO_ROW).any():
-            state["name_embeddings"] = distinct.embeddings[basis[row_numbers == NO_ROW]]
+            state["name_embeddings"] = embeddings[row_numbers == NO_ROW]
     return state, left_out
 
 
