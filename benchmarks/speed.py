@@ -1,31 +1,38 @@
 """Each stage of jnovelty beside its peers, in one run. See docs/speed.md."""
 
-import csv
-import io
 import json
 import multiprocessing
 import os
-import subprocess
-import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
+import fast
+import growth
 import joblib
 import numpy as np
 import serving
-from common import cli, python
+import start_up
+from common import cli
 from race import Contender, race
+from staging import (
+    OURS,
+    Figures,
+    export_of,
+    model_of,
+    process,
+    rounds_of,
+    train_command,
+    with_outputs,
+    written,
+)
 from workload import BASE, BATCH, MINILM, Labelled, Workload
 
-Figures: TypeAlias = dict[str, dict[str, Any]]
-
-OURS, _INT8 = "jnovelty", "ONNX Runtime's dynamic int8, encoding only"
-RELEASE = "dfba6c4"
+_INT8 = "ONNX Runtime's dynamic int8, encoding only"
 _ONLY_ENCODE = """
 import csv, sys
 from sentence_transformers import SentenceTransformer
@@ -33,10 +40,6 @@ texts = [row["text"] for row in csv.DictReader(open(sys.argv[2], encoding="utf-8
 model = SentenceTransformer(sys.argv[1], local_files_only=True, model_kwargs={"dtype": sys.argv[3]})
 model.encode(texts, batch_size=int(sys.argv[4]))
 """
-
-
-def _rounds(work: Workload, count: int) -> int:
-    return 1 if work.quick else count
 
 
 def _agreeing(contenders: dict[str, Contender], **tolerance: float) -> Figures:
@@ -57,7 +60,7 @@ def _agreeing(contenders: dict[str, Contender], **tolerance: float) -> Figures:
 
 def encoding(work: Workload, long: bool) -> Figures:
     texts = work.articles(100) if long else work.intents("test").texts
-    given, rounds = (work.encoder(MINILM), texts, work.precision), _rounds(work, 3 if long else 5)
+    given, rounds = (work.encoder(MINILM), texts, work.precision), rounds_of(work, 3 if long else 5)
     sizes = (BATCH,) if work.quick else (4, BATCH) if long else work.batches
     contenders = {OURS: Contender("ours.encode", given, rounds)} | {
         f"sentence-transformers, batch {size}": Contender("peers.encode", (*given, size), rounds)
@@ -79,7 +82,7 @@ def steps(work: Workload, encoder: str, long: bool = False) -> Figures:
     if long:
         texts = work.articles(4 * BATCH)
         rows = Labelled(texts, [str(row % 4) for row in range(len(texts))])
-    given, rounds = (work.encoder(encoder), rows, work.precision, count), _rounds(work, 3)
+    given, rounds = (work.encoder(encoder), rows, work.precision, count), rounds_of(work, 3)
     contenders = {
         OURS: Contender("ours.steps", given, rounds),
         "PyTorch": Contender("peers.steps", given, rounds),
@@ -95,33 +98,9 @@ def scoring(work: Workload, method: str) -> Figures:
         "scikit-learn" if method == "mahdist" else "SciPy": "scores.with_libraries",
         "NumPy": "scores.with_numpy",
     }
-    given, rounds = (method, 500 if work.quick else 100_000), _rounds(work, 9)
+    given, rounds = (method, 500 if work.quick else 100_000), rounds_of(work, 9)
     contenders = {name: Contender(maker, given, rounds) for name, maker in makers.items()}
     return _agreeing(contenders, rtol=1e-3)
-
-
-def _table(path: Path, *columns: list[str]) -> str:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([("text", "label")[: len(columns)], *zip(*columns, strict=True)])
-    return str(path)
-
-
-def _process(rounds: int, *arguments: str) -> Contender:
-    return Contender("common.python", arguments, rounds, warm_up=False)
-
-
-def _train_command(work: Workload) -> list[str]:
-    config = {"encoder": work.encoder(MINILM), "precision": work.precision}
-    (work.folder / "config.yaml").write_text(json.dumps(config))
-    rows = _table(work.folder / "known.csv", *work.intents("train").of(work.known()))
-    return ["train", rows, "--config", str(work.folder / "config.yaml"), "--overwrite", "--model"]
-
-
-def _model(work: Workload) -> str:
-    path = work.folder / "model"
-    if not path.exists():
-        cli(*_train_command(work), str(path))
-    return str(path)
 
 
 @cache
@@ -134,9 +113,9 @@ def _learning(work: Workload) -> Figures:
     novel = sorted(set(training.labels) - set(known))
     feedback, more = training.of(novel[:10], 10), training.of(novel[10:20], 10)
     data = training.of(known), work.intents("dev").of(known), test
-    model, rounds = str(work.folder / "model"), _rounds(work, 3)
+    model, rounds = str(work.folder / "model"), rounds_of(work, 3)
     contenders = {
-        "train": _process(rounds, "-m", "jnovelty", *_train_command(work), model),
+        "train": process(rounds, "-m", "jnovelty", *train_command(work), model),
         "peer": Contender("peers.train", (work.encoder(MINILM), *data, work.precision), 1, False),
     }
     figures, outputs = race(contenders)
@@ -145,7 +124,9 @@ def _learning(work: Workload) -> Figures:
         "accommodate-again": Contender("ours.accommodate_again", (model, feedback, more), rounds),
     }
     figures |= race(adding)[0]
-    report = cli("evaluate", _table(work.folder / "test.csv", *test), "--model", model, "--json")[0]
+    report = cli("evaluate", written(work.folder / "test.csv", *test), "--model", model, "--json")[
+        0
+    ]
     figures["train"]["macro_f1"] = json.loads(report)["macro_f1"]
     figures["peer"] |= outputs["peer"]
     return figures
@@ -156,25 +137,25 @@ def learning(work: Workload, step: str) -> Figures:
 
 
 def sampled(work: Workload) -> Figures:
-    known, training, rounds = work.known(), work.intents("train"), _rounds(work, 2)
+    known, training, rounds = work.known(), work.intents("train"), rounds_of(work, 2)
     novel = sorted(set(training.labels) - set(known))[:10]
-    feedback = _table(work.folder / "feedback.csv", *training.of(novel, 10))
+    feedback = written(work.folder / "feedback.csv", *training.of(novel, 10))
     options = "--strategy", "sampled", "--tune-layers", "2"
     given = work.encoder(MINILM), str(work.folder / "known.csv"), feedback, work.precision
     peer = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import peers"
     contenders = {
         OURS: Contender(
-            "common.on_copy", (_model(work), "accommodate", feedback, *options), rounds, False
+            "common.on_copy", (model_of(work), "accommodate", feedback, *options), rounds, False
         ),
-        "PyTorch": _process(rounds, "-c", f"{peer}; peers.sampled(*sys.argv[1:])", *given),
+        "PyTorch": process(rounds, "-c", f"{peer}; peers.sampled(*sys.argv[1:])", *given),
     }
     return race(contenders)[0]
 
 
 def detect(work: Workload) -> Figures:
-    texts, rounds = _table(work.folder / "incoming.csv", work.incoming()), _rounds(work, 3)
-    command = "detect", texts, "--model", _model(work), "--output", str(work.folder / "found.csv")
-    peer = _process(
+    texts, rounds = written(work.folder / "incoming.csv", work.incoming()), rounds_of(work, 3)
+    command = "detect", texts, "--model", model_of(work), "--output", str(work.folder / "found.csv")
+    peer = process(
         rounds,
         "-c",
         _ONLY_ENCODE,
@@ -183,63 +164,32 @@ def detect(work: Workload) -> Figures:
         work.precision,
         str(work.batches[0]),
     )
-    ours = _process(rounds, "-m", "jnovelty", *command)
+    ours = process(rounds, "-m", "jnovelty", *command)
     return race({OURS: ours, "sentence-transformers, encoding only": peer})[0]
 
 
 def latency(work: Workload) -> Figures:
-    text, model = work.intents("test").texts[0], _model(work)
-    command = partial(_process, _rounds(work, 5), "-m", "jnovelty")
+    text, model = work.intents("test").texts[0], model_of(work)
+    command = partial(process, rounds_of(work, 5), "-m", "jnovelty")
     contenders = {
         "--help": command("--help"),
         "detect --text": command("detect", "--text", text, "--model", model),
-        "one text, warm": Contender("ours.one_text", (model, text), _rounds(work, 25)),
+        "one text, warm": Contender("ours.one_text", (model, text), rounds_of(work, 25)),
     }
     return race(contenders)[0]
-
-
-def beside_release(work: Workload) -> Figures:
-    """Time `detect` on one text, beside the earlier release.
-
-    It needs the git history. The release trains a model of its own, on the same rows.
-    """
-    text, model, old = work.intents("test").texts[0], _model(work), work.folder / RELEASE
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[1])
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(old, filter="data")
-    python(str(old / "cli.py"), *_train_command(work), str(old / "model"))()
-    command, rounds = ("detect", "--text", text, "--model"), _rounds(work, 5)
-    contenders = {
-        OURS: _process(rounds, "-m", "jnovelty", *command, model),
-        RELEASE: _process(rounds, str(old / "cli.py"), *command, str(old / "model")),
-    }
-    return race(contenders)[0]
-
-
-def _export(work: Workload, kind: str) -> str:
-    path = work.folder / kind
-    if not path.exists():
-        options = ["--int8"] if kind == "int8" else []
-        cli("export", str(path), "--model", _model(work), *options)
-    return str(path)
-
-
-def _with_outputs(contenders: dict[str, Contender]) -> Figures:
-    figures, outputs = race(contenders)
-    return {name: timing | {"also": outputs[name]} for name, timing in figures.items()}
 
 
 @cache
 def _loads(work: Workload) -> Figures:
     texts = work.intents("test").texts[::3]
-    rows = _table(work.folder / "few.csv", *work.intents("train").of(work.known(), 10))
-    servers = {kind: serving.ours(_export(work, kind)) for kind in ("float32", "int8")} | {
-        "model": serving.ours(_model(work)),
+    rows = written(work.folder / "few.csv", *work.intents("train").of(work.known(), 10))
+    servers = {kind: serving.ours(export_of(work, kind)) for kind in ("float32", "int8")} | {
+        "model": serving.ours(model_of(work)),
         "peer": (serving.PLAIN_APP, work.encoder(MINILM), rows),
     }
-    return _with_outputs(
+    return with_outputs(
         {
-            name: Contender("serving.load", (server, texts, serving.CLIENTS), _rounds(work, 3))
+            name: Contender("serving.load", (server, texts, serving.CLIENTS), rounds_of(work, 3))
             for name, server in servers.items()
         }
     )
@@ -250,9 +200,9 @@ def load(work: Workload, kind: str) -> Figures:
 
 
 def one_client(work: Workload) -> Figures:
-    texts, model, rounds = work.intents("test").texts[::10], _model(work), _rounds(work, 3)
-    servers = {OURS: model, "its int8 export": _export(work, "int8")}
-    return _with_outputs(
+    texts, model, rounds = work.intents("test").texts[::10], model_of(work), rounds_of(work, 3)
+    servers = {OURS: model, "its int8 export": export_of(work, "int8")}
+    return with_outputs(
         {
             n: Contender("serving.load", (serving.ours(folder), texts, 1), rounds)
             for n, folder in servers.items()
@@ -263,8 +213,8 @@ def one_client(work: Workload) -> Figures:
 
 def memory(work: Workload) -> Figures:
     given = work.intents("test").texts, 500 if work.quick else 50_000
-    servers = {"model": _model(work), "int8 export": _export(work, "int8")}
-    return _with_outputs(
+    servers = {"model": model_of(work), "int8 export": export_of(work, "int8")}
+    return with_outputs(
         {
             n: Contender("serving.memory", (serving.ours(folder), *given), 1, False)
             for n, folder in servers.items()
@@ -273,12 +223,12 @@ def memory(work: Workload) -> Figures:
 
 
 def int8(work: Workload, long: bool) -> Figures:
-    texts, rounds = work.articles(100) if long else work.intents("test").texts, _rounds(work, 3)
+    texts, rounds = work.articles(100) if long else work.intents("test").texts, rounds_of(work, 3)
     contenders = {
-        OURS: Contender("ours.detect", (_export(work, "int8"), texts, True), rounds),
-        "our float32 model": Contender("ours.detect", (_model(work), texts, False), rounds),
+        OURS: Contender("ours.detect", (export_of(work, "int8"), texts, True), rounds),
+        "our float32 model": Contender("ours.detect", (model_of(work), texts, False), rounds),
         "our float32 export": Contender(
-            "ours.detect", (_export(work, "float32"), texts, True), rounds
+            "ours.detect", (export_of(work, "float32"), texts, True), rounds
         ),
     }
     if not (long or work.random):
@@ -288,14 +238,14 @@ def int8(work: Workload, long: bool) -> Figures:
 
 
 def start(work: Workload) -> Figures:
-    text, rounds, contenders = work.intents("test").texts[0], _rounds(work, 5), {}
+    text, rounds, contenders = work.intents("test").texts[0], rounds_of(work, 5), {}
     for kind in ("int8", "float32"):
-        command = "-m", "jnovelty", "detect", "--text", text, "--model", _export(work, kind)
-        server = serving.ours(_export(work, kind))
-        contenders[f"detect --text, {kind}"] = _process(rounds, *command)
+        command = "-m", "jnovelty", "detect", "--text", text, "--model", export_of(work, kind)
+        server = serving.ours(export_of(work, kind))
+        contenders[f"detect --text, {kind}"] = process(rounds, *command)
         contenders[f"serve, {kind}"] = Contender("serving.start", (server, text), rounds, False)
-    server = serving.ours(_model(work))
-    return _with_outputs(
+    server = serving.ours(model_of(work))
+    return with_outputs(
         contenders | {"serve, model": Contender("serving.start", (server, text), 1, False)}
     )
 
@@ -310,13 +260,19 @@ STAGES: dict[str, Callable[[Workload], Figures]] = {
     "accommodate-sampled": sampled,
     "detect": detect,
     "latency": latency,
-    "detect-text": beside_release,
     **{f"serve-{kind}": partial(load, kind=kind) for kind in ("model", "float32", "int8")},
     "serve-one-client": one_client,
     "serve-memory": memory,
     "int8-short": partial(int8, long=False),
     "int8-long": partial(int8, long=True),
     "start": start,
+    "fast-short": fast.short_texts,
+    "fast-serve": fast.load,
+    "fast-start": fast.start,
+    "start-detect": partial(start_up.stage, command="detect_text"),
+    "start-serve": partial(start_up.stage, command="until_healthy"),
+    "growth-ten-classes": growth.ten_classes,
+    "growth": growth.commands,
 }
 QUICK_STAGES = "encode-short", "step-minilm", "score-mahdist", "accommodate", "detect"
 GPU_STAGES = {"step-base-512": partial(steps, encoder=BASE, long=True)}

@@ -17,7 +17,6 @@ import numpy as np
 from jaxtyping import Shaped
 
 import jnovelty
-from jnovelty.core.config import CLEANING_STEPS
 from jnovelty.core.erasure import Digests, Erasures
 from jnovelty.core.errors import InputError, ModelError
 from jnovelty.core.history import History
@@ -124,6 +123,8 @@ def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
         stored_baseline = Baseline.from_arrays(arrays)
         reader = replace(reader, gate=Gate.from_arrays(arrays))
     if manifest["format"] == 1 and "email" in reader.clean:
+        from jnovelty.core.config import CLEANING_STEPS  # pydantic would slow every other start
+
         notify(
             "migrated",
             "this export cleaned mails by patterns that lost requests, so a gate is fitted each "

@@ -3,14 +3,12 @@
 from functools import partial
 
 import numpy as np
-from scipy.special import softmax
 
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Examples, Features, Method, State
 from jnovelty.fitting.cache import VectorCache
 from jnovelty.fitting.names import names_of
-from jnovelty.fitting.shifted import shifted_embeddings
 from jnovelty.fitting.state import ModelState
 from jnovelty.training import head
 
@@ -45,6 +43,8 @@ def with_outputs(method: Method, prediction: Prediction, given: Features) -> Pre
     """Give the head's probabilities as the outputs of a detector that does not rank the classes."""
     if method.ranks_classes:
         return prediction
+    from scipy.special import softmax  # the default detector starts quicker without it
+
     return prediction._replace(outputs=softmax(given.logits, axis=1))
 
 
@@ -67,5 +67,7 @@ def examples(
     if "names" in method.needs:
         found = found._replace(names=names_of(model, found.take(slice(model.example_count))))
     if "shifted" in method.needs:
+        from jnovelty.fitting.shifted import shifted_embeddings  # and its language models
+
         found = found._replace(shifted=shifted_embeddings(model))
     return found

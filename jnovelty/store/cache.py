@@ -2,24 +2,23 @@
 
 import hashlib
 import json
-import os
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import jnovelty
-from jnovelty.actions.start import Start
 from jnovelty.core.erasure import Erasures
 from jnovelty.core.inputs import Inputs, check_size
 from jnovelty.core.rows import Encoded
 from jnovelty.detectors.base import Method
+from jnovelty.detectors.kernel import core_fit
 from jnovelty.encoders.base import Encoder
-from jnovelty.fitting import refit
 from jnovelty.fitting.state import Fitted, ModelState
-from jnovelty.runtime import files, user_cache
+from jnovelty.runtime import compiled, files, user_cache
 from jnovelty.store import contents, shared
+
+if TYPE_CHECKING:
+    from jnovelty.actions.start import Start
 
 KEPT_DETECTORS = 32
 KEPT_POOLS = 4
@@ -36,8 +35,10 @@ def fitted_detector(model: ModelState, method: Method) -> Fitted:
     packed = files.read_sealed(path)
     if packed:
         return contents.unpack_detector(method, packed, model.rows)
+    from jnovelty.fitting import refit  # a model that only answers starts quicker without it
+
     fitted = refit.fit_detector(model, method)
-    _keep(path, contents.pack_detector(fitted), KEPT_DETECTORS)
+    user_cache.keep(path, contents.pack_detector(fitted), KEPT_DETECTORS)
     return fitted
 
 
@@ -51,7 +52,7 @@ def encode_pool(model: ModelState, inputs: Inputs, source: str, keep: bool = Fal
     return _encode(model.encoder, inputs, name, model.rows.embeddings.shape[1], keep, model.erased)
 
 
-def encode_first_pool(start: Start, inputs: Inputs) -> Encoded:
+def encode_first_pool(start: "Start", inputs: Inputs) -> Encoded:
     """Encode a pool with no model, and keep its embeddings for a start with the same encoder."""
     saved = start.encoder.save()
     # The gate decides which tokens a text has, and not what they are embedded as.
@@ -85,22 +86,13 @@ def _encode(
         latest = pool.take(~erased.texts.contains(pool.ids))
         others = np.flatnonzero(~np.isin(cached["copies"], pool.copies))[:_OTHER_TEXTS]
         both = {key: np.concatenate([getattr(latest, key), cached[key][others]]) for key in cached}
-        _keep(path, both, KEPT_POOLS)
+        user_cache.keep(path, both, KEPT_POOLS)
     return pool
 
 
 def purge() -> None:
-    """Delete what can hold texts or embeddings. Any model's may, since they can share a text."""
-    for kind in ("detectors", "pools"):
-        for path in (user_cache.root() / kind).glob("*.npz*"):
-            path.unlink(missing_ok=True)
+    """Delete what can hold texts or their traces. Any model's may, since they can share a text."""
+    for kind in ("detectors", "pools", core_fit.KIND):
+        user_cache.delete(kind)
     user_cache.delete_generated()
-
-
-def _keep(path: Path, arrays: dict[str, Any], most: int) -> None:
-    """Write a file, and delete all but the newest `most` of its kind."""
-    with suppress(OSError):
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        files.write_sealed(path, arrays)
-        for old in sorted(path.parent.glob("*-*-*.npz"), key=os.path.getmtime)[:-most]:
-            old.unlink()
+    compiled.prune(most_bytes=0)  # a program can have rows as its constants

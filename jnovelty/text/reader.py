@@ -14,7 +14,6 @@ from tokenizers import Tokenizer
 from jnovelty.core.inputs import Inputs, as_texts, fingerprints, plain, text_ids
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.text import cleaning, messages
-from jnovelty.text.emoji import with_emoji_read
 from jnovelty.text.gate import Gate, Scores
 from jnovelty.text.spelling import Spelling
 
@@ -144,9 +143,7 @@ class TextReader:
 
     def prepared(self, requests: Inputs) -> Inputs:
         """Return texts' requests as they are tokenized: with emoji read, and typos mended."""
-        texts, knows = list(requests), self._knows
-        if not self.whole:
-            texts = [text if text.isascii() else with_emoji_read(text, knows) for text in texts]
+        texts = list(requests) if self.whole else self._with_emoji_read(requests)
         if self.spelling is not None:
             limit = self.most_characters
             starts = self.spelling.mended([text[:limit] for text in texts], self._is_token)
@@ -210,9 +207,16 @@ class TextReader:
 
     def _embed_parts(self, parts: Sequence[str]) -> Embeddings:
         """Embed parts of messages for the gate. Those with the same tokens are embedded once."""
-        tokens = tokenize(self, [with_emoji_read(part, self._knows) for part in parts]).ids
+        tokens = tokenize(self, self._with_emoji_read(parts)).ids
         _, first, copy_of = np.unique(fingerprints(tokens), return_index=True, return_inverse=True)
         return self.embed_tokens([tokens[place] for place in first])[copy_of]
+
+    def _with_emoji_read(self, texts: Sequence[str] | Inputs) -> list[str]:
+        if all(map(str.isascii, texts)):
+            return list(texts)
+        from jnovelty.text.emoji import with_emoji_read  # its patterns take a while to compile
+
+        return [with_emoji_read(text, self._knows) for text in texts]
 
     def _knows(self, sign: str) -> bool:
         return not self.unknown.issuperset(

@@ -11,7 +11,6 @@ from jaxtyping import Float, Shaped
 
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Embeddings, Mask, Reading
-from jnovelty.text.emoji import with_emoji_read
 from jnovelty.text.gate import Gate
 from jnovelty.text.reader import Sequences, TextReader, Tokens
 
@@ -78,8 +77,7 @@ class TableReader(TextReader):
         return gate_fitting.thinned(super().fitted_gate(texts, labels), _GATE_EXAMPLES)
 
     def _embed_parts(self, parts: Sequence[str]) -> Embeddings:
-        knows = self._knows
-        return self.runtime.encode([with_emoji_read(part, knows) for part in parts])
+        return self.runtime.encode(self._with_emoji_read(parts))
 
 
 def pooled(table: Table, tokens: Sequences) -> Embeddings:
