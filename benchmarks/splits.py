@@ -16,10 +16,9 @@ import numpy as np
 from common import known_classes, table
 
 import jnovelty
-from jnovelty.clustering.base import unit
 from jnovelty.clustering.carving import carve
 from jnovelty.core import sampling
-from jnovelty.core.rows import spelled_id
+from jnovelty.core.rows import spelled_id, unit
 from jnovelty.inspection.splits import FEWEST_ROWS
 
 MOST_ROWS = {"banking77": 200, "clinc150": 50, "stackoverflow": 200}  # of a class

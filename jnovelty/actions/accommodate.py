@@ -69,7 +69,7 @@ def accommodate(
     intake.note_joined_classes(added, old.classes)
     # `sampled` and `finetune` train on the feedback, so they need a row that is not held out.
     # Without one, a correction or an audit's line is still worth saving.
-    if trainable.any() or strategy in ("instant", "retrain"):
+    if trainable.any() or strategy in ("instant", "retrain") or model.encoder.static:
         chosen = strategies.rows_for(model, strategy, trainable, len(old.classes) - len(ended))
         model = strategies.learn(model, strategy, chosen)
     elif not (len(corrected) or ended) and len(model.rows) == len(old.rows):
@@ -136,6 +136,9 @@ def with_feedback(old: ModelState, feedback: Labelled, checked: bool = False) ->
     intake.note_single_examples(model.example_members, examples.copies, model.classes, old_classes)
     _note_disputed(model, feedback, given)
     _note_held_out(old, model, named, source)
+    if model.encoder.static:  # a table would learn again what it knows, and drift
+        is_new = ~np.isin(examples.ids, before.ids)
+        named &= is_new | np.isin(examples.ids, before.ids[corrected])
     return WithFeedback(model, named & ~examples.held_out, before.ids[corrected])
 
 

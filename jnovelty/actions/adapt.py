@@ -10,7 +10,7 @@ from jnovelty.core.metrics import auroc
 from jnovelty.core.notices import muted, notify
 from jnovelty.core.predictions import Prediction
 from jnovelty.core.rows import Encoded, Keys, Role, Rows, as_rows
-from jnovelty.fitting import arrange, edits, pseudo_labels, table
+from jnovelty.fitting import arrange, distillation, edits, pseudo_labels
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.cache import RefitCache
 from jnovelty.fitting.plan import plan_rows
@@ -55,6 +55,7 @@ def adapt(
     if not method.rejects:
         advice = "`train --from` with `--method kernel` gives one that can"
         return _declined(old, f"{method.name} cannot learn from traffic in this model. {advice}")
+    given = old.encoder.refreshed(given)
     traffic = as_rows(given, np.full(len(given), "", object), Role.TRAFFIC, kept)
     is_erased = old.erased.cover(traffic.ids, traffic.kept)
     if is_erased.any():
@@ -83,9 +84,10 @@ def adapt(
         traffic = traffic.take(np.isin(traffic.ids, guessed))
 
     model = _with_traffic(old, traffic)
-    if table.learning_encoder(model):
+    if distillation.learning_encoder(model):
         is_new = model.rows.of_role(Role.TRAFFIC) & ~np.isin(model.rows.ids, old.rows.ids)
-        model = arrange.with_new_head(table.with_rows_learned(model, is_new))
+        model = distillation.with_rows_learned(model, is_new)
+        model = arrange.with_new_head(arrange.with_new_gate(model))  # most tokens may have moved
     model = refit(model, cache)
     if _spoils_rate(old, model, verdict) and not force:
         return _declined(old, _UNLABELLED_TOPICS)

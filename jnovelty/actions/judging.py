@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from jnovelty.core.errors import GuardError, counted, listing
 from jnovelty.core.labels import all_names, has_several, label_of
 from jnovelty.core.notices import muted, notify
@@ -95,10 +93,9 @@ def _encoded_anew(old: ModelState, model: ModelState, rows: Rows) -> Rows:
     if model.encoder.takes != "texts":
         return rows
     reading = model.encoder.read(rows.texts)
-    is_stale = reading.copies != rows.copies
     if model.training_id != old.training_id or model.encoder.is_tuned or old.encoder.is_tuned:
-        is_stale = np.ones(len(rows), bool)
-    embeddings = rows.embeddings.copy()
+        return replace(rows, **reading.with_embeddings(model.encoder.embed(reading)).columns())
+    is_stale, embeddings = reading.copies != rows.copies, rows.embeddings.copy()
     if is_stale.any():
         embeddings[is_stale] = model.encoder.embed(reading.take(is_stale))
     return replace(rows, **reading.with_embeddings(embeddings).columns())

@@ -25,6 +25,8 @@ from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import strategies
 from jnovelty.text.language import is_mostly_not_english
 
+_FOR_ANY_ENCODER = ("tuned", "fast")  # these presets only say how to train
+
 
 class Recipe(NamedTuple):
     """The settings and the data of a first training."""
@@ -80,10 +82,7 @@ def configure_for_language(
     """
     given = {} if source is None else read_settings(source)
     is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
-    is_preset = is_preset and source not in (
-        "tuned",
-        "fast",
-    )  # they suit any encoder
+    is_preset = is_preset and source not in _FOR_ANY_ENCODER
     is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
     source = source or "default"
     takes_texts = kinds.kind_for(load_config(source, **options), rows.inputs).tokenizes
@@ -113,6 +112,8 @@ def check(
     else:
         because = f"{source} holds {kind.takes}"
     cannot_tune = config.tune_layers and not kind.can_tune
+    if cannot_tune and kind.tokenizes:
+        raise InputError(f"{because}, so there are no layers to tune")
     if cannot_tune or (options.get("encoder") and not kind.loads_checkpoint):
         raise InputError(f"{because}, so there is no encoder to choose or tune")
     if config.detectors.ngrams and "ngrams" not in kind.offers:

@@ -44,7 +44,7 @@ def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     type=click.Choice(options.STRATEGIES),
     default="instant",
     show_default=True,
-    help="instant leaves the encoder alone. sampled trains on the feedback and some old rows, "
+    help="instant tunes no layers. sampled trains on the feedback and some old rows, "
     "finetune on the feedback alone, and retrain afresh on everything.",
 )
 @options.tune_layers

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import sparse
 
+from jnovelty.core.rows import unit
 from jnovelty.detectors import terms
 from jnovelty.detectors.base import whitener
 
@@ -43,11 +44,6 @@ class Known(NamedTuple):
 def bags_of(has: sparse.csr_array) -> sparse.csr_array:
     """Compute the rows' TF-IDF vectors from the terms that each has."""
     return terms.tfidf(has, *terms.commonest(has, has.shape[1])).astype(np.float32)
-
-
-def unit(vectors: Vectors) -> Vectors:
-    """Scale each row to length 1. A row of zeros stays as it is."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)
 
 
 def principal_axes(centred: Vectors) -> Float[np.ndarray, "axes width"]:

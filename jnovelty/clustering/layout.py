@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
-from jnovelty.clustering.base import Vectors, nearest, principal_axes, unit
+from jnovelty.clustering.base import Vectors, nearest, principal_axes
+from jnovelty.core.rows import unit
 
 _GAP = 1.25  # between the centres of two discs, over the sum of their radii
 _RING_START = 1.08  # the least distance of a row in no group from a disc's centre, in radii

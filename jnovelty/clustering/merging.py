@@ -7,7 +7,8 @@ from jaxtyping import Float, Int
 from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial.distance import squareform
 
-from jnovelty.clustering.base import Clusters, Vectors, group_sizes, renumbered, sums, unit
+from jnovelty.clustering.base import Clusters, Vectors, group_sizes, renumbered, sums
+from jnovelty.core.rows import unit
 
 _LEAF_ROWS = 8  # rows in the small groups that the merging starts from
 _SIZE_POWER = 0.75  # 1 is like Ward's rule, which shatters big classes; 0 leaves many splinters

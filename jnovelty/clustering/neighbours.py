@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from jnovelty.clustering.base import Vectors, unit
+from jnovelty.clustering.base import Vectors
 from jnovelty.core.predictions import Outputs
+from jnovelty.core.rows import unit
 from jnovelty.detectors import terms
 
 NEIGHBOURS = 7  # of each row

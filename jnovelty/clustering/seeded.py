@@ -7,9 +7,10 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from jnovelty.clustering import base
-from jnovelty.clustering.base import Clusters, Known, Points, Vectors, sums, unit
+from jnovelty.clustering.base import Clusters, Known, Points, Vectors, sums
 from jnovelty.clustering.neighbours import Neighbours, neighbours, smoothed
 from jnovelty.core import sampling
+from jnovelty.core.rows import unit
 
 _PINNED = 15  # rows of a class, or more in a large pool
 # A class is in the pool if each of its rows is a neighbour of so many pool texts, on average.

@@ -86,7 +86,7 @@ class Rows(Encoded):
 
     labels: Shaped[np.ndarray, " rows"]  # as `core.labels` makes them
     roles: UInt8[np.ndarray, " rows"]
-    held_out: Mask  # no gradient sees these
+    held_out: Mask  # the head and tuned layers never learn these
     duplicates: Keys  # equal for copies and near-copies, which are held or left out together
     audits: UInt32[np.ndarray, " rows"]  # the number of the audit that drew the row, or else 0
     labelled_in: UInt32[np.ndarray, " rows"]  # counts the changes that gave labels; training is 0
@@ -151,3 +151,8 @@ def as_roles(names: Iterable[object], count: int) -> UInt8[np.ndarray, " rows"]:
 def spelled_id(key: int) -> str:
     """Spell a row's id, with a letter first so that no spreadsheet takes it for a number."""
     return f"r{key:016x}"
+
+
+def unit(vectors: Embeddings) -> Embeddings:
+    """Scale each row to length 1. A row of zeros stays as it is."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-20)

@@ -91,6 +91,10 @@ class Encoder(ABC):
         reading = self.read(inputs)
         return reading.with_embeddings(self.embed(reading))
 
+    def refreshed(self, given: Encoded) -> Encoded:
+        """Bring embeddings from before some feedback up to date, if any feedback changes it."""
+        return given
+
     def facts(self, config: Config) -> dict[str, Any]:
         """Return its entries in `Model.info`."""
         return {

@@ -1,5 +1,7 @@
 """The static encoder: a table of one vector a token, which learns from a transformer."""
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -7,26 +9,28 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from jaxtyping import Float, Int
 
+import jnovelty
 from jnovelty.core.config import USUAL_TOKENS, Config
-from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
-from jnovelty.core.rows import Embeddings, Keys, Reading
+from jnovelty.core.rows import Embeddings, Encoded, Keys, Reading, unit
 from jnovelty.encoders import static_checkpoint
 from jnovelty.encoders.base import Saved
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.encoders.tokens import TokenEncoder, loaded_reading
+from jnovelty.runtime import files, user_cache
 from jnovelty.text import bundle
-from jnovelty.text.table import Table, TableReader, pooled, unit
+from jnovelty.text.static_reader import StaticReader, TokenVectors, pooled
+
+_KEPT_TABLES = 2  # in the cache, each of one teacher
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StaticEncoder(TableReader, TokenEncoder):
+class StaticEncoder(StaticReader, TokenEncoder):
     """A table in three stages, of which each is stored once. `table` is the latest."""
 
-    revision: str | None
     teacher: TextEncoder | None  # None for a model2vec checkpoint, whose table teaches
-    plain: Table  # in float16. It has seen none of the user's texts
+    plain: TokenVectors  # in float16. It has seen none of the user's texts
     trained: Weights  # the "table" after training, and the "projection" to its width
     refitted: Weights  # the "vectors" of the "tokens" that later rows have changed
 
@@ -43,7 +47,7 @@ class StaticEncoder(TableReader, TokenEncoder):
             max_tokens = config.max_tokens or USUAL_TOKENS
         else:
             teacher = TextEncoder.create(config, inputs)
-            plain, tokenizer_json = _tokens_alone(teacher), teacher.tokenizer_json
+            plain, tokenizer_json = _kept_tokens_alone(teacher), teacher.tokenizer_json
             revision, max_tokens = teacher.revision, teacher.max_tokens
         frame = static_checkpoint.frame_of(tokenizer_json)
         plain[static_checkpoint.meaningless_tokens(tokenizer_json)] = 0
@@ -76,6 +80,9 @@ class StaticEncoder(TableReader, TokenEncoder):
     def embed(self, reading: Reading) -> Embeddings:
         return self.embed_tokens(reading.tokens)
 
+    def refreshed(self, given: Encoded) -> Encoded:
+        return replace(given, embeddings=self.embed(given))
+
     def teacher_embeddings(self, texts: Sequence[str]) -> Embeddings:
         """Embed prepared texts as the table should, before its projection."""
         if self.teacher:
@@ -102,11 +109,6 @@ class StaticEncoder(TableReader, TokenEncoder):
         """Let the teacher remember what it embeds. The table is quicker than any cache."""
         teacher = self.teacher and self.teacher.knowing(copies[:0], embeddings[:0])
         return replace(self, teacher=teacher)
-
-    def exportable(self) -> Self:
-        if self.max_windows > 1:
-            raise InputError("a model that reads texts in windows (max_windows) cannot be exported")
-        return self
 
     def config_as_used(self, config: Config) -> Config:
         used = self.teacher.config_as_used if self.teacher else super().config_as_used
@@ -159,7 +161,7 @@ class StaticEncoder(TableReader, TokenEncoder):
         )
 
 
-def _latest(plain: Table, trained: Weights, refitted: Weights) -> Table:
+def _latest(plain: TokenVectors, trained: Weights, refitted: Weights) -> TokenVectors:
     """Put the table in use together from its stages."""
     table = np.array(trained.get("table", plain), np.float32)
     if refitted:
@@ -167,7 +169,21 @@ def _latest(plain: Table, trained: Weights, refitted: Weights) -> Table:
     return table
 
 
-def _tokens_alone(teacher: TextEncoder) -> Table:
+def _kept_tokens_alone(teacher: TextEncoder) -> TokenVectors:
+    """Return `_tokens_alone` from the user's cache, if a commit of the hub names the weights."""
+    if teacher.revision is None:
+        return _tokens_alone(teacher)
+    settings = teacher.pooling, teacher.prefix, teacher.precision, bundle.load().checksum
+    digest = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
+    path = user_cache.root() / "tokens" / f"{teacher.revision}-{digest}-{jnovelty.__version__}.npz"
+    arrays = files.read_sealed(path)
+    if not arrays:
+        arrays = {"vectors": _tokens_alone(teacher)}
+        user_cache.keep(path, arrays, _KEPT_TABLES)
+    return np.array(arrays["vectors"])
+
+
+def _tokens_alone(teacher: TextEncoder) -> TokenVectors:
     """Embed each token as a text of its own. A token that many texts have gets a shorter vector."""
     [empty] = teacher.tokenize([""]).ids
     alone = np.tile(np.insert(empty, -1, 0), (teacher.vocabulary, 1))

@@ -7,16 +7,16 @@ from tokenizers import Tokenizer, processors
 
 from jnovelty.encoders.hub import Folder, checkpoint_files, explaining
 from jnovelty.encoders.tensors import read_tensors
-from jnovelty.text.table import Table
+from jnovelty.text.reader import UNKNOWN_TOKENS
+from jnovelty.text.static_reader import TokenVectors
 
 _FRAME = ("[CLS]", "[SEP]")
-_UNKNOWN = ("[UNK]", "<unk>")
 
 
 class StaticCheckpoint(NamedTuple):
     """A checkpoint's table, with a tokenizer that puts one token at each end of a text."""
 
-    table: Table
+    table: TokenVectors
     tokenizer_json: str
     revision: str | None
 
@@ -58,11 +58,11 @@ def frame_of(tokenizer_json: str) -> tuple[int, int]:
 
 def meaningless_tokens(tokenizer_json: str) -> list[int]:
     """List the tokens that say nothing of a text: its frame, and what stands for the unknown."""
-    unknown = map(Tokenizer.from_str(tokenizer_json).token_to_id, _UNKNOWN)
+    unknown = map(Tokenizer.from_str(tokenizer_json).token_to_id, UNKNOWN_TOKENS)
     return [*frame_of(tokenizer_json), *(token for token in unknown if token is not None)]
 
 
-def _table(files: Folder) -> Table:
+def _table(files: Folder) -> TokenVectors:
     """Read each token's vector. Tokens may share vectors, and each may have a weight."""
     tensors = read_tensors(files)
     if "embeddings" not in tensors:

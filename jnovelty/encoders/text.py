@@ -133,15 +133,13 @@ class TextEncoder(TokenEncoder):
         """Return the encoder with other tuned blocks, and with no cache of the old embeddings."""
         return replace(TextEncoder(**self.settings()), tuned=tuned)
 
-    def exportable(self) -> "TextEncoder":
+    def exportable(self) -> TokenEncoder:
         if not isinstance(self.shape, bert.Architecture):
             raise InputError(
                 f"a {self.family} cannot be exported, "
                 "only BERT, (XLM-)RoBERTa, DistilBERT and MPNet"
             )
-        if self.max_windows > 1:
-            raise InputError("a model that reads texts in windows (max_windows) cannot be exported")
-        return self
+        return super().exportable()
 
     def warm_up(self, done: Hashable = None) -> Hashable:
         compiled_for = self.shape, self.max_tokens, self.pooling, self.precision

@@ -10,6 +10,7 @@ from jaxtyping import Shaped
 from scipy import sparse
 
 from jnovelty.core.config import Config
+from jnovelty.core.errors import InputError
 from jnovelty.core.inputs import Inputs
 from jnovelty.core.rows import Mask, Reading
 from jnovelty.encoders.base import Encoder, Saved
@@ -75,6 +76,11 @@ class TokenEncoder(TextReader, Encoder):
 
     def outdated(self, reading: Reading) -> Mask:
         return self.prepared(reading.requests) != reading.inputs
+
+    def exportable(self) -> "TokenEncoder":
+        if self.max_windows > 1:
+            raise InputError("a model that reads texts in windows (max_windows) cannot be exported")
+        return self
 
     def reading_facts(self, config: Config) -> dict[str, Any]:
         """Describe how it reads, for `info`. A pinned commit is in `revision`, not in `name`."""

@@ -13,7 +13,7 @@ from jnovelty.encoders.attention import distance_buckets
 from jnovelty.encoders.bert import Pooling, Weights
 from jnovelty.encoders.text import TextEncoder
 from jnovelty.export.graph import FLOAT, IDS, MASK, Graph, Value
-from jnovelty.text.table import Table
+from jnovelty.text.static_reader import TokenVectors
 
 # Adds a dense layer to a graph, given its input, its weights and a name that no other has.
 Dense: TypeAlias = Callable[[Graph, Value, Weights, str], Value]
@@ -70,7 +70,7 @@ def encoded(op: Graph, encoder: TextEncoder, dense: Dense, with_maxima: bool = F
     return Encoded(op("LpNormalization", pooled), maxima)
 
 
-def pooled(op: Graph, table: Table) -> Encoded:
+def pooled(op: Graph, table: TokenVectors) -> Encoded:
     """Add a static encoder to a graph."""
     mask = op("Unsqueeze", op("Cast", MASK, to=FLOAT), [1])
     sums = op("Squeeze", op("MatMul", mask, op("Gather", op.table(table), IDS)), [1])

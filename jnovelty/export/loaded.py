@@ -36,7 +36,7 @@ from jnovelty.text.character_ngrams import NgramWeights
 from jnovelty.text.gate import Gate
 from jnovelty.text.reader import Sequences, TextReader
 from jnovelty.text.spelling import Spelling
-from jnovelty.text.table import TableReader
+from jnovelty.text.static_reader import StaticReader
 
 # A table costs so little a token that a batch must be larger, to be worth the call.
 _STATIC_BATCH_TOKENS = 2_048
@@ -114,7 +114,7 @@ def open_backend(folder: Path, manifest: dict[str, Any]) -> ExportBackend:
         session = Session(folder / layout.GRAPH, _STATIC_BATCH_TOKENS)
         shape, frame = tuple(manifest["table"]["shape"]), tuple(manifest["table"]["frame"])
         table = np.frombuffer(_mapped(folder / layout.WEIGHTS), "<f4", math.prod(shape))
-        reader = TableReader(table=table.reshape(shape), frame=frame, **settings)
+        reader = StaticReader(table=table.reshape(shape), frame=frame, **settings)
     else:
         session = Session(folder / layout.GRAPH)
         reader = ExportReader(session=session, **settings)

@@ -7,8 +7,7 @@ texts'. But then every topic of the pool has a label, and the pool itself can st
 import numpy as np
 from jaxtyping import Float
 
-from jnovelty.clustering.base import unit
-from jnovelty.core.rows import Mask
+from jnovelty.core.rows import Mask, unit
 from jnovelty.fitting.state import ModelState
 
 # Chosen labels leave 0.6 to 0.87 of the distance that random ones do, and others 0.96 or more.

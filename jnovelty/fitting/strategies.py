@@ -11,7 +11,7 @@ from jnovelty.core.notices import notify
 from jnovelty.core.rows import Embeddings, Mask, Reading
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder
-from jnovelty.fitting import cross_fitting, table
+from jnovelty.fitting import cross_fitting, distillation
 from jnovelty.fitting.arrange import with_new_gate, with_new_head
 from jnovelty.fitting.heads import TrainedHead, TrainingSet, train_head
 from jnovelty.fitting.shifted import shifted_ids
@@ -59,7 +59,7 @@ def check_labels(config: Config, strategy: str, several_labels: bool) -> None:
 def rows_for(model: ModelState, strategy: str, feedback: Mask, old_classes: int) -> Mask:
     """Choose the examples that a strategy trains on. `feedback` marks those just given."""
     targets, trainable = model.example_targets, ~model.examples.held_out
-    if strategy != "retrain" and table.learning_encoder(model):
+    if strategy != "retrain" and distillation.learning_encoder(model):
         return feedback
     if strategy in ("instant", "retrain"):
         return trainable
@@ -82,12 +82,12 @@ def learn(
 ) -> ModelState:
     """Train on the chosen examples, so that the head has every class and the embeddings are new."""
     check_labels(model.config, strategy, model.has_several_labels)
-    static = table.learning_encoder(model)
+    static = distillation.learning_encoder(model)
     if static and strategy == "retrain":
-        return with_new_head(with_new_gate(table.retrained(model, static)))
+        return with_new_head(with_new_gate(distillation.retrained(model, static)))
     if static:
         feedback = np.pad(chosen, (0, len(model.rows) - len(chosen)))
-        return with_new_head(table.with_rows_learned(model, feedback))
+        return with_new_head(distillation.with_rows_learned(model, feedback))
     if strategy == "instant":
         return with_new_head(model)
     model = replace(model, detectors={})  # no state suits embeddings that move

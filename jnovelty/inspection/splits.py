@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
-from jnovelty.clustering.base import Vectors, unit
+from jnovelty.clustering.base import Vectors
 from jnovelty.clustering.carving import carve
 from jnovelty.core import sampling
 from jnovelty.core.errors import InputError, listing
 from jnovelty.core.labels import all_names, label_of, names_in
-from jnovelty.core.rows import Role
+from jnovelty.core.rows import Role, unit
 from jnovelty.fitting.state import ModelState
 
 FEWEST_TEXTS = 3  # of a class, to tell that it was split from another

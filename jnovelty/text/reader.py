@@ -23,7 +23,7 @@ Sequences: TypeAlias = Sequence[Shaped[np.ndarray, "length ..."]] | Shaped[np.nd
 _CHARACTERS_PER_TOKEN = 128
 _USUAL_CHARACTERS_PER_TOKEN = 5
 _TOKENIZE_AT_ONCE = 256
-_UNKNOWN = ("[UNK]", "<unk>")
+UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 # One letter of an alphabet other than the Latin. An English encoder spells such words out.
 _LETTER = re.compile("(##)?[\u0370-\u1dff\u3040-\u30ff]")
 # How much of a text is looked at to tell whether it is foreign.
@@ -70,7 +70,7 @@ class TextReader:
     @cached_property
     def unknown(self) -> frozenset[int | None]:
         """The ids of the tokens that stand for what the tokenizer does not know."""
-        tokens = list(_UNKNOWN)
+        tokens = list(UNKNOWN_TOKENS)
         if self.tokenizer.token_to_id("<unk>") is not None:
             tokens.append("\u2581")  # SentencePiece puts its mark of a space before such a word
         return frozenset(map(self.tokenizer.token_to_id, tokens))
@@ -199,6 +199,7 @@ class TextReader:
         can_judge = np.fromiter(map(str.isascii, texts), bool, len(texts))
         for row in np.flatnonzero(~can_judge).tolist():
             start = texts[row][:_SAMPLED_CHARACTERS]
+            # The function keeps the unknown tokens, which a subclass's method may leave out.
             is_foreign = _has_other_letters(start) and self._is_foreign(
                 tokenize(self, [start]).ids[0]
             )
@@ -226,12 +227,12 @@ class TextReader:
     def _is_token(self, word: str) -> bool:
         # The space is for tokenizers that mark the start of a word with one.
         tokens = self.tokenizer.encode(f" {word}", add_special_tokens=False).tokens
-        return len(tokens) == 1 and tokens[0] not in _UNKNOWN
+        return len(tokens) == 1 and tokens[0] not in UNKNOWN_TOKENS
 
     def _is_foreign(self, ids: Int[np.ndarray, " length"]) -> bool:
         sample = ids[self.lead : -1][:_SAMPLED_TOKENS].tolist()
         tokens = [self.tokenizer.id_to_token(token_id) or "" for token_id in sample]
-        unknown = sum(token in _UNKNOWN for token in tokens)
+        unknown = sum(token in UNKNOWN_TOKENS for token in tokens)
         letters = sum(bool(_LETTER.fullmatch(token)) for token in tokens)
         return 3 * (2 * unknown + letters) > 2 * len(tokens)
 

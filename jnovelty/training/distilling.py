@@ -19,7 +19,7 @@ from jnovelty.core.rows import Embeddings
 from jnovelty.encoders import batching
 from jnovelty.encoders.bert import Weights
 from jnovelty.text.reader import Sequences
-from jnovelty.text.table import Table
+from jnovelty.text.static_reader import TokenVectors
 from jnovelty.training import epochs, head
 from jnovelty.training.batches import Task
 from jnovelty.training.step import Batch, Rates
@@ -86,13 +86,13 @@ def lessons_of(
 
 
 def trained(
-    table: Table,
+    table: TokenVectors,
     used: Int[np.ndarray, " used"],
     lessons: Lessons,
     prototypes: Weights,
     config: Config,
     maps_all: bool,
-) -> Table:
+) -> TokenVectors:
     """Return the table with the `used` tokens' vectors trained. The prototypes stay as they are.
 
     If it `maps_all`, one linear map is learned too, which moves the other tokens along.

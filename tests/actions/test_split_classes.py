@@ -11,8 +11,8 @@ from helpers import refused, reported, run, write_csv
 
 import jnovelty
 from jnovelty import InputError, JnoveltyWarning
-from jnovelty.clustering.base import unit
 from jnovelty.clustering.carving import carve
+from jnovelty.core.rows import unit
 
 TREES = toy.texts(["tree"], 30, seed=3)[0]  # which the model holds as fruit
 TAUGHT = toy.texts(["tree"], 8, seed=4)

@@ -1,6 +1,7 @@
 """The preset `fast`: a table of token vectors, through the whole loop."""
 
 import json
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +14,9 @@ from tokenizers import Tokenizer
 
 import jnovelty
 from jnovelty.core.config import merged, read_settings
+from jnovelty.core.rows import unit
 from jnovelty.text import gate_fitting
 from jnovelty.text.reader import tokenize
-from jnovelty.text.table import unit
 
 TEXTS, LABELS = toy.texts(toy.OLD, 40)
 TEST = toy.texts([*toy.OLD, "tree"], 20, seed=1)
@@ -95,6 +96,22 @@ def test_traffic_teaches_the_table_and_an_audit_does_not(fast):
     assert not changed_tokens(fast, fast.calibrate(*toy.texts(toy.OLD, 20, seed=3)))
 
 
+def test_its_own_rows_given_back_change_nothing(fast):
+    rows = fast.rows()
+    again = fast.accommodate([row["text"] for row in rows], [row["label"] for row in rows])
+    assert not changed_tokens(fast, again)
+
+
+def test_it_can_be_pickled(fast):
+    expected = fast.detect(TEST[0]).score
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fast)).detect(TEST[0]).score, expected)
+
+
+def test_texts_of_no_known_word_cannot_train_it(settings):
+    with pytest.raises(jnovelty.InputError, match="no text has a word that the encoder knows"):
+        jnovelty.train(["qq zz", "ww yy", "kk jj", "vv uu"], list("aabb"), config=settings)
+
+
 def test_a_purge_leaves_no_trace_in_the_table(fast):
     secret = "cod eel pike carp"
     taught = fast.accommodate([secret], ["fruit"], force=True)
@@ -164,11 +181,12 @@ def test_a_model2vec_checkpoint_with_another_tokenizer_is_refused(checkpoint):
     assert "belongs to the table" in refused("train", "old.csv", "--encoder", "static")
 
 
-def test_a_model_is_rebuilt_as_a_fast_one_and_back(saved, settings, checkpoint):
+def test_a_guarded_model_is_rebuilt_as_a_fast_one_and_back(saved, settings, checkpoint):
     Path("fast.yaml").write_text(json.dumps(settings))
-    run("train", "--from", saved, "--config", "fast.yaml")
+    run("guard", "test.csv")
+    run("train", "--from", saved, "--config", "fast.yaml", "--force")
     assert jnovelty.load(saved).embed(["oak"]).shape == (1, 16)
-    run("train", "--from", saved, "--config", "default", "--encoder", checkpoint)
+    run("train", "--from", saved, "--config", "default", "--encoder", checkpoint, "--force")
     rebuilt = jnovelty.load(saved)
     assert rebuilt.embed(["oak"]).shape == (1, 32)
     assert rebuilt._state.config.detectors.kernel_characters

@@ -111,7 +111,7 @@ def _stages(
             else:
                 round_size = max(min(_ROUND, marks[-1] // _PER_CLASS), int(_GROWTH * asked), 1)
                 count = min(round_size, mark - asked)
-                rows = pool[ask.ask(model, encoded, count).rows]
+                rows = pool[ask.ask(model, model.encoder.refreshed(encoded), count).rows]
             model = _taught(model, run, rows, refit_cache)
             labelled = np.append(labelled, rows)
             asked += count

@@ -133,6 +133,7 @@ class System:
         else:
             if chosen.any():
                 model = strategies.learn(model, strategy, chosen)
+                final = model.encoder.refreshed(final)
             if strategy == "instant":
                 nearest = _predict(model, model.method("kernel"), final).nearest
             else:

@@ -16,7 +16,7 @@ from jnovelty.core.notices import muted
 from jnovelty.core.rows import Encoded, Mask, Reading
 from jnovelty.detectors.base import BaseDetector
 from jnovelty.encoders.base import Encoder
-from jnovelty.fitting import arrange, refit, strategies
+from jnovelty.fitting import refit, strategies
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.state import Fitted, ModelState
 from jnovelty.protocols.open_set.data import DataSet
@@ -71,7 +71,8 @@ class Models:
         if not len(rows.labels):
             return model
         with muted():
-            return arrange.with_new_head(accommodate.with_feedback(model, rows).model)
+            model, trainable, _ = accommodate.with_feedback(model, rows)
+            return strategies.learn(model, "instant", trainable)
 
     def with_state(self, model: ModelState, method: str) -> ModelState:
         """Prepare a model to be `grown`, by fitting a method that carries its state over."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,14 +48,16 @@ class Scoring:
         """Put one request's rows together again, from whichever batches they were in."""
         if not rows:
             return self.scorer.score(np.empty(0, object), self.top)
-        places: dict[int, list[int]] = {}
-        for row in rows:
-            places.setdefault(id(row.scored), []).append(row.place)
-        batches = {id(row.scored): row.scored for row in rows}
-        pieces = [[column[places[key]] for column in batches[key][:-1]] for key in batches]
-        columns = [np.concatenate(of_batches) for of_batches in zip(*pieces, strict=True)]
-        rankings = [(row.scored.top or [])[row.place] for row in rows] if self.top else None
-        return Scored._make([*columns, rankings])
+        # A request's texts stand side by side in each batch that has some of them.
+        batches = [list(group) for _, group in groupby(rows, lambda row: id(row.scored))]
+        pieces = [(some[0].scored, slice(some[0].place, some[-1].place + 1)) for some in batches]
+        columns = {
+            name: np.concatenate([getattr(scored, name)[places] for scored, places in pieces])
+            for name in Scored._fields
+            if name != "top"
+        }
+        rankings = [ranking for scored, places in pieces for ranking in (scored.top or [])[places]]
+        return Scored(**columns, top=rankings if self.top else None)
 
 
 def counts(rows: Sequence[Row]) -> Counter[str]:

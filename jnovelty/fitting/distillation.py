@@ -12,20 +12,21 @@ from jaxtyping import Float, Int
 
 from jnovelty.core import sampling
 from jnovelty.core.config import Config
-from jnovelty.core.rows import Embeddings, Mask, Role, Rows
+from jnovelty.core.errors import InputError
+from jnovelty.core.rows import Embeddings, Mask, Role, Rows, unit
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.static import StaticEncoder
 from jnovelty.fitting import cross_fitting
 from jnovelty.fitting.state import ModelState
 from jnovelty.runtime import hosts
 from jnovelty.text import bundle
-from jnovelty.text.table import Table, pooled, unit
+from jnovelty.text.static_reader import TokenVectors, pooled
 from jnovelty.training import distilling, prototypes
 
 _FOLDS = 4
 
 # It trains a table on some of the rows that are being learned.
-_Train = Callable[[Mask], Table]
+_Train = Callable[[Mask], TokenVectors]
 
 
 def learning_encoder(model: ModelState) -> StaticEncoder | None:
@@ -36,6 +37,8 @@ def learning_encoder(model: ModelState) -> StaticEncoder | None:
 def retrained(model: ModelState, encoder: StaticEncoder) -> ModelState:
     """Train the table afresh, on the bundle and then on the rows, and embed every row anew."""
     chosen, config = _may_teach(model), model.config
+    if not chosen.any():
+        raise InputError("no text has a word that the encoder knows. Choose another encoder")
     rows, labels = model.rows.take(chosen), _labels(model)[chosen]
     plain = encoder.plain.astype(np.float32)
     of_teacher = _teacher_embeddings(encoder, rows)
@@ -45,7 +48,7 @@ def retrained(model: ModelState, encoder: StaticEncoder) -> ModelState:
     start = _after_bundle(encoder, plain @ projection, projection, means, config)
     used, lessons = distilling.lessons_of(rows.tokens, targets, labels)
 
-    def train(some: Mask) -> Table:
+    def train(some: Mask) -> TokenVectors:
         return distilling.trained(start, used, lessons.take(some), means, config, maps_all=True)
 
     table, embeddings = _cross_fitted(model, chosen, train)
@@ -74,7 +77,7 @@ def with_rows_learned(model: ModelState, new: Mask) -> ModelState:
     has_token = encoder.feature("tokens", model.rows)[:, used]
     shares = (has_token[chosen].sum(axis=0) / has_token.sum(axis=0))[:, None]
 
-    def train(some: Mask) -> Table:
+    def train(some: Mask) -> TokenVectors:
         table = distilling.trained(
             old, used, lessons.take(some), means, model.config, maps_all=False
         ).copy()
@@ -92,7 +95,9 @@ def with_rows_learned(model: ModelState, new: Mask) -> ModelState:
     )
 
 
-def _cross_fitted(model: ModelState, chosen: Mask, train: _Train) -> tuple[Table, Embeddings]:
+def _cross_fitted(
+    model: ModelState, chosen: Mask, train: _Train
+) -> tuple[TokenVectors, Embeddings]:
     """Train on all the chosen rows, and embed every row with a table that has not learned it."""
     rows = np.flatnonzero(chosen)
     table = train(np.ones(len(rows), bool))
@@ -123,7 +128,9 @@ def _teacher_embeddings(encoder: StaticEncoder, rows: Rows) -> Embeddings:
     return hosts.shared(lambda share: encoder.teacher_embeddings(texts[share]), len(texts))
 
 
-def _projection(plain: Table, texts: Embeddings, width: int) -> Float[np.ndarray, "plain width"]:
+def _projection(
+    plain: TokenVectors, texts: Embeddings, width: int
+) -> Float[np.ndarray, "plain width"]:
     """Find the directions that keep most of the texts, and of the vocabulary as a whole."""
     moments = sum(part.T @ part / np.sum(part**2).clip(1e-9) for part in (plain, texts))
     directions = np.linalg.eigh(moments).eigenvectors[:, ::-1]
@@ -132,11 +139,11 @@ def _projection(plain: Table, texts: Embeddings, width: int) -> Float[np.ndarray
 
 def _after_bundle(
     encoder: StaticEncoder,
-    table: Table,
+    table: TokenVectors,
     projection: Float[np.ndarray, "plain width"],
     means: Weights,
     config: Config,
-) -> Table:
+) -> TokenVectors:
     """Teach a table the bundle's texts, so that it also knows filler and the requests of others."""
     if not encoder.teacher:
         return table

@@ -4,30 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Float, Shaped
 
 from jnovelty.core.inputs import Inputs
-from jnovelty.core.rows import Embeddings, Mask, Reading
+from jnovelty.core.rows import Embeddings, Mask, Reading, unit
 from jnovelty.text.gate import Gate
 from jnovelty.text.reader import Sequences, TextReader, Tokens
 
 if TYPE_CHECKING:
     from model2vec_rs import StaticModel
 
-Table: TypeAlias = Float[np.ndarray, "vocabulary width"]
+TokenVectors: TypeAlias = Float[np.ndarray, "vocabulary width"]
 
 # The gate keeps so many of its examples. With all of them it would cost more than the detector.
 _GATE_EXAMPLES = 1_536
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TableReader(TextReader):
+class StaticReader(TextReader):
     """Tokenizes and pools with model2vec's runtime, which leaves unknown tokens out."""
 
-    table: Table
+    table: TokenVectors
     # The tokens that the tokenizer puts at a text's start and end. Their vectors are zeros.
     frame: tuple[int, int]
 
@@ -36,6 +36,10 @@ class TableReader(TextReader):
         from model2vec_rs import StaticModel
 
         return StaticModel.from_arrays(self.tokenizer_json, self.table, True, max_length=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle it without the runtime, which cannot be, and is made again when needed."""
+        return {name: value for name, value in vars(self).items() if name != "runtime"}
 
     @property
     def lead(self) -> int:
@@ -60,7 +64,11 @@ class TableReader(TextReader):
         framed[edges[:-1]], framed[edges[1:] - 1] = self.frame
         framed[framed < 0] = ids
         of_texts = [framed[start:end] for start, end in pairwise(edges.tolist())]
-        return Tokens(of_texts, truncated, blank=counts == 0)
+        blank = counts == 0
+        for row, text in enumerate(stripped):
+            if not text.isascii():  # SentencePiece keeps its mark of a space for an unknown word
+                blank[row] = self.unknown.issuperset(of_texts[row][1:-1].tolist())
+        return Tokens(of_texts, truncated, blank)
 
     def embed_tokens(self, tokens: Sequences) -> Embeddings:
         return pooled(self.table, tokens)
@@ -80,7 +88,7 @@ class TableReader(TextReader):
         return self.runtime.encode(self._with_emoji_read(parts))
 
 
-def pooled(table: Table, tokens: Sequences) -> Embeddings:
+def pooled(table: TokenVectors, tokens: Sequences) -> Embeddings:
     """Return the direction of each text's mean vector. A text with no vector gets zeros."""
     from scipy import sparse  # an export pools in its graph, and starts quicker without SciPy
 
@@ -88,8 +96,3 @@ def pooled(table: Table, tokens: Sequences) -> Embeddings:
     ids = np.concatenate([*tokens, np.empty(0, np.int32)])
     shape = len(tokens), len(table)
     return unit(sparse.csr_array((np.ones(len(ids), np.float32), ids, starts), shape) @ table)
-
-
-def unit(vectors: Embeddings) -> Embeddings:
-    """Scale each vector to the length 1, unless it is 0."""
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
