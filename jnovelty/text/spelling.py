@@ -97,8 +97,7 @@ class Spelling:
         # Each different piece between spaces is looked at once, however many texts have it.
         pieces = set(chain.from_iterable(map(str.split, texts))).difference(self._ranks)
         matches = filter(None, map(_PROSE_WORD.match, pieces))
-        meant = {match.string: self._meant(match["word"], is_token) for match in matches}
-        typos = {piece for piece, word in meant.items() if word}
+        typos = {match.string for match in matches if self._may_be_typo(match["word"], is_token)}
         if not typos:
             return texts
 
@@ -110,6 +109,13 @@ class Spelling:
             text if typos.isdisjoint(text.split()) else _PROSE_WORD.sub(mend, text)
             for text in texts
         ]
+
+    def _may_be_typo(self, written: str, is_token: Callable[[str], bool]) -> bool:
+        """Judge a word by itself. Only its place can tell whether a capital is a name's."""
+        if written.islower():
+            return self._meant(written, is_token) is not None
+        word = written.lower()
+        return written.istitle() and word not in self._ranks and bool(self._one_edit_from(word))
 
     def _meant(self, written: str, is_token: Callable[[str], bool]) -> str | None:
         """Return the word that a typo stands for, in its case, or None if it is no typo."""

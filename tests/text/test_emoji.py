@@ -97,7 +97,7 @@ def test_a_taught_emoji_gets_its_class_from_a_model_and_its_export(naming):
 
 def test_emoji_that_were_stored_unread_are_read_at_the_next_edit(naming, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(reader, "with_emoji_read", lambda text, knows: text)
+        patched.setattr("jnovelty.text.emoji.with_emoji_read", lambda text, knows: text)
         model = jnovelty.train(*TAUGHT, config=naming)
     edited = model.accommodate(["iron tin"], ["metal"])
     assert edited.detect(["👍", "👎"]).prediction.tolist() == ["fruit", "metal"]
