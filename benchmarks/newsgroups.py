@@ -51,7 +51,9 @@ def independent(posts: data.DataSet, known: list[str]) -> Iterator[tuple[str, fl
 
 def main(part: str, ratio: str = "0.25") -> None:
     FOLDER.mkdir(exist_ok=True)
-    CONFIG.write_text(load_config("cnn", max_tokens=TOKENS).model_dump_json())
+    # On a CPU that has bfloat16, that takes about half of the convolutions' time.
+    config = load_config("cnn", max_tokens=TOKENS, precision="bfloat16")
+    CONFIG.write_text(config.model_dump_json())
     splits = [table(f"20newsgroups/{name}.jsonl.gz") for name in ("train", "test")]
     rows = ({"text": t, "label": y} for split in splits for t, y in zip(*split[:2], strict=True))
     write_table(POSTS, {"text": None, "label": None}, rows)

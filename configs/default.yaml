@@ -30,6 +30,7 @@ head:
 tuning:
   epochs: 4
   min_steps: 100
+  patience: 0               # stop once so many epochs have not lowered the held-out loss; 0 never stops
   batch_size: 32
   learning_rate: null       # null is 0.04 / the encoder's width: 1e-4 for MiniLM, 5e-5 for BERT-base
   head_learning_rate: null  # null is 1 / the width
@@ -50,7 +51,7 @@ detectors:
   ngram_embedding_share: 0.1  # the embeddings' total variance, beside 1 for the n-grams
   neighbours: 5         # for knn
   shrinkage: 0.1        # of the covariance, for mahdist-embedding
-  doc_epochs: 10        # of the head of doc and doc-half; more raise doc's thresholds
+  doc_epochs: 10        # of doc's own network; more raise its thresholds, and 0 reads the model's sigmoid head
   zeroshot_candidates: 0  # an input's nearest words, which compete with the class names
   zeroshot_cosine: 0.35   # with no candidates, an input is novel if no name is this close
 

@@ -59,6 +59,7 @@ class HeadConfig(Schedule):
 class TuningConfig(Schedule):
     """The settings for fine-tuning the encoder."""
 
+    patience: Whole
     learning_rate: Positive | None
     head_learning_rate: Positive | None
     dropout: Share
@@ -85,7 +86,7 @@ class DetectorConfig(_Section):
     ngram_embedding_share: Amount
     neighbours: Count
     shrinkage: Annotated[Positive, Field(le=1)]
-    doc_epochs: Count
+    doc_epochs: Whole
     zeroshot_candidates: Whole
     zeroshot_cosine: Share
 
@@ -170,6 +171,11 @@ def load_config(source: ConfigSource = "default", **overrides: object) -> Config
     except ValidationError as error:
         name = "config" if isinstance(source, Mapping) else f"config {os.fspath(source)}"
         raise InputError(f"{name}: {_explain(error)}") from None
+    if not config.detectors.doc_epochs and config.tuning.objective != "sigmoid":
+        raise InputError(
+            "with detectors.doc_epochs at 0, doc reads the head's sigmoids. "
+            "Set tuning.objective to sigmoid, or doc_epochs to 1 or more"
+        )
     if config.detectors.ngrams and "clean" not in asked:  # a writer shows in the filler too
         return config.model_copy(update={"clean": ()})
     return config

@@ -1,6 +1,7 @@
 """DOC (Shu, Xu and Liu, 2017): one sigmoid for each class, each with a threshold of its own.
 
-Novelty is how far the best class falls short of its threshold, in logits.
+Novelty is how far the best class falls short of its threshold, in logits. The sigmoids are
+those of a small network on the embeddings, or with `doc_epochs` at 0 those of the model's own head.
 """
 
 import jax.numpy as jnp
@@ -26,14 +27,23 @@ class Doc(descent.PoolDetector):
     ranks_classes = False
 
     def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
+        if not config.doc_epochs:
+            labels = examples.labels
+            label_logits = examples.features.logits[np.arange(len(labels)), labels]
+            classes = np.arange(examples.classes, dtype=np.int32)
+            return {"classes": classes, "thresholds": self._thresholds(label_logits, labels)}
+
         pool = descent.pool(examples)
         rng = descent.generator(key)
         # Each sigmoid starts at its class's share of the rows, so that no step is spent on that.
         prior = -np.log(max(examples.classes - 1, 1))
         params = network.trained(_loss, pool, rng, _HIDDEN, _DROPOUT, prior, config.doc_epochs)
-        return pool.state | params | {"thresholds": self._fit_thresholds(params, pool)}
+        cuts = self._thresholds(_label_logits(params, pool), pool.labels)
+        return pool.state | params | {"thresholds": cuts}
 
     def outputs(self, state: State, features: Features) -> ClassOutputs:
+        if "kernel" not in state:  # it has no network of its own
+            return features.logits
         hidden = network.hidden(state, standardised(state, features.embeddings))
         return network.logits(state, hidden)
 
@@ -41,20 +51,19 @@ class Doc(descent.PoolDetector):
         """Return the least by which a class's logit falls short of its threshold."""
         return jnp.min(state["thresholds"][None] - outputs, axis=1)
 
-    def _fit_thresholds(self, params: State, pool: descent.Pool) -> Float[np.ndarray, " classes"]:
-        labels = pool.labels
-        hidden = network.all_hidden(params, pool.points)
-        label_weights = np.asarray(params["kernel"]).T[labels]
-        label_offsets = np.asarray(params["offsets"])[labels]
-        label_logits = np.sum(hidden * label_weights, axis=1) + label_offsets
+    def _thresholds(
+        self, label_logits: Float[np.ndarray, " rows"], labels: Int[np.ndarray, " rows"]
+    ) -> Float[np.ndarray, " classes"]:
         return thresholds(label_logits.astype(np.float64), labels)
 
 
 class DocHalf(Doc):
     """DOC with every threshold at a probability of one half."""
 
-    def _fit_thresholds(self, params: State, pool: descent.Pool) -> Float[np.ndarray, " classes"]:
-        return np.zeros(len(pool.sizes))
+    def _thresholds(
+        self, label_logits: Float[np.ndarray, " rows"], labels: Int[np.ndarray, " rows"]
+    ) -> Float[np.ndarray, " classes"]:
+        return np.zeros(labels.max() + 1)
 
 
 def thresholds(
@@ -66,6 +75,13 @@ def thresholds(
     """
     deviations = np.sqrt(np.bincount(labels, expit(-label_logits) ** 2) / np.bincount(labels))
     return -logit(np.clip(_ALPHA * deviations, 1e-12, 0.5))
+
+
+def _label_logits(params: State, pool: descent.Pool) -> Float[np.ndarray, " rows"]:
+    """Compute the network's logit of each example for its label."""
+    hidden = network.all_hidden(params, pool.points)
+    label_weights = np.asarray(params["kernel"]).T[pool.labels]
+    return np.sum(hidden * label_weights, axis=1) + np.asarray(params["offsets"])[pool.labels]
 
 
 def _loss(params: State, batch: network.Batch) -> Float[Array, ""]:

@@ -218,6 +218,8 @@ def pool(
         pooled = jnp.matmul(pooled, layer["kernel"], precision="highest") + layer["bias"][None]
         if name.endswith("tanh"):
             pooled = jnp.tanh(pooled)
+        elif name.endswith("relu"):  # the CNN's. From the appended 1, a head can tell the length
+            pooled = jnp.pad(jax.nn.relu(pooled), ((0, 0), (0, 1)), constant_values=1)
     return unit(pooled)
 
 

@@ -1,4 +1,8 @@
-"""DOC's text CNN (Shu, Xu and Liu, 2017): word vectors, then convolutions of several widths."""
+"""DOC's text CNN (Shu, Xu and Liu, 2017): word vectors, convolutions, and a hidden layer.
+
+A text's embedding is the hidden layer with a 1 appended, scaled to unit length as every text
+encoder's is. DOC's sigmoids read the layer at its true length, so their head divides by that entry.
+"""
 
 from dataclasses import dataclass
 
@@ -7,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jnovelty.encoders.bert import Layout, Stack, Weights
+from jnovelty.encoders.bert import DENSE, Layout, Stack, Weights
 from jnovelty.encoders.dropout import Dropout, drop
 from jnovelty.runtime.devices import FULL, Compute
 
@@ -15,6 +19,8 @@ from jnovelty.runtime.devices import FULL, Compute
 WINDOWS = (3, 4, 5)
 # The filters of each convolution.
 _FILTERS = 150
+# The units of the hidden layer, which follows the pooling.
+_HIDDEN = 250
 # How many tokens a window can pass the end of a row by.
 _OVERHANG = max(WINDOWS) - 1
 # The segment of the tokens past a row's end, which is neither a text's nor that of padding.
@@ -27,9 +33,9 @@ class Architecture(Stack):
 
     vocabulary: int
     width: int  # the filters of all windows
+    projected: int = 0  # 0 in a saved CNN that has no hidden layer
 
     layers = 1
-    projected = 0
 
     def apply(
         self,
@@ -44,6 +50,54 @@ class Architecture(Stack):
             return drop(weights["words"][x], dropout, 0)
         convolved = _sum_windows(_tap_outputs(weights, x, compute), layout)
         return jax.nn.relu(convolved + weights["bias"][None, None])
+
+
+def maxima(
+    shape: Architecture,
+    weights: Weights,
+    x: Float[Array, "rows tokens inputs"],
+    layout: Layout,
+    texts: int,
+    compute: Compute,
+) -> Float[Array, "texts outputs"]:
+    """Return each filter's largest output over each text, in a form that is quick to train.
+
+    Only the window that gives a maximum has a gradient. So the convolutions just find those
+    windows, which are then computed again, and the backward pass never visits the others.
+    """
+    outputs = jax.lax.stop_gradient(shape.apply(weights, x, layout, None, compute))
+    starts = _strongest_tokens(outputs, layout, texts)
+    # Padding after each row keeps a window from reading the next row.
+    overhang = ((0, 0), (0, _OVERHANG))
+    segments = jnp.pad(layout.segments, overhang, constant_values=_PAST_THE_END).ravel()
+    vectors = jnp.pad(x, (*overhang, (0, 0))).reshape(len(segments), -1)
+    starts += starts // x.shape[1] * _OVERHANG
+    kernels = [weights[f"window_{size}"].T.reshape(_FILTERS, size, -1) for size in WINDOWS]
+
+    @jax.checkpoint  # to look the vectors up again is quicker than to keep them
+    def of_text(text_and_starts: tuple[Int[Array, ""], Int[Array, " outputs"]]) -> Array:
+        text, starts = text_and_starts
+        sums = []
+        for kernel, first in zip(kernels, jnp.split(starts, len(WINDOWS)), strict=True):
+            places = first[:, None] + jnp.arange(kernel.shape[1])[None]
+            taps = jnp.sum(vectors[places] * kernel, axis=2)
+            sums.append(jnp.sum(taps, axis=1, where=segments[places] == text))
+        return jnp.concatenate(sums)
+
+    convolved = jax.lax.map(of_text, (jnp.arange(texts), starts))
+    return jax.nn.relu(convolved + weights["bias"][None])
+
+
+def _strongest_tokens(
+    outputs: Float[Array, "rows tokens outputs"], layout: Layout, texts: int
+) -> Int[Array, "texts outputs"]:
+    """Find where each output first peaks in each text, counting tokens through all the rows."""
+    segments = layout.segments.ravel()
+    outputs = outputs.reshape(len(segments), -1)
+    peaks = jax.ops.segment_max(outputs, segments, texts)
+    last = len(segments) - 1
+    tokens = jnp.where(outputs == peaks[segments], jnp.arange(len(segments))[:, None], last)
+    return jnp.minimum(jax.ops.segment_min(tokens, segments, texts), last)  # a text may be empty
 
 
 def _tap_outputs(
@@ -90,12 +144,14 @@ def _sum_windows(
 def untrained(words: Float[np.ndarray, "vocabulary inputs"]) -> tuple[Architecture, Weights]:
     """Return a CNN with random filters on these word vectors, scaled to about unit length."""
     vocabulary, inputs = words.shape
-    shape = Architecture(vocabulary, _FILTERS * len(WINDOWS))
+    shape = Architecture(vocabulary, _FILTERS * len(WINDOWS), _HIDDEN + 1)
     rng = np.random.default_rng(0)
     layer: Weights = {"bias": np.zeros(shape.width, np.float32)}
     for size in WINDOWS:
         fan_in = size * inputs
         layer[f"window_{size}"] = rng.standard_normal((fan_in, _FILTERS), np.float32) * fan_in**-0.5
+    kernel = rng.standard_normal((shape.width, _HIDDEN), np.float32) * shape.width**-0.5
+    layer[DENSE] = {"0_relu": {"kernel": kernel, "bias": np.zeros(_HIDDEN, np.float32)}}
     centred = words - words.mean(axis=0)
     vectors = centred / np.linalg.norm(centred, axis=1).mean()
     return shape, {"embeddings": {"words": vectors}, "layer_0": layer}

@@ -38,6 +38,8 @@ def train_head(
     """Train a head on fixed embeddings, afresh or from `start`."""
     if start is None:
         start = head.for_embeddings(embeddings[training.chosen], training.targets.max() + 1)
+        if config.tuning.objective == "sigmoid":
+            start = head.at_priors(start)
     rows = training.distinct_rows()
     return epochs.fit_head(start, embeddings[rows], training.targets[rows], config)
 

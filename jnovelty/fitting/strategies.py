@@ -141,8 +141,20 @@ def tune(
     labels = np.append(model.example_targets[rows], np.full(len(shifted), classes, np.int32))
     start = _starting_head(model, strategy, chosen, frozen)
     start = head.widened(start, classes + 1 if shifted else classes)
-    encoder, weights = tuning.tune(encoder, frozen, start, tokens, labels, config, checkpoints)
+    watched = _rows_to_stop_by(model, chosen)
+    validation = tuning.Texts(list(examples.tokens[watched]), model.example_targets[watched])
+    encoder, weights = tuning.tune(
+        encoder, frozen, start, tokens, labels, config, checkpoints, validation
+    )
     return encoder, head.narrowed(weights, classes)
+
+
+def _rows_to_stop_by(model: ModelState, chosen: Mask) -> Mask:
+    """Find the examples whose loss stops a tuning early: the held-out ones of its classes."""
+    if not model.config.tuning.patience:
+        return np.zeros_like(chosen)
+    targets = model.example_targets
+    return model.examples.held_out & ~chosen & np.isin(targets, targets[chosen])
 
 
 def _with_one_label(model: ModelState, chosen: Mask) -> Mask:
@@ -156,7 +168,7 @@ def _starting_head(model: ModelState, strategy: str, chosen: Mask, frozen: Froze
     encoder, classes = _starting_encoder(model, strategy), len(model.classes)
     if not model.config.tuning.has_prototypes:
         if strategy == "retrain":
-            return head.for_tuning(encoder.shape.outputs, classes)
+            return tuning.untrained_head(encoder, classes, model.config.tuning)
         # The head goes first: its new columns are still empty, and would mislead the layers.
         return _head_trained_further(model, chosen)
 

@@ -63,6 +63,17 @@ def of_run(task: Task, size: int, seed: int, epochs: int, done: int) -> Iterator
         yield dealt(task, runs, size, shapes.get(is_long(runs)))
 
 
+def once_through(task: Task, size: int) -> Iterator[Batch]:
+    """Yield this host's batches, all of one shape, that together hold each row once."""
+    task = task._replace(shots=1)
+    count = math.ceil(len(task.labels) / size)
+    rows = np.arange(len(task.labels))[:, None]
+    batches = [rows[first::count] for first in range(count)]
+    shape = None if task.lengths is None else shape_for(task, batches, size)
+    for runs in batches:
+        yield dealt(task, runs, size, shape)
+
+
 def of_epoch(task: Task, size: int, seed: int, epoch: int) -> list[Runs]:
     """Draw an epoch's batches of `size` rows.
 

@@ -2,7 +2,7 @@
 
 import shutil
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -12,6 +12,10 @@ from jnovelty.core.notices import notify
 from jnovelty.runtime import files
 from jnovelty.runtime.progress import log
 from jnovelty.training.step import TrainState
+from jnovelty.training.stopping import Best
+
+# What a checkpoint holds: the last step's state, and the best epoch of a run that stops early.
+Progress: TypeAlias = tuple[TrainState, Best | None]
 
 
 class Checkpoints(NamedTuple):
@@ -49,7 +53,7 @@ class Checkpoints(NamedTuple):
             )
         return self._replace(run=run)
 
-    def restore(self, fresh: TrainState) -> tuple[int, TrainState]:
+    def restore(self, fresh: Progress) -> tuple[int, Progress]:
         """Return the steps done and the state after them, or else 0 and `fresh`."""
         existing = self.existing() if self.resume else []
         if not existing:
@@ -64,7 +68,7 @@ class Checkpoints(NamedTuple):
         restored = [np.asarray(saved[str(i)], leaf.dtype) for i, leaf in enumerate(leaves)]
         return step, jax.tree.unflatten(structure, restored)
 
-    def save(self, step: int, state: TrainState) -> None:
+    def save(self, step: int, state: Progress) -> None:
         """Write the state after `step` steps, and then delete all other checkpoints."""
         path = self.folder / f"{self.run}-{step}"
         earlier = [self.folder / f"{run}-{number}" for number, run in self.existing()]

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -17,10 +18,11 @@ from jnovelty.encoders.bert import Weights
 from jnovelty.runtime import hosts, progress
 from jnovelty.training import batches, optimiser, placeholders, prototypes, step
 from jnovelty.training.batches import Task
-from jnovelty.training.checkpoints import Checkpoints
+from jnovelty.training.checkpoints import Checkpoints, Progress
 from jnovelty.training.head import narrowed, padded
-from jnovelty.training.losses import Tuned, of_head
-from jnovelty.training.step import Loss, Rates, TrainState
+from jnovelty.training.losses import Tuned, of_head, of_sigmoid_head
+from jnovelty.training.step import Loss, Rates
+from jnovelty.training.stopping import Best, EarlyStopping
 
 _CHECKPOINT_SECONDS = 300  # within an epoch, a checkpoint is due after this long
 
@@ -34,7 +36,8 @@ def fit_head(
     """Train the head on embeddings that do not change, and return it."""
     task = Task(embeddings.__getitem__, labels)
     rates = Rates(config.head.learning_rate, 0.0, config.head.weight_decay)
-    params = run(of_head, padded(head), {}, task, config.head, rates, config.seed, None)
+    loss = of_sigmoid_head if config.tuning.objective == "sigmoid" else of_head
+    params = run(loss, padded(head), {}, task, config.head, rates, config.seed, None)
     return narrowed(head | params["head"], len(head["bias"]))
 
 
@@ -45,8 +48,12 @@ def fit_tuned(
     task: Task,
     config: Config,
     checkpoints: Checkpoints | None,
+    validation: Task | None = None,
 ) -> tuple[Weights, Weights]:
-    """Train the head with the tuned blocks of `weights`, and return the head and those blocks."""
+    """Train the head with the tuned blocks of `weights`, and return the head and those blocks.
+
+    The loss on any `validation` rows stops the training early.
+    """
     schedule = config.tuning
     rates = Rates(
         head=schedule.head_learning_rate or 1 / tuned.shape.outputs,
@@ -58,7 +65,12 @@ def fit_tuned(
     if tuned.objective == "placeholder":  # they shape the encoder, and are then dropped
         rng = np.random.default_rng(config.seed)
         first_head["dummies"] = placeholders.untrained(tuned.shape.outputs, rng)
-    params = run(tuned, first_head, blocks, task, schedule, rates, config.seed, checkpoints)
+    stopping = None
+    if validation is not None:
+        stopping = EarlyStopping(replace(tuned, dropout=0), validation, schedule.patience)
+    params = run(
+        tuned, first_head, blocks, task, schedule, rates, config.seed, checkpoints, stopping
+    )
     params["head"].pop("dummies", None)
     head = head | params["head"]
     if schedule.has_prototypes:
@@ -82,16 +94,21 @@ def run(
     peak: Rates,
     seed: int,
     checkpoints: Checkpoints | None,
+    stopping: EarlyStopping | None = None,
 ) -> Weights:
     """Train `head` and `blocks` on the task, and return them under "head" and "encoder".
 
-    The learning rates rise to `peak` and then fall. A loss that is not finite raises `InputError`.
+    The learning rates rise to `peak` and then fall. With `stopping` the run's length is not known,
+    so they stay at `peak`, and the weights are those of the best epoch from `min_steps` on.
+    A loss that is not finite raises `InputError`.
     """
     size = schedule.batch_size
     steps_per_epoch = len(batches.of_epoch(task, size, seed, 0))
     epochs = max(schedule.epochs, math.ceil(schedule.min_steps / steps_per_epoch))
     total = steps_per_epoch * epochs
-    done, state = _resume(step.start(head, blocks), checkpoints)
+    state = step.start(head, blocks)
+    best = Best.of(state.params, math.inf) if stopping else None
+    done, (state, best) = _resume((state, best), checkpoints)
     state = step.replicated(state)
     upcoming = batches.of_run(task, size, seed, epochs, done)
     batch: Any = next(upcoming, None)
@@ -99,7 +116,9 @@ def run(
 
     with progress.bar("training", total, "step", done) as bar:
         for number in range(done, total):
-            ramp = float(optimiser.warmed_up(number, total))
+            if stopping and best and stopping.has_stopped(best):
+                break
+            ramp = 1.0 if stopping else float(optimiser.warmed_up(number, total))
             rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
             state, pending = step.take_step(objective, state, head, batch, rates, (seed, number))
             batch = next(upcoming, batch)  # prepared while the devices work
@@ -111,14 +130,16 @@ def run(
             bar.update()
 
             ends_epoch = done % steps_per_epoch == 0
+            if stopping and best and ends_epoch and done >= schedule.min_steps:
+                best = stopping.after_epoch(best, state.params, head, size)
             if checkpoints and hosts.is_leader() and timer.is_due(ends_epoch):
                 with timer.saving():
-                    checkpoints.save(done, state)
+                    checkpoints.save(done, (state, best))
                 progress.log.info("checkpoint at step %d of %d, loss %.3f", done, total, loss)
-    return jax.tree.map(np.array, state.params)
+    return jax.tree.map(np.array, best.params if best else state.params)
 
 
-def _resume(state: TrainState, checkpoints: Checkpoints | None) -> tuple[int, TrainState]:
+def _resume(state: Progress, checkpoints: Checkpoints | None) -> tuple[int, Progress]:
     """Return the steps done and the state to go on from, which is `state` without a checkpoint.
 
     The checkpoints are the leader's, so the hosts need no shared disk.

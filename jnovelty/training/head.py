@@ -1,4 +1,4 @@
-"""The linear softmax classifier."""
+"""The linear classifier, whose logits feed a softmax, or else one sigmoid for each class."""
 
 import math
 from typing import Any
@@ -13,7 +13,7 @@ from jnovelty.encoders.bert import Weights
 
 # These bring each coordinate to about unit size, so that one learning rate suits any encoder and
 # any user's vectors.
-FIXED = ("centre", "scale")
+FIXED = ("centre", "scale", "restores_length")
 
 
 def scaling_for(embeddings: Float[np.ndarray, "rows width"]) -> Weights:
@@ -42,8 +42,18 @@ def for_codes(width: int, classes: int) -> Weights:
 
     Each output starts at its prior.
     """
-    prior_logits = np.full(classes, -np.log(classes - 1), np.float32)
-    return _untrained(_scaling(np.zeros(width), 1), classes) | {"bias": prior_logits}
+    return at_priors(_untrained(_scaling(np.zeros(width), 1), classes))
+
+
+def for_hidden_layer(width: int, classes: int) -> Weights:
+    """Return an untrained one-vs-rest head that reads the CNN's hidden layer at its true length."""
+    return for_codes(width, classes) | {"restores_length": np.ones(1, np.float32)}
+
+
+def at_priors(head: Weights) -> Weights:
+    """Start each sigmoid of an untrained head at its class's share of a balanced batch."""
+    classes = len(head["bias"])
+    return head | {"bias": np.full(classes, -np.log(max(classes - 1, 1)), np.float32)}
 
 
 def _untrained(scaling: Weights, classes: int) -> Weights:
@@ -79,6 +89,8 @@ def narrowed(head: Weights, classes: int) -> Weights:
 
 def standardised(head: Weights, embeddings: Float[Any, "rows width"]) -> Float[Any, "rows width"]:
     """Centre and scale the embeddings by the head's fixed part."""
+    if "restores_length" in head:  # the last entry was 1 before the scaling to unit length
+        embeddings = embeddings / embeddings[:, -1:]
     return (embeddings - head["centre"][None]) * head["scale"][None]
 
 

@@ -1,6 +1,6 @@
 """The losses of the head, alone and with the layers of a text encoder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +8,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, Shaped, UInt32
 
 from jnovelty.core.config import Objective
-from jnovelty.encoders import bert
+from jnovelty.encoders import bert, cnn
 from jnovelty.encoders.bert import Dropout, Layout, Pooling, Weights
 from jnovelty.encoders.text import Shape
 from jnovelty.runtime.devices import FULL, Compute
@@ -37,11 +37,13 @@ class Tuned:
         if self.objective == "placeholder":
             return _placeholder_loss(weights, classifier, batch, key, self)
 
-        states = _run_blocks(weights, batch.inputs, batch.layout, key, self, slice(None))
-        embeddings = _pool(weights, states, batch.layout, len(batch.labels), key, self)
+        states, layout = _states_to_pool(weights, batch, key, self)
         if self.objective == "sigmoid":
-            losses = head.one_vs_rest_losses(head.logits(classifier, embeddings), batch.labels)
-            return jnp.sum(losses * batch.shares)
+            embeddings = _pool(
+                weights, states, layout, len(batch.labels), key, replace(self, dropout=0)
+            )
+            return _sigmoid_loss(classifier, batch._replace(inputs=embeddings), key, self)
+        embeddings = _pool(weights, states, layout, len(batch.labels), key, self)
         if self.objective == "prototype":
             logits = prototypes.logits(classifier, embeddings)
             losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
@@ -59,6 +61,25 @@ def of_head(params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray) ->
     logits = head.logits(fixed | params["head"], batch.inputs)
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
     return jnp.sum(losses * batch.shares)
+
+
+def of_sigmoid_head(
+    params: Weights, fixed: Weights, batch: Batch, key: PRNGKeyArray
+) -> Float[Array, ""]:
+    """Compute the one-vs-rest loss of the head on a batch of embeddings."""
+    logits = head.logits(fixed | params["head"], batch.inputs)
+    return jnp.sum(head.one_vs_rest_losses(logits, batch.labels) * batch.shares)
+
+
+def _sigmoid_loss(
+    classifier: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
+) -> Float[Array, ""]:
+    """Compute DOC's loss on embeddings, with dropout before the head and on its logits."""
+    dropout = _dropout(tuned, jax.random.bits(jax.random.fold_in(key, 1), (3,)))
+    hidden = bert.drop(head.standardised(classifier, batch.inputs), dropout, 0)
+    products = jnp.matmul(hidden, classifier["kernel"], precision="highest")
+    logits = bert.drop(products + classifier["bias"][None], dropout, 1)
+    return jnp.sum(head.one_vs_rest_losses(logits, batch.labels) * batch.shares)
 
 
 def _placeholder_loss(
@@ -110,6 +131,23 @@ def of_text_before(
     before = (layout.segments - 1) % texts
     token_states = states.reshape(-1, states.shape[-1])
     return token_states[starts[before] + layout.positions % lengths[before]]
+
+
+def _states_to_pool(
+    weights: Weights, batch: Batch, key: PRNGKeyArray, tuned: Tuned
+) -> tuple[Float[Array, "rows tokens width"], Layout]:
+    """Run packed texts through all the tuned blocks, and return the states with their layout.
+
+    Of a CNN with max pooling only the maxima matter, so each text comes back as one token.
+    """
+    if not isinstance(tuned.shape, cnn.Architecture) or tuned.pooling != "max":
+        states = _run_blocks(weights, batch.inputs, batch.layout, key, tuned, slice(None))
+        return states, batch.layout
+    texts = len(batch.labels)
+    words = _run_blocks(weights, batch.inputs, batch.layout, key, tuned, slice(-1))
+    filters = weights[tuned.blocks[-1]]
+    maxima = cnn.maxima(tuned.shape, filters, words, batch.layout, texts, tuned.compute)
+    return maxima[:, None], Layout(jnp.arange(texts)[:, None], jnp.zeros((texts, 1), int))
 
 
 def _run_blocks(

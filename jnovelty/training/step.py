@@ -110,6 +110,22 @@ def compiled(loss: Loss) -> Any:
     return jax.pmap(step, "devices", in_axes=in_axes, out_axes=None, donate_argnums=0)
 
 
+@lru_cache(maxsize=8)
+def _compiled_loss(loss: Loss) -> Any:
+    """Build the function that sums a loss over a batch's passes and over the devices."""
+
+    def total(params: Weights, fixed: Weights, passes: Batch) -> Float[Array, ""]:
+        values = jax.lax.map(lambda batch: loss(params, fixed, batch, jax.random.key(0)), passes)
+        return jax.lax.psum(values.sum(), "devices")
+
+    return jax.pmap(total, "devices", in_axes=(None, None, 0), out_axes=None)
+
+
+def measure(loss: Loss, params: Weights, fixed: Weights, batch: Batch) -> float:
+    """Return the loss on a batch, and change nothing."""
+    return float(_compiled_loss(loss)(params, fixed, batch))
+
+
 def take_step(
     loss: Loss,
     state: TrainState,

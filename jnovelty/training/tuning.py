@@ -1,6 +1,7 @@
 """Fine-tuning an encoder, with the outputs of its frozen blocks computed once."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from jaxtyping import Float, Int
 from jnovelty.core import sampling
 from jnovelty.core.config import Config, TuningConfig
 from jnovelty.core.notices import notify
-from jnovelty.encoders import batching
+from jnovelty.encoders import batching, cnn
 from jnovelty.encoders.bert import Weights
 from jnovelty.encoders.text import TextEncoder, embed, hidden_states, split_blocks
 from jnovelty.runtime import devices
@@ -17,7 +18,15 @@ from jnovelty.text.reader import Sequences
 from jnovelty.training import episodes, epochs
 from jnovelty.training.batches import Task
 from jnovelty.training.checkpoints import Checkpoints
+from jnovelty.training.head import for_hidden_layer, for_tuning
 from jnovelty.training.losses import Tuned
+
+
+class Texts(NamedTuple):
+    """Labelled texts, as token ids."""
+
+    ids: Sequences
+    labels: sampling.Labels
 
 
 class Frozen:
@@ -77,6 +86,14 @@ class Frozen:
         return embeddings
 
 
+def untrained_head(encoder: TextEncoder, classes: int, config: TuningConfig) -> Weights:
+    """Return the head with which an encoder's layers are tuned afresh."""
+    has_hidden_layer = isinstance(encoder.shape, cnn.Architecture) and encoder.shape.projected
+    if has_hidden_layer and config.objective == "sigmoid":
+        return for_hidden_layer(encoder.shape.outputs, classes)
+    return for_tuning(encoder.shape.outputs, classes)
+
+
 def tune(
     encoder: TextEncoder,
     frozen: Frozen,
@@ -85,14 +102,20 @@ def tune(
     labels: sampling.Labels,
     config: Config,
     checkpoints: Checkpoints | None,
+    validation: Texts | None = None,
 ) -> tuple[TextEncoder, Weights]:
     """Train the encoder's top blocks and the head on these texts, and return encoder and head.
 
-    Each window of a long text is a row of its own.
+    Each window of a long text is a row of its own. The loss on any `validation` texts stops the
+    training early.
     """
     _warn_of_small_episodes(config.tuning)
+    training_texts = len(ids)
+    if validation is not None:
+        ids, labels = [*ids, *validation.ids], np.append(labels, validation.labels)
     ids, text_of_window = encoder.windows(ids)
     labels = labels[text_of_window]
+    end = int(np.sum(text_of_window < training_texts))  # of the training texts' windows
     frozen.keep(ids)
 
     weights = encoder.pretrained | encoder.tuned
@@ -101,9 +124,10 @@ def tune(
         all_words = weights["embeddings"]["words"]
         used, ids, weights = only_used_words(ids, weights)
 
-    task = task_of(frozen, ids, labels, config)
+    task = task_of(frozen, ids[:end], labels[:end], config)
+    watched = task_of(frozen, ids[end:], labels[end:], config) if end < len(ids) else None
     tuned = part_to_tune(encoder, frozen.above, config.tuning)
-    head, trained = epochs.fit_tuned(tuned, head, weights, task, config, checkpoints)
+    head, trained = epochs.fit_tuned(tuned, head, weights, task, config, checkpoints, watched)
     if tunes_words:
         put_back = partial(_with_rows_replaced, used)
         words = jax.tree.map(put_back, all_words, trained["embeddings"]["words"])
