@@ -72,19 +72,21 @@ def maxima(
     segments = jnp.pad(layout.segments, overhang, constant_values=_PAST_THE_END).ravel()
     vectors = jnp.pad(x, (*overhang, (0, 0))).reshape(len(segments), -1)
     starts += starts // x.shape[1] * _OVERHANG
-    kernels = [weights[f"window_{size}"].T.reshape(_FILTERS, size, -1) for size in WINDOWS]
+
+    # The token that each filter reads at each tap of its strongest window.
+    window_of_tap = np.repeat(range(len(WINDOWS)), WINDOWS)
+    steps = np.concatenate([np.arange(size) for size in WINDOWS])
+    places = starts.reshape(texts, len(WINDOWS), -1)[:, window_of_tap] + steps[None, :, None]
+    kernel = _taps(weights).transpose(0, 2, 1)
 
     @jax.checkpoint  # to look the vectors up again is quicker than to keep them
-    def of_text(text_and_starts: tuple[Int[Array, ""], Int[Array, " outputs"]]) -> Array:
-        text, starts = text_and_starts
-        sums = []
-        for kernel, first in zip(kernels, jnp.split(starts, len(WINDOWS)), strict=True):
-            places = first[:, None] + jnp.arange(kernel.shape[1])[None]
-            taps = jnp.sum(vectors[places] * kernel, axis=2)
-            sums.append(jnp.sum(taps, axis=1, where=segments[places] == text))
-        return jnp.concatenate(sums)
+    def products(places_in_text: Int[Array, "taps filters"]) -> Float[Array, "taps filters"]:
+        return jnp.sum(vectors[places_in_text] * kernel, axis=2)
 
-    convolved = jax.lax.map(of_text, (jnp.arange(texts), starts))
+    in_text = segments[places] == jnp.arange(texts)[:, None, None]
+    by_tap = jnp.where(in_text, jax.lax.map(products, places), 0)
+    by_window = jnp.split(by_tap, np.cumsum(WINDOWS)[:-1], axis=1)
+    convolved = jnp.hstack([taps.sum(axis=1) for taps in by_window])
     return jax.nn.relu(convolved + weights["bias"][None])
 
 
@@ -100,13 +102,18 @@ def _strongest_tokens(
     return jnp.minimum(jax.ops.segment_min(tokens, segments, texts), last)  # a text may be empty
 
 
+def _taps(weights: Weights) -> Float[Array, "taps inputs filters"]:
+    """Stack the filters' weights for each place (tap) in each window."""
+    windows = [jnp.split(weights[f"window_{size}"], size) for size in WINDOWS]
+    return jnp.stack([tap for window in windows for tap in window])
+
+
 def _tap_outputs(
     weights: Weights, x: Float[Array, "rows tokens inputs"], compute: Compute
 ) -> Float[Array, "rows padded_tokens taps filters"]:
-    """Compute, in one product, what each token adds to a window from each place (tap) in it."""
+    """Compute, in one product, what each token adds to a window from each tap in it."""
     rows, tokens, inputs = x.shape
-    windows = [weights[f"window_{size}"].reshape(size, inputs, -1) for size in WINDOWS]
-    taps = jnp.concatenate(windows)
+    taps = _taps(weights)
     flat = jnp.pad(x, ((0, 0), (0, _OVERHANG), (0, 0))).reshape(-1, inputs)
     kernel = taps.transpose(1, 0, 2).reshape(inputs, -1)
     product = jnp.matmul(
@@ -141,6 +148,13 @@ def _sum_windows(
     return jnp.dstack(outputs)
 
 
+def random_kernel(
+    inputs: int, outputs: int, rng: np.random.Generator
+) -> Float[np.ndarray, "inputs outputs"]:
+    """Draw a layer's starting weights, evenly within 1 / sqrt(inputs) of zero."""
+    return (rng.uniform(-1, 1, (inputs, outputs)) * inputs**-0.5).astype(np.float32)
+
+
 def untrained(words: Float[np.ndarray, "vocabulary inputs"]) -> tuple[Architecture, Weights]:
     """Return a CNN with random filters on these word vectors, scaled to about unit length."""
     vocabulary, inputs = words.shape
@@ -148,9 +162,8 @@ def untrained(words: Float[np.ndarray, "vocabulary inputs"]) -> tuple[Architectu
     rng = np.random.default_rng(0)
     layer: Weights = {"bias": np.zeros(shape.width, np.float32)}
     for size in WINDOWS:
-        fan_in = size * inputs
-        layer[f"window_{size}"] = rng.standard_normal((fan_in, _FILTERS), np.float32) * fan_in**-0.5
-    kernel = rng.standard_normal((shape.width, _HIDDEN), np.float32) * shape.width**-0.5
+        layer[f"window_{size}"] = random_kernel(size * inputs, _FILTERS, rng)
+    kernel = random_kernel(shape.width, _HIDDEN, rng)
     layer[DENSE] = {"0_relu": {"kernel": kernel, "bias": np.zeros(_HIDDEN, np.float32)}}
     centred = words - words.mean(axis=0)
     vectors = centred / np.linalg.norm(centred, axis=1).mean()

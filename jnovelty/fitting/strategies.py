@@ -168,7 +168,7 @@ def _starting_head(model: ModelState, strategy: str, chosen: Mask, frozen: Froze
     encoder, classes = _starting_encoder(model, strategy), len(model.classes)
     if not model.config.tuning.has_prototypes:
         if strategy == "retrain":
-            return tuning.untrained_head(encoder, classes, model.config.tuning)
+            return tuning.untrained_head(encoder, classes, model.config)
         # The head goes first: its new columns are still empty, and would mislead the layers.
         return _head_trained_further(model, chosen)
 

@@ -59,6 +59,7 @@ def fit_tuned(
         head=schedule.head_learning_rate or 1 / tuned.shape.outputs,
         encoder=schedule.learning_rate or 0.04 / tuned.shape.width,
         decay=schedule.weight_decay,
+        guards=optimiser.PLAIN if config.network == "cnn" else optimiser.USUAL,
     )
     blocks = {name: weights[name] for name in tuned.blocks}
     first_head = dict(head)
@@ -119,7 +120,7 @@ def run(
             if stopping and best and stopping.has_stopped(best):
                 break
             ramp = 1.0 if stopping else float(optimiser.warmed_up(number, total))
-            rates = Rates(peak.head * ramp, peak.encoder * ramp, peak.decay)
+            rates = peak._replace(head=peak.head * ramp, encoder=peak.encoder * ramp)
             state, pending = step.take_step(objective, state, head, batch, rates, (seed, number))
             batch = next(upcoming, batch)  # prepared while the devices work
             loss = float(pending)

@@ -9,6 +9,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
+from jnovelty.encoders import cnn
 from jnovelty.encoders.bert import Weights
 
 # These bring each coordinate to about unit size, so that one learning rate suits any encoder and
@@ -45,9 +46,14 @@ def for_codes(width: int, classes: int) -> Weights:
     return at_priors(_untrained(_scaling(np.zeros(width), 1), classes))
 
 
-def for_hidden_layer(width: int, classes: int) -> Weights:
-    """Return an untrained one-vs-rest head that reads the CNN's hidden layer at its true length."""
-    return for_codes(width, classes) | {"restores_length": np.ones(1, np.float32)}
+def for_hidden_layer(width: int, classes: int, seed: int) -> Weights:
+    """Return an untrained one-vs-rest head that reads the CNN's hidden layer at its true length.
+
+    Its weights are random, so that the untrained layers below get a gradient from the first step.
+    """
+    kernel = cnn.random_kernel(width, classes, np.random.default_rng(seed))
+    head = _untrained(_scaling(np.zeros(width), 1), classes)
+    return head | {"kernel": kernel, "restores_length": np.ones(1, np.float32)}
 
 
 def at_priors(head: Weights) -> Weights:

@@ -1,6 +1,6 @@
 """AdamW and its schedules, for every gradient method."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,6 +13,18 @@ _WARM_UP = 100  # the thousandths in which the learning rate rises
 _RISE = optax.linear_schedule(0.0, 1.0, _WARM_UP)
 _FALL = optax.linear_schedule(1.0, 0.0, _WHOLE - _WARM_UP, transition_begin=_WARM_UP)
 _FALL_AT_ONCE = optax.linear_schedule(1.0, 0.0, _WHOLE)
+
+
+class Guards(NamedTuple):
+    """What keeps Adam's steps small: against very large gradients, and against very small ones."""
+
+    largest_norm: float  # to which the whole gradient is clipped
+    epsilon: float
+
+
+USUAL = Guards(largest_norm=1.0, epsilon=1e-6)
+# Adam as DOC trains its CNN. The usual epsilon would hold back the vectors of rare words.
+PLAIN = Guards(largest_norm=np.inf, epsilon=1e-8)
 
 
 @jax.jit
@@ -31,14 +43,14 @@ def falling(step: int, steps: int) -> Any:
     return _FALL_AT_ONCE(step / steps * _WHOLE)
 
 
-def _adamw(decay: float) -> optax.GradientTransformation:
+def _adamw(decay: float, guards: Guards = USUAL) -> optax.GradientTransformation:
     """Build AdamW with clipped gradients and a learning rate of 1, which `descend` scales."""
 
     def decaying(params: Any) -> Any:
         return jax.tree.map(lambda param: param.ndim > 1, params)  # not biases and norms
 
-    adamw = optax.adamw(1.0, eps=1e-6, weight_decay=decay, mask=decaying)
-    return optax.chain(optax.clip_by_global_norm(1.0), adamw)
+    adamw = optax.adamw(1.0, eps=guards.epsilon, weight_decay=decay, mask=decaying)
+    return optax.chain(optax.clip_by_global_norm(guards.largest_norm), adamw)
 
 
 _INIT = jax.jit(_adamw(0.0).init)
@@ -51,12 +63,17 @@ def start(params: Any) -> optax.OptState:
 
 
 def descend(
-    params: Any, gradients: Any, state: optax.OptState, rates: Any, decay: float = 0.0
+    params: Any,
+    gradients: Any,
+    state: optax.OptState,
+    rates: Any,
+    decay: float = 0.0,
+    guards: Guards = USUAL,
 ) -> tuple[Any, optax.OptState]:
     """Take one step, and return the new parameters and the optimiser's new state.
 
     `rates` is one learning rate, or a dict with one for each part of `params`.
     """
-    updates, state = _adamw(decay).update(gradients, state, params)
+    updates, state = _adamw(decay, guards).update(gradients, state, params)
     updates = jax.tree.map(optax.tree.scale, rates, updates)
     return optax.apply_updates(params, updates), state

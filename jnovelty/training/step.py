@@ -34,11 +34,12 @@ Loss: TypeAlias = Callable[[Weights, Weights, Batch, PRNGKeyArray], Float[Array,
 
 
 class Rates(NamedTuple):
-    """The learning rates of the head and the encoder, and the weight decay of both."""
+    """The learning rates of the head and the encoder, and the weight decay and guards of both."""
 
     head: float
     encoder: float
     decay: float
+    guards: optimiser.Guards = optimiser.USUAL
 
 
 class TrainState(NamedTuple):
@@ -102,7 +103,7 @@ def compiled(loss: Loss) -> Any:
             value, gradients = jax.lax.psum((value, gradients), "devices")
         by_part = {"head": rates.head, "encoder": rates.encoder}
         params, optimiser_state = optimiser.descend(
-            state.params, gradients, state.optimiser, by_part, rates.decay
+            state.params, gradients, state.optimiser, by_part, rates.decay, rates.guards
         )
         return TrainState(params, optimiser_state), value
 

@@ -86,11 +86,11 @@ class Frozen:
         return embeddings
 
 
-def untrained_head(encoder: TextEncoder, classes: int, config: TuningConfig) -> Weights:
+def untrained_head(encoder: TextEncoder, classes: int, config: Config) -> Weights:
     """Return the head with which an encoder's layers are tuned afresh."""
     has_hidden_layer = isinstance(encoder.shape, cnn.Architecture) and encoder.shape.projected
-    if has_hidden_layer and config.objective == "sigmoid":
-        return for_hidden_layer(encoder.shape.outputs, classes)
+    if has_hidden_layer and config.tuning.objective == "sigmoid":
+        return for_hidden_layer(encoder.shape.outputs, classes, config.seed)
     return for_tuning(encoder.shape.outputs, classes)
 
 
