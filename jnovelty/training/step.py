@@ -34,11 +34,12 @@ Loss: TypeAlias = Callable[[Weights, Weights, Batch, PRNGKeyArray], Float[Array,
 
 
 class Rates(NamedTuple):
-    """The learning rates of the head and the encoder, and the weight decay of both."""
+    """The learning rates of the head and the encoder, and the weight decay and guards of both."""
 
     head: float
     encoder: float
     decay: float
+    guards: optimiser.Guards = optimiser.USUAL
 
 
 class TrainState(NamedTuple):
@@ -102,12 +103,28 @@ def compiled(loss: Loss) -> Any:
             value, gradients = jax.lax.psum((value, gradients), "devices")
         by_part = {"head": rates.head, "encoder": rates.encoder}
         params, optimiser_state = optimiser.descend(
-            state.params, gradients, state.optimiser, by_part, rates.decay
+            state.params, gradients, state.optimiser, by_part, rates.decay, rates.guards
         )
         return TrainState(params, optimiser_state), value
 
     in_axes = (None, None, 0, None, None)  # only the batch is split over the devices
     return jax.pmap(step, "devices", in_axes=in_axes, out_axes=None, donate_argnums=0)
+
+
+@lru_cache(maxsize=8)
+def _compiled_loss(loss: Loss) -> Any:
+    """Build the function that sums a loss over a batch's passes and over the devices."""
+
+    def total(params: Weights, fixed: Weights, passes: Batch) -> Float[Array, ""]:
+        values = jax.lax.map(lambda batch: loss(params, fixed, batch, jax.random.key(0)), passes)
+        return jax.lax.psum(values.sum(), "devices")
+
+    return jax.pmap(total, "devices", in_axes=(None, None, 0), out_axes=None)
+
+
+def measure(loss: Loss, params: Weights, fixed: Weights, batch: Batch) -> float:
+    """Return the loss on a batch, and change nothing."""
+    return float(_compiled_loss(loss)(params, fixed, batch))
 
 
 def take_step(
