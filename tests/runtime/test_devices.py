@@ -141,7 +141,7 @@ def test_the_step_and_the_encoder_lower_for_accelerators(network, platform, chec
     x, layout = batching.assemble(batching.Plan([[0, 3]], 192), ids)
     given = shape, compute, weights["layer_0"], np.zeros((*x.shape, 32), np.float32), layout
     for found in (
-        step_products(tuned, platform, head.for_tuning(shape.width, 4), weights, task),
+        step_products(tuned, platform, head.for_tuning(shape.outputs, 4), weights, task),
         products(text.apply_block, platform, *given),
     ):
         assert any("bf16" in own for own in found) == (network in halved)
