@@ -21,6 +21,12 @@ _PAIRS = 256  # in a batch
 # With more training than this, the network learns the known classes, and takes all others for one.
 _STEPS = 200
 _LEARNING_RATE = 1e-4
+# The most groups that the cut may leave for each held-out class. With no such bound, broad classes
+# are best recovered in many pieces. Chosen on the training splits of the intent sets.
+_MOST_GROUPS = 1.5
+# A group is taken for strays if it has under this share of the rows that a typical row's group
+# has. Chosen likewise.
+_STRAY_SHARE = 0.2
 _SAMPLE = 4_000  # the most rows in a tree: every pair of them goes through the network
 
 
@@ -35,7 +41,8 @@ class _Pairs(NamedTuple):
 def cluster(pool: Points, known: Known, count: int | None, rng: np.random.Generator) -> Clusters:
     """Group the pool with a network that is trained on half of the known classes.
 
-    Without a `count`, the tree is cut at the height that best recovers the other half.
+    Without a `count`, the tree is cut at the height that best recovers the other half, and
+    the small groups of strays then join the large ones.
     """
     classes = known.labels.max() + 1
     held_out = np.isin(known.labels, rng.permutation(classes)[: classes // 2])
@@ -44,7 +51,8 @@ def cluster(pool: Points, known: Known, count: int | None, rng: np.random.Genera
     params = _train_network(training_vectors, training.labels, rng)
 
     sample = np.sort(rng.permutation(len(vectors))[:_SAMPLE])
-    tree = tree_of(params, vectors[sample])
+    distances = _distances(params, vectors[sample])
+    tree = _tree(distances)
     if count:
         sample_clusters = fcluster(tree, count, "maxclust") - 1
     else:
@@ -54,6 +62,7 @@ def cluster(pool: Points, known: Known, count: int | None, rng: np.random.Genera
         guide_vectors, _ = _network_inputs(known.points.vectors[guide_rows], training)
         height = _best_cut(tree_of(params, guide_vectors), known.labels[guide_rows])
         sample_clusters = fcluster(tree, height, "distance") - 1
+        sample_clusters = _with_strays_joined(sample_clusters, distances, height)
     return base.extend_to_all(vectors, sample, sample_clusters)
 
 
@@ -112,15 +121,38 @@ def _against_all(state: State, first: Float[Array, "rows hidden"]) -> Float[Arra
 
 
 def tree_of(params: State, vectors: Vectors) -> Float[np.ndarray, "merges 4"]:
-    """Join the rows by complete linkage, and return SciPy's linkage matrix.
+    """Join the rows by complete linkage on the network's distances."""
+    return _tree(_distances(params, vectors))
 
-    Heights are 1 - p(same), averaged over both orders, in float64 so that few round to 1.
-    """
+
+def _tree(distances: Float[np.ndarray, "rows rows"]) -> Float[np.ndarray, "merges 4"]:
+    """Return SciPy's linkage matrix for complete linkage."""
+    return complete(squareform(distances, checks=False))
+
+
+def _distances(params: State, vectors: Vectors) -> Float[np.ndarray, "rows rows"]:
+    """Compute 1 - p(same), averaged over both orders, in float64 so that few round to 1."""
     state = params | {"all": vectors @ params["second"]}
     first = vectors @ np.asarray(params["first"])
     logits = in_blocks(_against_all, state, first).astype(np.float64)
     distances = np.exp(-np.logaddexp(0, logits))
-    return complete(squareform((distances + distances.T) / 2, checks=False))
+    return (distances + distances.T) / 2
+
+
+def _with_strays_joined(
+    clusters: Clusters, distances: Float[np.ndarray, "rows rows"], height: float
+) -> Clusters:
+    """Join each small group to the nearest large one, if their mean distance is within `height`.
+
+    Complete linkage keeps a class's outlying rows from it for the sake of one distant pair.
+    """
+    sizes = base.group_sizes(clusters)
+    is_large = sizes >= _STRAY_SHARE * sizes[clusters].mean()
+    totals = base.sums(base.sums(distances, clusters).T, clusters)
+    to_large = np.where(is_large[None], totals / np.outer(sizes, sizes), np.inf)
+    joins = ~is_large & (to_large.min(axis=1) <= height)
+    new_groups = np.where(joins, to_large.argmin(axis=1), np.arange(len(sizes)))
+    return base.renumbered(new_groups[clusters])
 
 
 def cut(tree: Float[np.ndarray, "merges 4"], classes: int) -> float:
@@ -133,7 +165,7 @@ def _best_cut(tree: Float[np.ndarray, "merges 4"], labels: Clusters) -> float:
     """Return the height at which the tree's groups agree best with the labels.
 
     Complete linkage joins some classes before it has joined others' strays, so the best cut
-    leaves more groups than there are classes.
+    may leave more groups than there are classes, up to `_MOST_GROUPS` times as many.
     """
     from sklearn.metrics import adjusted_rand_score  # takes a second to import
 
@@ -141,6 +173,6 @@ def _best_cut(tree: Float[np.ndarray, "merges 4"], labels: Clusters) -> float:
         return adjusted_rand_score(labels, fcluster(tree, height, "distance"))
 
     classes = len(set(labels))
-    counts = np.unique(np.round(classes * np.geomspace(1, 4, 16)).astype(int))
+    counts = np.unique(np.linspace(classes, _MOST_GROUPS * classes, 16).astype(int))
     heights = [cut(tree, count) for count in np.minimum(counts, len(labels))]
     return max(heights, key=agreement)

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 import toy
 from helpers import python, refused, reported, run, write_csv
+from scipy.cluster.hierarchy import complete, fcluster
 from sklearn.metrics import adjusted_rand_score
 
 import jnovelty
-from jnovelty.clustering import base, keywords, layout
+from jnovelty.clustering import base, keywords, layout, pcn
 
 
 def sized(sizes, seed=1, **options):
@@ -52,6 +53,21 @@ def test_pcn_counts_many_wide_classes():
     found = model.discover(vectors[labels >= 12], "pcn", all_texts=True)
     assert len(found) == pytest.approx(28, abs=4)
     assert adjusted_rand_score(labels[labels >= 12], found.cluster) > 0.8
+
+
+def test_pcn_does_not_cut_broad_classes_into_all_their_pieces():
+    # Four classes of three pieces each, where every piece lies next to another class's.
+    pieces = np.repeat(range(12), 5)
+    tree = complete(1.5 ** pieces[:, None])
+    assert fcluster(tree, pcn._best_cut(tree, pieces % 4), "distance").max() <= 6
+    assert fcluster(tree, pcn._best_cut(tree, pieces), "distance").max() == 12
+
+
+def test_pcn_joins_strays_to_their_class_and_keeps_a_small_class_apart():
+    groups = np.repeat(range(5), [50, 50, 3, 3, 3])
+    places = np.array([0, 1, 0.3, 1.4, 9])[groups]
+    joined = pcn._with_strays_joined(groups, np.abs(places[:, None] - places), height=2)
+    np.testing.assert_array_equal(joined, np.array([0, 1, 0, 1, 2])[groups])
 
 
 @pytest.mark.parametrize("method", ["graph", "pcn", "kmeans"])
