@@ -24,9 +24,13 @@ _NGRAM_SIZES = (1, 2)  # in words; each size has centres of its own
 # Rocchio's weights. With the usual 16 and 4, what all classes share makes up most of each centre.
 _POSITIVE_WEIGHT = 16
 _NEGATIVE_WEIGHT = 32
+# Those weights also drop the words that a few related classes share, and a short text has few
+# others. So texts of up to this many distinct words are also compared with their classes' means.
+_SHORT = 50
 _MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
 _MOST_ROWS = 4_000  # on each side of an SVM
 _GAMMA = 0.1  # 1 / the number of similarities
+_SHORT_GAMMA = 1 / 60  # for short texts. Chosen on the validation splits of the intent sets
 
 
 class CbsSvm(OutputDetector):
@@ -51,9 +55,14 @@ class CbsSvm(OutputDetector):
             standardised = (points - state["means"][label]) / state["deviations"][label]
             of_class = state["owners"] == label
             distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
-            kernel = np.exp(-_GAMMA * distances)
+            kernel = np.exp(-_gamma(state) * distances)
             log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
         return log_odds
+
+
+def _gamma(state: State) -> float:
+    """Return the RBF kernel's gamma for these centres."""
+    return _SHORT_GAMMA if "word_means" in state else _GAMMA
 
 
 def _split_rows(labels: sampling.Labels, rng: np.random.Generator) -> tuple[Mask, Mask]:
@@ -77,18 +86,24 @@ def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_a
 
 
 def _fit_centres(examples: Examples) -> State:
-    """Return the vocabulary and the classes' centres, for each size of n-gram."""
+    """Return the vocabulary and the classes' centres, for each size of n-gram.
+
+    If most texts are short, "word_means" has one more centre for each class.
+    """
     state: State = {}
     for size in _NGRAM_SIZES:
         counts = _ngram_counts(examples.features.texts, size)
         terms, idf = commonest(counts, _MOST_WEIGHTS // examples.classes)
-        centres = _rocchio_centres(tfidf(counts, terms, idf), examples.labels, examples.classes)
+        bags = tfidf(counts, terms, idf)
+        centres = _rocchio_centres(bags, examples.labels, examples.classes, _NEGATIVE_WEIGHT)
         state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
+        if size == 1 and np.median(np.diff(counts.indptr)) <= _SHORT:
+            state["word_means"] = _rocchio_centres(bags, examples.labels, examples.classes, 0)
     return state
 
 
 def _rocchio_centres(
-    x: sparse.csr_array, labels: sampling.Labels, classes: int
+    x: sparse.csr_array, labels: sampling.Labels, classes: int, negative_weight: float
 ) -> Float[np.ndarray, "classes terms"]:
     """Return each class's weighted mean, less the weighted mean of the other rows."""
     rows = len(labels)
@@ -96,7 +111,7 @@ def _rocchio_centres(
     sums = (members @ x).toarray()
     sizes = np.bincount(labels, minlength=classes)[:, None]
     others_means = (sums.sum(axis=0) - sums) / np.maximum(rows - sizes, 1)
-    centres = _POSITIVE_WEIGHT * sums / np.maximum(sizes, 1) - _NEGATIVE_WEIGHT * others_means
+    centres = _POSITIVE_WEIGHT * sums / np.maximum(sizes, 1) - negative_weight * others_means
     # With negative weights, a text unlike every class would lie between the two sides.
     return np.maximum(centres, 0)
 
@@ -130,7 +145,7 @@ def similarities(
 
 def _similarities_by_class(
     state: State, texts: Shaped[np.ndarray, " rows"]
-) -> Iterator[Float[np.ndarray, "rows 10"]]:
+) -> Iterator[Float[np.ndarray, "rows similarities"]]:
     """Yield the texts' similarities to the centres of each class in turn."""
     bags = {
         size: tfidf(_ngram_counts(texts, size), state[f"terms{size}"], state[f"idf{size}"])
@@ -141,6 +156,8 @@ def _similarities_by_class(
         for size in _NGRAM_SIZES:
             centre = state[f"centres{size}"][label].astype(float)
             columns.append(similarities(bags[size], centre))
+        if "word_means" in state:
+            columns.append(similarities(bags[1], state["word_means"][label].astype(float)))
         yield np.hstack(columns)
 
 
@@ -149,7 +166,7 @@ def _fit_machines(centres: State, examples: Examples, rng: np.random.Generator) 
     machines = []
     with progress.bar("fitting", examples.classes, "class") as bar:
         for label, points in enumerate(_similarities_by_class(centres, examples.features.texts)):
-            machines.append(_machine(points, examples.labels == label, rng))
+            machines.append(_machine(points, examples.labels == label, rng, _gamma(centres)))
             bar.update()
     state: State = {}
     for name in machines[0]:
@@ -160,9 +177,10 @@ def _fit_machines(centres: State, examples: Examples, rng: np.random.Generator) 
 
 
 def _machine(
-    points: Float[np.ndarray, "rows 10"],
+    points: Float[np.ndarray, "rows similarities"],
     members: Bool[np.ndarray, " rows"],
     rng: np.random.Generator,
+    gamma: float,
 ) -> State:
     """Fit an RBF machine for one class, with Platt's scaling folded into its weights."""
     from sklearn.linear_model import LogisticRegression
@@ -172,7 +190,7 @@ def _machine(
     mean = points.mean(axis=0)
     deviation = points.std(axis=0) + 1e-12
     standardised = (points[sample] - mean) / deviation
-    svm = SVC(gamma=_GAMMA).fit(standardised, members[sample])
+    svm = SVC(gamma=gamma).fit(standardised, members[sample])
     margins = svm.decision_function(standardised)
     platt = LogisticRegression().fit(margins[:, None], members[sample])
     return {

@@ -12,6 +12,7 @@ from sklearn.svm import SVC
 
 import jnovelty
 from jnovelty.detectors import cbssvm, descent, l2ac, with_published_rule
+from jnovelty.detectors.examples import Examples, Features
 
 X, Y = toy.blobs(range(4), 50, spread=0.25)
 PROBES = toy.blobs(range(6), 10, seed=1, spread=0.25)[0]
@@ -151,7 +152,7 @@ def test_the_five_similarities():
 
 
 def test_a_machine_is_an_svm_with_platt_scaling():
-    machine = cbssvm._machine(X, Y == 0, np.random.default_rng(0))
+    machine = cbssvm._machine(X, Y == 0, np.random.default_rng(0), gamma=0.1)
     points = (X - X.mean(axis=0)) / X.std(axis=0)
     margins = SVC(gamma=0.1).fit(points, Y == 0).decision_function(points)[:, None]
     nearness = np.exp(-0.1 * distance.cdist(points, machine["supports"]) ** 2)
@@ -160,6 +161,19 @@ def test_a_machine_is_an_svm_with_platt_scaling():
         LogisticRegression().fit(margins, Y == 0).decision_function(margins),
         atol=1e-4,
     )
+
+
+def test_short_texts_are_also_compared_with_the_words_that_classes_share():
+    def similarities(padding):
+        texts = np.array([f"card {word} {padding}" for word in ("lost", "fee")], object)
+        features = Features(None, None, None, texts=texts)
+        state = cbssvm._fit_centres(Examples(features, np.arange(2), None, None, 2))
+        return next(cbssvm._similarities_by_class(state, np.array(["card"], object)))[0]
+
+    cosines = similarities("")[::5]  # to the centres of words and of pairs, and to the mean
+    rarity = 1 + np.log(3 / 2)  # of "lost", beside 1 for "card"
+    np.testing.assert_allclose(cosines, [0, 0, 1 / np.hypot(1, rarity)])
+    assert len(similarities(" ".join(f"w{number}" for number in range(60)))) == 10
 
 
 def test_cbssvm_through_the_loop(files):
