@@ -34,7 +34,7 @@ _SHORT_GAMMA = 1 / 60  # for short texts. Chosen on the validation splits of the
 
 
 class CbsSvm(OutputDetector):
-    """A class's output is the log-odds that its SVM gives."""
+    """A class's output is the log-odds that its SVM gives, averaged over the rounds."""
 
     needs = ("texts",)
     jitted = False
@@ -44,36 +44,61 @@ class CbsSvm(OutputDetector):
     def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
         examples = examples.take(sampling.distinct(examples.labels, examples.copies))
         rng = generator(key)
-        for_centres, for_machines = _split_rows(examples.labels, rng)
-        state = _fit_centres(examples.take(for_centres))
-        return state | _fit_machines(state, examples.take(for_machines), rng)
+        thirds = sampling.rank_in_class(examples.labels, rng.random(len(examples.labels))) % 3
+        short = _are_short(examples)
+        state = _fit_round(examples, thirds == 0, short, rng)
+        if not short:
+            return state
+        # A third of a class's short texts makes a noisy machine, so each third has its round.
+        for third in (1, 2):
+            further = _fit_round(examples, thirds == third, short, rng)
+            state |= {f"round{third}_{name}": array for name, array in further.items()}
+        return state
 
     def outputs(self, state: State, features: Features) -> ClassOutputs:
-        state = jax.device_get(state)
-        log_odds = np.empty((len(features.texts), len(state["offsets"])))
-        for label, points in enumerate(_similarities_by_class(state, features.texts)):
-            standardised = (points - state["means"][label]) / state["deviations"][label]
-            of_class = state["owners"] == label
-            distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
-            kernel = np.exp(-_gamma(state) * distances)
-            log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
-        return log_odds
+        rounds = _rounds(jax.device_get(state))
+        return np.mean([_log_odds(arrays, features.texts) for arrays in rounds], axis=0)
+
+
+def _are_short(examples: Examples) -> bool:
+    """Tell whether most of the texts have few distinct words."""
+    words = np.diff(_ngram_counts(examples.features.texts, 1).indptr)
+    return bool(np.median(words) <= _SHORT)
+
+
+def _fit_round(examples: Examples, third: Mask, short: bool, rng: np.random.Generator) -> State:
+    """Fit the machines on a third of each class, and the centres on the rest.
+
+    A text is far more like a centre that it is part of than any new text will be, so the two get
+    different rows. Only a tiny class has to serve both with the same.
+    """
+    in_tiny_class = np.bincount(examples.labels)[examples.labels] < 3
+    centres = _fit_centres(examples.take(~third | in_tiny_class), short)
+    return centres | _fit_machines(centres, examples.take(third | in_tiny_class), rng)
+
+
+def _rounds(state: State) -> list[State]:
+    """Split a state into the arrays of each round. The first round's names have no prefix."""
+    first = {name: array for name, array in state.items() if not name.startswith("round")}
+    prefixes = [prefix for prefix in ("round1_", "round2_") if f"{prefix}offsets" in state]
+    return [first, *({name: state[prefix + name] for name in first} for prefix in prefixes)]
+
+
+def _log_odds(state: State, texts: Shaped[np.ndarray, " rows"]) -> ClassOutputs:
+    """Compute each class's log-odds by the centres and machines of one round."""
+    log_odds = np.empty((len(texts), len(state["offsets"])))
+    for label, points in enumerate(_similarities_by_class(state, texts)):
+        standardised = (points - state["means"][label]) / state["deviations"][label]
+        of_class = state["owners"] == label
+        distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
+        kernel = np.exp(-_gamma(state) * distances)
+        log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
+    return log_odds
 
 
 def _gamma(state: State) -> float:
     """Return the RBF kernel's gamma for these centres."""
     return _SHORT_GAMMA if "word_means" in state else _GAMMA
-
-
-def _split_rows(labels: sampling.Labels, rng: np.random.Generator) -> tuple[Mask, Mask]:
-    """Return two thirds of each class for the centres, and the other third for the machines.
-
-    A text is far more like a centre that it is part of than any new text will be, so the two get
-    different rows. Only a tiny class has to serve both with the same.
-    """
-    is_third = sampling.rank_in_class(labels, rng.random(len(labels))) % 3 == 0
-    in_tiny_class = np.bincount(labels)[labels] < 3
-    return ~is_third | in_tiny_class, is_third | in_tiny_class
 
 
 def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
@@ -85,10 +110,10 @@ def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_a
     return sparse.csr_array(hashing.transform(texts))
 
 
-def _fit_centres(examples: Examples) -> State:
+def _fit_centres(examples: Examples, short: bool) -> State:
     """Return the vocabulary and the classes' centres, for each size of n-gram.
 
-    If most texts are short, "word_means" has one more centre for each class.
+    For `short` texts, "word_means" has one more centre for each class.
     """
     state: State = {}
     for size in _NGRAM_SIZES:
@@ -97,7 +122,7 @@ def _fit_centres(examples: Examples) -> State:
         bags = tfidf(counts, terms, idf)
         centres = _rocchio_centres(bags, examples.labels, examples.classes, _NEGATIVE_WEIGHT)
         state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
-        if size == 1 and np.median(np.diff(counts.indptr)) <= _SHORT:
+        if short and size == 1:
             state["word_means"] = _rocchio_centres(bags, examples.labels, examples.classes, 0)
     return state
 

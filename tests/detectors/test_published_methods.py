@@ -1,5 +1,6 @@
 """The detectors that have a decision rule of their own, against independent references."""
 
+import jax
 import numpy as np
 import pytest
 import toy
@@ -163,17 +164,20 @@ def test_a_machine_is_an_svm_with_platt_scaling():
     )
 
 
-def test_short_texts_are_also_compared_with_the_words_that_classes_share():
-    def similarities(padding):
+def test_cbssvm_also_compares_short_texts_with_their_means_and_takes_three_rounds():
+    def rounds(padding):
         texts = np.array([f"card {word} {padding}" for word in ("lost", "fee")], object)
-        features = Features(None, None, None, texts=texts)
-        state = cbssvm._fit_centres(Examples(features, np.arange(2), None, None, 2))
-        return next(cbssvm._similarities_by_class(state, np.array(["card"], object)))[0]
+        rows = np.arange(2)
+        examples = Examples(Features(None, None, None, texts=texts), rows, rows, rows, 2)
+        return cbssvm._rounds(cbssvm.CbsSvm().fit(examples, None, jax.random.key(0)))
 
-    cosines = similarities("")[::5]  # to the centres of words and of pairs, and to the mean
+    short, long = rounds(""), rounds(" ".join(f"w{number}" for number in range(60)))
+    assert (len(short), len(long)) == (3, 1)
+    assert "word_means" not in long[0]
+    [found] = next(cbssvm._similarities_by_class(short[2], np.array(["card"], object)))
     rarity = 1 + np.log(3 / 2)  # of "lost", beside 1 for "card"
-    np.testing.assert_allclose(cosines, [0, 0, 1 / np.hypot(1, rarity)])
-    assert len(similarities(" ".join(f"w{number}" for number in range(60)))) == 10
+    # The cosines to the centres of words and of pairs, which lack the shared word, and to the mean.
+    np.testing.assert_allclose(found[::5], [0, 0, 1 / np.hypot(1, rarity)])
 
 
 def test_cbssvm_through_the_loop(files):
