@@ -24,13 +24,17 @@ _NGRAM_SIZES = (1, 2)  # in words; each size has centres of its own
 # Rocchio's weights. With the usual 16 and 4, what all classes share makes up most of each centre.
 _POSITIVE_WEIGHT = 16
 _NEGATIVE_WEIGHT = 32
+# Those weights also drop the words that a few related classes share, and a short text has few
+# others. So texts of up to this many distinct words are also compared with their classes' means.
+_SHORT = 50
 _MOST_WEIGHTS = 20_000_000  # of the centres of one size; the rarest terms go first
 _MOST_ROWS = 4_000  # on each side of an SVM
 _GAMMA = 0.1  # 1 / the number of similarities
+_SHORT_GAMMA = 1 / 60  # for short texts. Chosen on the validation splits of the intent sets
 
 
 class CbsSvm(OutputDetector):
-    """A class's output is the log-odds that its SVM gives."""
+    """A class's output is the log-odds that its SVM gives, averaged over the rounds."""
 
     needs = ("texts",)
     jitted = False
@@ -40,31 +44,61 @@ class CbsSvm(OutputDetector):
     def fit(self, examples: Examples, config: DetectorConfig, key: PRNGKeyArray) -> State:
         examples = examples.take(sampling.distinct(examples.labels, examples.copies))
         rng = generator(key)
-        for_centres, for_machines = _split_rows(examples.labels, rng)
-        state = _fit_centres(examples.take(for_centres))
-        return state | _fit_machines(state, examples.take(for_machines), rng)
+        thirds = sampling.rank_in_class(examples.labels, rng.random(len(examples.labels))) % 3
+        short = _are_short(examples)
+        state = _fit_round(examples, thirds == 0, short, rng)
+        if not short:
+            return state
+        # A third of a class's short texts makes a noisy machine, so each third has its round.
+        for third in (1, 2):
+            further = _fit_round(examples, thirds == third, short, rng)
+            state |= {f"round{third}_{name}": array for name, array in further.items()}
+        return state
 
     def outputs(self, state: State, features: Features) -> ClassOutputs:
-        state = jax.device_get(state)
-        log_odds = np.empty((len(features.texts), len(state["offsets"])))
-        for label, points in enumerate(_similarities_by_class(state, features.texts)):
-            standardised = (points - state["means"][label]) / state["deviations"][label]
-            of_class = state["owners"] == label
-            distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
-            kernel = np.exp(-_GAMMA * distances)
-            log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
-        return log_odds
+        rounds = _rounds(jax.device_get(state))
+        return np.mean([_log_odds(arrays, features.texts) for arrays in rounds], axis=0)
 
 
-def _split_rows(labels: sampling.Labels, rng: np.random.Generator) -> tuple[Mask, Mask]:
-    """Return two thirds of each class for the centres, and the other third for the machines.
+def _are_short(examples: Examples) -> bool:
+    """Tell whether most of the texts have few distinct words."""
+    words = np.diff(_ngram_counts(examples.features.texts, 1).indptr)
+    return bool(np.median(words) <= _SHORT)
+
+
+def _fit_round(examples: Examples, third: Mask, short: bool, rng: np.random.Generator) -> State:
+    """Fit the machines on a third of each class, and the centres on the rest.
 
     A text is far more like a centre that it is part of than any new text will be, so the two get
     different rows. Only a tiny class has to serve both with the same.
     """
-    is_third = sampling.rank_in_class(labels, rng.random(len(labels))) % 3 == 0
-    in_tiny_class = np.bincount(labels)[labels] < 3
-    return ~is_third | in_tiny_class, is_third | in_tiny_class
+    in_tiny_class = np.bincount(examples.labels)[examples.labels] < 3
+    centres = _fit_centres(examples.take(~third | in_tiny_class), short)
+    return centres | _fit_machines(centres, examples.take(third | in_tiny_class), rng)
+
+
+def _rounds(state: State) -> list[State]:
+    """Split a state into the arrays of each round. The first round's names have no prefix."""
+    first = {name: array for name, array in state.items() if not name.startswith("round")}
+    prefixes = [prefix for prefix in ("round1_", "round2_") if f"{prefix}offsets" in state]
+    return [first, *({name: state[prefix + name] for name in first} for prefix in prefixes)]
+
+
+def _log_odds(state: State, texts: Shaped[np.ndarray, " rows"]) -> ClassOutputs:
+    """Compute each class's log-odds by the centres and machines of one round."""
+    log_odds = np.empty((len(texts), len(state["offsets"])))
+    for label, points in enumerate(_similarities_by_class(state, texts)):
+        standardised = (points - state["means"][label]) / state["deviations"][label]
+        of_class = state["owners"] == label
+        distances = cdist(standardised, state["supports"][of_class], "sqeuclidean")
+        kernel = np.exp(-_gamma(state) * distances)
+        log_odds[:, label] = kernel @ state["weights"][of_class] + state["offsets"][label]
+    return log_odds
+
+
+def _gamma(state: State) -> float:
+    """Return the RBF kernel's gamma for these centres."""
+    return _SHORT_GAMMA if "word_means" in state else _GAMMA
 
 
 def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_array:
@@ -76,19 +110,25 @@ def _ngram_counts(texts: Shaped[np.ndarray, " rows"], size: int) -> sparse.csr_a
     return sparse.csr_array(hashing.transform(texts))
 
 
-def _fit_centres(examples: Examples) -> State:
-    """Return the vocabulary and the classes' centres, for each size of n-gram."""
+def _fit_centres(examples: Examples, short: bool) -> State:
+    """Return the vocabulary and the classes' centres, for each size of n-gram.
+
+    For `short` texts, "word_means" has one more centre for each class.
+    """
     state: State = {}
     for size in _NGRAM_SIZES:
         counts = _ngram_counts(examples.features.texts, size)
         terms, idf = commonest(counts, _MOST_WEIGHTS // examples.classes)
-        centres = _rocchio_centres(tfidf(counts, terms, idf), examples.labels, examples.classes)
+        bags = tfidf(counts, terms, idf)
+        centres = _rocchio_centres(bags, examples.labels, examples.classes, _NEGATIVE_WEIGHT)
         state |= {f"terms{size}": terms, f"idf{size}": idf, f"centres{size}": centres}
+        if short and size == 1:
+            state["word_means"] = _rocchio_centres(bags, examples.labels, examples.classes, 0)
     return state
 
 
 def _rocchio_centres(
-    x: sparse.csr_array, labels: sampling.Labels, classes: int
+    x: sparse.csr_array, labels: sampling.Labels, classes: int, negative_weight: float
 ) -> Float[np.ndarray, "classes terms"]:
     """Return each class's weighted mean, less the weighted mean of the other rows."""
     rows = len(labels)
@@ -96,7 +136,7 @@ def _rocchio_centres(
     sums = (members @ x).toarray()
     sizes = np.bincount(labels, minlength=classes)[:, None]
     others_means = (sums.sum(axis=0) - sums) / np.maximum(rows - sizes, 1)
-    centres = _POSITIVE_WEIGHT * sums / np.maximum(sizes, 1) - _NEGATIVE_WEIGHT * others_means
+    centres = _POSITIVE_WEIGHT * sums / np.maximum(sizes, 1) - negative_weight * others_means
     # With negative weights, a text unlike every class would lie between the two sides.
     return np.maximum(centres, 0)
 
@@ -130,7 +170,7 @@ def similarities(
 
 def _similarities_by_class(
     state: State, texts: Shaped[np.ndarray, " rows"]
-) -> Iterator[Float[np.ndarray, "rows 10"]]:
+) -> Iterator[Float[np.ndarray, "rows similarities"]]:
     """Yield the texts' similarities to the centres of each class in turn."""
     bags = {
         size: tfidf(_ngram_counts(texts, size), state[f"terms{size}"], state[f"idf{size}"])
@@ -141,6 +181,8 @@ def _similarities_by_class(
         for size in _NGRAM_SIZES:
             centre = state[f"centres{size}"][label].astype(float)
             columns.append(similarities(bags[size], centre))
+        if "word_means" in state:
+            columns.append(similarities(bags[1], state["word_means"][label].astype(float)))
         yield np.hstack(columns)
 
 
@@ -149,7 +191,7 @@ def _fit_machines(centres: State, examples: Examples, rng: np.random.Generator) 
     machines = []
     with progress.bar("fitting", examples.classes, "class") as bar:
         for label, points in enumerate(_similarities_by_class(centres, examples.features.texts)):
-            machines.append(_machine(points, examples.labels == label, rng))
+            machines.append(_machine(points, examples.labels == label, rng, _gamma(centres)))
             bar.update()
     state: State = {}
     for name in machines[0]:
@@ -160,9 +202,10 @@ def _fit_machines(centres: State, examples: Examples, rng: np.random.Generator) 
 
 
 def _machine(
-    points: Float[np.ndarray, "rows 10"],
+    points: Float[np.ndarray, "rows similarities"],
     members: Bool[np.ndarray, " rows"],
     rng: np.random.Generator,
+    gamma: float,
 ) -> State:
     """Fit an RBF machine for one class, with Platt's scaling folded into its weights."""
     from sklearn.linear_model import LogisticRegression
@@ -172,7 +215,7 @@ def _machine(
     mean = points.mean(axis=0)
     deviation = points.std(axis=0) + 1e-12
     standardised = (points[sample] - mean) / deviation
-    svm = SVC(gamma=_GAMMA).fit(standardised, members[sample])
+    svm = SVC(gamma=gamma).fit(standardised, members[sample])
     margins = svm.decision_function(standardised)
     platt = LogisticRegression().fit(margins[:, None], members[sample])
     return {

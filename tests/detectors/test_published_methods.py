@@ -1,5 +1,6 @@
 """The detectors that have a decision rule of their own, against independent references."""
 
+import jax
 import numpy as np
 import pytest
 import toy
@@ -12,6 +13,7 @@ from sklearn.svm import SVC
 
 import jnovelty
 from jnovelty.detectors import cbssvm, descent, l2ac, with_published_rule
+from jnovelty.detectors.examples import Examples, Features
 
 X, Y = toy.blobs(range(4), 50, spread=0.25)
 PROBES = toy.blobs(range(6), 10, seed=1, spread=0.25)[0]
@@ -151,7 +153,7 @@ def test_the_five_similarities():
 
 
 def test_a_machine_is_an_svm_with_platt_scaling():
-    machine = cbssvm._machine(X, Y == 0, np.random.default_rng(0))
+    machine = cbssvm._machine(X, Y == 0, np.random.default_rng(0), gamma=0.1)
     points = (X - X.mean(axis=0)) / X.std(axis=0)
     margins = SVC(gamma=0.1).fit(points, Y == 0).decision_function(points)[:, None]
     nearness = np.exp(-0.1 * distance.cdist(points, machine["supports"]) ** 2)
@@ -160,6 +162,22 @@ def test_a_machine_is_an_svm_with_platt_scaling():
         LogisticRegression().fit(margins, Y == 0).decision_function(margins),
         atol=1e-4,
     )
+
+
+def test_cbssvm_also_compares_short_texts_with_their_means_and_takes_three_rounds():
+    def rounds(padding):
+        texts = np.array([f"card {word} {padding}" for word in ("lost", "fee")], object)
+        rows = np.arange(2)
+        examples = Examples(Features(None, None, None, texts=texts), rows, rows, rows, 2)
+        return cbssvm._rounds(cbssvm.CbsSvm().fit(examples, None, jax.random.key(0)))
+
+    short, long = rounds(""), rounds(" ".join(f"w{number}" for number in range(60)))
+    assert (len(short), len(long)) == (3, 1)
+    assert "word_means" not in long[0]
+    [found] = next(cbssvm._similarities_by_class(short[2], np.array(["card"], object)))
+    rarity = 1 + np.log(3 / 2)  # of "lost", beside 1 for "card"
+    # The cosines to the centres of words and of pairs, which lack the shared word, and to the mean.
+    np.testing.assert_allclose(found[::5], [0, 0, 1 / np.hypot(1, rarity)])
 
 
 def test_cbssvm_through_the_loop(files):
