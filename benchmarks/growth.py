@@ -5,9 +5,11 @@ Every command is a whole process, on a fresh copy of the model and with the same
 """
 
 import csv
+import math
 import os
 import shutil
 import statistics
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +23,7 @@ _SIZES = 5_000, 50_000
 _QUICK_SIZES = 500, 1_000
 _OLD, _NEW = range(77), range(80, 90)  # classes, of which the new ones share no word with the old
 _ROUNDS = 3
+_WITHOUT_NETWORK = "rename", "rollback"
 
 
 class Cost(NamedTuple):
@@ -33,11 +36,7 @@ def ten_classes(work: Workload) -> dict[str, dict[str, Any]]:
     feedback = _table(work, "feedback", random_texts(100, classes=_NEW))
     models = [_trained(work, rows)[0] for rows in _sizes(work)]
     _on_copy(work, models[0], "accommodate", feedback)  # so that neither has to compile
-    rounds = [
-        [_on_copy(work, model, "accommodate", feedback) for model in models]
-        for _ in range(1 if work.quick else _ROUNDS)
-    ]
-    small, large = (_timing(costs) for costs in zip(*rounds, strict=True))
+    small, large = map(_timing, _in_turns(work, models, ("accommodate", feedback), _ROUNDS))
     large["also"] = {"times_as_long": large["median"] / small["median"]}
     names = (f"{rows:,} rows" for rows in _sizes(work))
     return dict(zip(names, (small, large), strict=True))
@@ -50,17 +49,18 @@ def commands(work: Workload) -> dict[str, dict[str, Any]]:
     importing = _median_seconds(work, "info", "--model", str(work.folder / "no model"))
     starting = _median_seconds(work, "detect", "--text", "aaaa aaab", "--model", str(models[0]))
 
-    figures = {"train": _compared(*training, starting)}
+    figures = {"train": _compared(*([cost] for cost in training), starting)}
     for name, arguments in _commands(work).items():
-        costs = [_on_copy(work, model, *arguments) for model in models]
-        figures[name] = _compared(*costs, importing if name in ("rename", "rollback") else starting)
+        is_brief = name in _WITHOUT_NETWORK  # so little follows its start that one run is too rough
+        costs = _in_turns(work, models, arguments, _ROUNDS if is_brief else 1)
+        figures[name] = _compared(*costs, importing if is_brief else starting)
     return figures
 
 
 def _commands(work: Workload) -> dict[str, tuple[str, ...]]:
     """Write the commands' files, and return each command's arguments by its name."""
-    with_new_topics = [*_OLD, *range(80, 110)]
-    traffic = _table(work, "traffic", random_texts(2_000, classes=with_new_topics))
+    # To a random encoder new topics look like chatter, so `adapt` needs most texts to be novel.
+    traffic = _table(work, "traffic", random_texts(2_000, classes=[*_OLD, *list(_NEW) * 15]))
     feedback = _table(work, "feedback", random_texts(100, classes=_NEW))
     return {
         "accommodate": ("accommodate", feedback),
@@ -96,10 +96,10 @@ def _trained(work: Workload, rows: int) -> tuple[Path, Cost]:
     drawn, common = random_texts(rows - 10), _forgotten()
     table = Labelled(drawn.texts + common.texts, drawn.labels + common.labels)
     model = work.folder / f"{rows} rows"
-    command = "train", _table(work, "rows", table), "--encoder", encoder, "--model", str(model)
+    command = "train", _table(work, "rows", table), "--encoder", encoder, "--model"
     if rows == _sizes(work)[0]:  # once more, since the first run compiles for all
-        _run(work, *command)
-    return model, _run(work, *command, "--overwrite")
+        _run(work, *command, str(work.folder / "first training"))
+    return model, _run(work, *command, str(model))
 
 
 def _table(work: Workload, name: str, rows: Labelled) -> str:
@@ -124,11 +124,20 @@ def _on_copy(work: Workload, model: Path, *arguments: str) -> Cost:
     return cost
 
 
+def _in_turns(
+    work: Workload, models: Sequence[Path], arguments: Sequence[str], rounds: int
+) -> list[Sequence[Cost]]:
+    """Run a command on the models in turns, and return each one's costs."""
+    rounds = 1 if work.quick else rounds
+    costs = [[_on_copy(work, model, *arguments) for model in models] for _ in range(rounds)]
+    return list(zip(*costs, strict=True))
+
+
 def _median_seconds(work: Workload, *arguments: str) -> float:
     return statistics.median(_run(work, *arguments).seconds for _ in range(_ROUNDS))
 
 
-def _timing(costs: tuple[Cost, ...]) -> dict[str, Any]:
+def _timing(costs: Sequence[Cost]) -> dict[str, Any]:
     seconds = [cost.seconds for cost in costs]
     return {
         "median": statistics.median(seconds),
@@ -139,12 +148,19 @@ def _timing(costs: tuple[Cost, ...]) -> dict[str, Any]:
     }
 
 
-def _compared(small: Cost, large: Cost, start_up: float) -> dict[str, Any]:
-    """Give the large model's timing, with its time after the start-up over the small one's."""
+def _compared(
+    of_small: Sequence[Cost], of_large: Sequence[Cost], start_up: float
+) -> dict[str, Any]:
+    """Give the large model's timing, with its time after the start-up over the small one's.
+
+    That ratio is NaN if the small model's time is lost in the noise of the start-up.
+    """
+    small, large = _timing(of_small), _timing(of_large)
+    small_work, large_work = small["median"] - start_up, large["median"] - start_up
     also = {
-        "seconds_when_small": small.seconds,
+        "seconds_when_small": small["median"],
         "start_up": start_up,
-        "times_as_long": (large.seconds - start_up) / (small.seconds - start_up),
-        "times_the_memory": large.peak_gb / small.peak_gb,
+        "times_as_long": large_work / small_work if small_work > 0 else math.nan,
+        "times_the_memory": large["peak_gb"] / small["peak_gb"],
     }
-    return _timing((large,)) | {"also": also}
+    return large | {"also": also}
