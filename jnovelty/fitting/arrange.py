@@ -11,7 +11,7 @@ from jnovelty.core.labels import all_names, main_classes, with_only
 from jnovelty.core.notices import notify
 from jnovelty.core.rows import Keys, Mask, Role, Rows, spelled_id
 from jnovelty.encoders.base import Encoder
-from jnovelty.fitting import duplicates, edits, withholding
+from jnovelty.fitting import duplicates, edits, plan, withholding
 from jnovelty.fitting.heads import PendingHead, TrainingSet
 from jnovelty.fitting.state import ModelState
 
@@ -36,7 +36,7 @@ def with_rows(model: ModelState, rows: Rows) -> ModelState:
     encoder, requests = model.encoder, rows.requests[is_example]
     if not (model.is_arranged and np.array_equal(requests, model.examples.requests)):
         encoder = encoder.learn_words(requests)
-        rows = _read_again(encoder, rows)
+        rows = _read_again(encoder, rows, ~_settled(model, rows))
     rows = replace(rows, duplicates=_duplicates(model, rows, is_example, classes))
     example_count = int(is_example.sum())
     if not is_example[:example_count].all():
@@ -90,9 +90,22 @@ def with_out_of_scope(model: ModelState, labels: Iterable[str]) -> ModelState:
     return replace(model, config=load_config(model.config.model_dump(), out_of_scope=marked))
 
 
-def _read_again(encoder: Encoder, rows: Rows) -> Rows:
-    """Encode the rows again whose reading has changed, so that each is read as traffic would be."""
-    outdated = encoder.outdated(rows)
+def _settled(model: ModelState, rows: Rows) -> Mask:
+    """Find the rows that keep their reading: a large model's core, while rows are only added.
+
+    New words change how a few typos are mended, which is not worth solving the core again.
+    """
+    if model.is_arranged and plan.is_large(model) and len(rows) > len(model.rows):
+        core, old_core = plan.large_core(rows), plan.large_core(model.rows)
+        if np.array_equal(rows.ids[core], model.rows.ids[old_core]):
+            return core
+    return np.zeros(len(rows), bool)
+
+
+def _read_again(encoder: Encoder, rows: Rows, chosen: Mask) -> Rows:
+    """Encode the chosen rows again whose reading has changed, as traffic would now be read."""
+    outdated = np.zeros(len(rows), bool)
+    outdated[chosen] = encoder.outdated(rows if chosen.all() else rows.take(chosen))
     if not outdated.any():
         return rows
     reading = encoder.read_requests(rows.texts[outdated], rows.requests[outdated])

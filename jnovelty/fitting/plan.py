@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jnovelty.core.rows import Mask, Role
+from jnovelty.core.rows import Mask, Role, Rows
 from jnovelty.detectors.base import Method
 from jnovelty.detectors.kernel import ridge
 from jnovelty.fitting import edits
@@ -85,25 +85,29 @@ def measuring_rows(model: ModelState) -> Mask:
 
 def _core(model: ModelState) -> Mask | None:
     """Choose the oldest examples, unless those are all, or in a large model the oldest rows."""
-    if model.example_count > ridge.EXACT_ROWS:
-        return _large_core(model)
+    if is_large(model):
+        return large_core(model.rows)
     size = _oldest_count(model, QUICK_FROM)
     if size == model.example_count:
         return None
     return np.arange(len(model.rows)) < size
 
 
-def _large_core(model: ModelState) -> Mask:
-    """Choose the labelled rows of all but the latest changes, whatever their role."""
-    rows = model.rows
-    is_labelled = ~rows.of_role(Role.TRAFFIC)
-    changes, sizes = np.unique(rows.labelled_in[is_labelled], return_counts=True)
-    last_in_core, later_rows = changes[0], 0
-    for change, size in zip(changes[1:], sizes[1:], strict=True):
-        later_rows += size
-        if later_rows > MOST_LATER:
-            last_in_core, later_rows = change, 0
-    return is_labelled & (rows.labelled_in <= last_in_core)
+def is_large(model: ModelState) -> bool:
+    """Tell whether the model has more examples than `kernel` solves exactly."""
+    return model.example_count > ridge.EXACT_ROWS
+
+
+def large_core(rows: Rows) -> Mask:
+    """Choose the training rows, and the other labelled rows of all but the latest changes."""
+    came_later = ~rows.of_role(Role.TRAIN, Role.TRAFFIC)
+    changes, sizes = np.unique(rows.labelled_in[came_later], return_counts=True)
+    first_outside, outside = 0, 0
+    for change, size in zip(changes, sizes, strict=True):
+        outside += size
+        if outside > MOST_LATER:
+            first_outside, outside = change + 1, 0
+    return rows.of_role(Role.TRAIN) | (came_later & (rows.labelled_in < first_outside))
 
 
 def _oldest_count(model: ModelState, fewest: int) -> int:

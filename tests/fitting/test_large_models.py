@@ -107,7 +107,7 @@ def test_a_correction_is_as_near_the_exact_solve_as_new_landmarks_are(monkeypatc
 def test_feedback_reuses_the_kept_fit_and_that_changes_no_answer(large, monkeypatch, tmp_path):
     texts, labels = FEEDBACK
     copy = large.rows()[0]
-    feedback = [*texts, copy["text"].upper()], [*labels, copy["label"]]
+    feedback = [*texts, copy["text"], copy["text"].upper()], [*labels, *[copy["label"]] * 2]
     fits = spy(monkeypatch, ridge, "fit_landmarks")
     kept = large.accommodate(*feedback).calibrate(*toy.mixed(toy.OLD, 10, seed=3))
     assert not fits
@@ -130,6 +130,15 @@ def test_the_latest_changes_join_the_core_once_they_are_many(large, monkeypatch)
         state = model._state
         core_sizes.append(plan.plan_rows(state, state.method()).core.sum() - len(large.rows()))
     assert core_sizes == [0, 60, 60]
+
+
+def test_new_words_leave_the_core_as_it_was_read_until_it_changes(config):
+    texts, labels = toy.mixed(toy.OLD, 100)
+    typo = f"{texts[0]} sycamroe"
+    model = jnovelty.train([typo, *texts[1:]], labels, config=config, clean="none")
+    grown = model.accommodate([f"{tree} sycamore" for tree in ("oak", "elm", "ash")], ["tree"] * 3)
+    assert typo in grown._state.rows.inputs
+    assert f"{texts[0]} sycamore" in grown.forget(texts=[texts[1]])._state.rows.inputs
 
 
 def test_the_kept_fit_goes_with_what_is_forgotten(large):
