@@ -25,7 +25,7 @@ _CHUNK = 512  # rows that are left out at once
 _SUMMED_ROWS = 4_096  # whose products are summed at once, before they join the sum in float64
 _FLOAT32_WORK = 1e10  # rows by landmarks squared, from which float32 is worth its rounding
 # Added to the diagonal of the landmarks' system, to outweigh the rounding of each precision.
-_JITTER = {np.float64: 1e-6, np.float32: 1e-2}
+_JITTER: dict[type, float] = {np.float64: 1e-6, np.float32: 1e-2}
 # A class of relative size r < 1 gets the target r ** -_BOOST, to make up for its thin cover.
 _BOOST = 0.3
 
@@ -164,7 +164,7 @@ def _fit_landmarks(problem: Problem, basis: Int[np.ndarray, " basis"], dtype: ty
     system = columns.gram(landmarks, upper=True).astype(np.float64, copy=False)
     system[np.diag_indices_from(system)] += _JITTER[dtype]
     moments = np.zeros((problem.targets.shape[1], len(basis)))
-    products = np.zeros(system.shape, dtype)
+    products: Square = np.zeros(system.shape, dtype)
     sum_products = scipy.linalg.get_blas_funcs("syrk", [products])
     for start in range(0, len(problem.ridge), _SUMMED_ROWS):
         rows = slice(start, start + _SUMMED_ROWS)
