@@ -82,6 +82,8 @@ def configure(old: ModelState, source: ConfigSource | None, options: Mapping[str
     settings = old.config.model_dump() | dict.fromkeys(old.from_checkpoint)
     if isinstance(source, str) and source in presets():
         settings = _without_preset(settings)
+        if source in recipe.FOR_ANY_ENCODER and _has_chosen_encoder(old):
+            settings |= {"encoder": old.config.encoder, "mend_typos": old.config.mend_typos}
     if source not in (None, "default"):
         settings = merged(settings, read_settings(source))
     settings = merged(settings, {key: value for key, value in options.items() if value is not None})
@@ -114,6 +116,15 @@ def configure(old: ModelState, source: ConfigSource | None, options: Mapping[str
     if old.has_several_labels:
         recipe.check_takes_several_labels(config, kind)
     return config
+
+
+def _has_chosen_encoder(model: ModelState) -> bool:
+    """Tell whether the model's transformer was chosen for its texts, and not by a way to train."""
+    static = model.encoder.static
+    if static and not static.teacher:
+        return False
+    others = (read_settings(name) for name in presets() if name != "multilingual")
+    return all(model.config.encoder != preset.get("encoder") for preset in others)
 
 
 def _without_preset(settings: dict[str, Any]) -> dict[str, Any]:

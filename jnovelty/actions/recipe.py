@@ -25,7 +25,7 @@ from jnovelty.encoders.base import Encoder
 from jnovelty.fitting import strategies
 from jnovelty.text.language import is_mostly_not_english
 
-_FOR_ANY_ENCODER = ("tuned", "fast")  # these presets only say how to train
+FOR_ANY_ENCODER = ("tuned", "fast")  # these presets only say how to train
 
 
 class Recipe(NamedTuple):
@@ -82,7 +82,7 @@ def configure_for_language(
     """
     given = {} if source is None else read_settings(source)
     is_preset = isinstance(source, str | os.PathLike) and os.fspath(source) in presets()
-    is_preset = is_preset and source not in _FOR_ANY_ENCODER
+    is_preset = is_preset and source not in FOR_ANY_ENCODER
     is_chosen = is_preset or "encoder" in given or options.get("encoder") is not None
     source = source or "default"
     takes_texts = kinds.kind_for(load_config(source, **options), rows.inputs).tokenizes

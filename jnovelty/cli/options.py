@@ -84,13 +84,13 @@ config = click.option(
     default="default",
     show_default=True,
     metavar="NAME|FILE",
-    help="A preset (default, tuned, accurate, multilingual, authorship, cnn, paper, clip, joint) "
-    "or a YAML file.",
+    help="A preset (default, fast, tuned, accurate, multilingual, authorship, cnn, paper, clip, "
+    "joint) or a YAML file.",
 )
 encoder = click.option(
     "--encoder",
     metavar="ID|DIR",
-    help="A checkpoint of BERT or its kin, or of CLIP, by hub name or folder.",
+    help="A checkpoint of BERT or its kin, of model2vec or of CLIP, by hub name or folder.",
 )
 
 

@@ -295,7 +295,9 @@ def _show_result(model: SavedModel, is_rebuilt: bool) -> None:
     if state.history[-1]["action"] == "adapt":
         show(" ".join([holds_traffic(state.history[-1]), *how_much_is_flagged(state)]))
     calibration_texts = len(state.default_detector.calibration)
-    if calibration_texts:
+    if state.default_detector.calibration.on_traffic:
+        show(f"Its detector, {model.methods[0]}, is calibrated on the traffic.")
+    elif calibration_texts:
         measure = "classifies {:.1%} of them right"
         if state.has_several_labels:
             measure = "its first label is right for {:.1%} of them"

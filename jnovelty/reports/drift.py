@@ -8,7 +8,7 @@ from jnovelty.reports import document
 from jnovelty.reports.document import COLOURS, Plot, Table
 
 _VERDICTS = {
-    "steady": "the flagged texts look like false alarms and chatter",
+    "steady": "the flagged texts look like false alarms, chatter, or what an audit has too",
     "new-topics": "there are texts of none of the known classes",
     "reworded": "known classes are worded differently, so the false-alarm rate does not hold",
 }

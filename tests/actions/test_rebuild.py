@@ -1,6 +1,7 @@
 """`train --from`: a model gets other settings, and keeps all that it was given."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from serving import serving, until
 
 import jnovelty
 from jnovelty import InputError
+from jnovelty.actions import rebuild
+from jnovelty.core.config import load_config
 
 SECRET = "oak yew zbigniewski"
 PROBES = toy.texts(toy.TOPICS, 5, seed=9)[0]
@@ -130,6 +133,14 @@ def test_a_preset_is_undone_also_if_its_encoder_was_replaced(config):
     model = jnovelty.train(*toy.texts(toy.OLD, 20), config="authorship", **quick)
     rebuilt = jnovelty.train(from_model=model, config="default", **quick).info()["config"]
     assert (rebuilt["detectors"]["ngrams"], rebuilt["mend_typos"]) == (False, True)
+
+
+@pytest.mark.parametrize("preset", ["tuned", "fast"])
+def test_a_preset_for_any_encoder_keeps_one_that_was_chosen(model, preset):
+    multilingual = load_config("multilingual")
+    for old, expected in ((multilingual, multilingual), (load_config("accurate"), load_config())):
+        new = rebuild.configure(replace(model._state, config=old), preset, {})
+        assert (new.encoder, new.mend_typos) == (expected.encoder, expected.mend_typos)
 
 
 def test_another_folder_gets_a_copy_and_only_overwrite_replaces_a_model(saved):
