@@ -7,25 +7,30 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from jnovelty.runtime import user_cache
-
 MOST_BYTES = 256_000_000
-_FOLDER_VARIABLE = "JAX_COMPILATION_CACHE_DIR"
+_is_wanted = False
 
 
 def keep_between_runs() -> None:
-    """Have JAX keep what it compiles in the user's cache. Call it before JAX is imported.
+    """Ask that JAX keep what it compiles in the user's cache, should this process come to use JAX.
 
-    It does nothing if the user has given JAX a cache, or if no private folder can be had.
+    Only a command asks. A library leaves JAX's settings to its program.
     """
-    folder = _folder()
-    if _FOLDER_VARIABLE in os.environ or "jax" in sys.modules or not _made_private(folder):
+    global _is_wanted
+    _is_wanted = True
+
+
+def start_if_wanted() -> None:
+    """Give JAX the cache, unless the user has given it one or no private folder can be had."""
+    import jax
+
+    if not _is_wanted or jax.config.jax_compilation_cache_dir or not _made_private(_folder()):
         return
-    os.environ[_FOLDER_VARIABLE] = str(folder)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # ours are all quick
+    jax.config.update("jax_compilation_cache_dir", str(_folder()))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # ours are all quick
     # JAX compiles what it cannot read, so a full disk or a damaged file only costs time.
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
-    atexit.register(_prune_if_used)
+    atexit.register(_prune_at_exit)
 
 
 def prune(most_bytes: int) -> None:
@@ -42,13 +47,14 @@ def prune(most_bytes: int) -> None:
             path.unlink(missing_ok=True)
 
 
-def _prune_if_used() -> None:
-    if "jax" in sys.modules:
-        with suppress(OSError):
-            prune(MOST_BYTES)
+def _prune_at_exit() -> None:
+    with suppress(OSError):
+        prune(MOST_BYTES)
 
 
 def _folder() -> Path:
+    from jnovelty.runtime import user_cache  # `--help` does without what that imports
+
     return user_cache.root() / "compiled"
 
 

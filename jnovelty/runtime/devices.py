@@ -13,7 +13,10 @@ import numpy as np
 
 from jnovelty.core.config import Precision
 from jnovelty.core.errors import JnoveltyError
+from jnovelty.runtime import compiled
 from jnovelty.runtime.cores import cores
+
+compiled.start_if_wanted()  # whatever compiles a program imports this module first
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -199,7 +199,7 @@ def test_a_closed_pipe_is_no_error(saved):
         ("detect absent.csv", "does not exist"),
         ("detect test.csv --model absent", "no model in absent"),
         ("train old.csv --model m --tune-layers some", "or 'all'"),
-        ("train old.csv --model m --config absent", "default, joint, multilingual, paper"),
+        ("train old.csv --model m --config absent", "default, fast, joint, multilingual, paper"),
         ("train old.csv --model m --label-column text", "the same column"),
     ],
 )

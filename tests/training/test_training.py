@@ -199,7 +199,7 @@ def test_resuming_after_a_kill_ends_as_an_unbroken_run(config, files):
 
 
 def test_presets():
-    named = "accurate authorship clip cnn default joint multilingual paper tuned"
+    named = "accurate authorship clip cnn default fast joint multilingual paper tuned"
     assert set(presets()) == set(named.split())
     assert load_config().tune_layers == 0
     paper = load_config("paper")
