@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,12 +20,19 @@ print(*{"orbax", "sklearn", "scipy.linalg", "jnovelty.fitting.refit"} & sys.modu
 
 
 @pytest.fixture
-def before_jax(monkeypatch):
-    """A process that has yet to import JAX, and whose user has set nothing."""
-    monkeypatch.setattr(compiled, "sys", type("Sys", (), {"modules": {}, "platform": sys.platform}))
-    monkeypatch.setattr(os, "environ", without_jax_cache())
+def folder(monkeypatch):
+    """The cache's folder, in a command whose user has set nothing. JAX's settings are a mock."""
+    settings = SimpleNamespace(jax_compilation_cache_dir=None)
+    settings.update = lambda name, value: setattr(settings, name, value)
+    monkeypatch.setattr(compiled, "_is_wanted", True)
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(config=settings))
     monkeypatch.setattr(compiled.atexit, "register", lambda _: None)
     return user_cache.root() / "compiled"
+
+
+def cache_in_use():
+    compiled.start_if_wanted()
+    return sys.modules["jax"].config.jax_compilation_cache_dir
 
 
 def without_jax_cache():
@@ -48,27 +56,29 @@ def test_a_command_keeps_its_programs_and_outlives_damaged_ones(saved):
     assert whole and [path.stat().st_mtime_ns for path in whole] == written
 
 
-def test_the_folder_is_private(before_jax):
-    compiled.keep_between_runs()
-    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == str(before_jax)
-    assert before_jax.stat().st_mode & 0o777 == 0o700
+def test_the_folder_is_private(folder):
+    assert cache_in_use() == str(folder)
+    assert folder.stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize("obstacle", ["open to others", "a file"])
-def test_no_cache_is_used_without_a_private_folder(before_jax, obstacle):
+def test_no_cache_is_used_without_a_private_folder(folder, obstacle):
     if obstacle == "a file":
-        before_jax.touch()
+        folder.touch()
     else:
-        before_jax.mkdir()
-        before_jax.chmod(0o777)
-    compiled.keep_between_runs()
-    assert "JAX_COMPILATION_CACHE_DIR" not in os.environ
+        folder.mkdir()
+        folder.chmod(0o777)
+    assert cache_in_use() is None
 
 
-def test_the_user_s_own_cache_stays(before_jax):
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = "mine"
-    compiled.keep_between_runs()
-    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == "mine"
+def test_the_user_s_own_cache_stays(folder):
+    sys.modules["jax"].config.update("jax_compilation_cache_dir", "mine")
+    assert cache_in_use() == "mine"
+
+
+def test_a_library_gets_no_cache(folder, monkeypatch):
+    monkeypatch.setattr(compiled, "_is_wanted", False)
+    assert cache_in_use() is None and not folder.exists()
 
 
 def test_the_oldest_programs_go_first_and_all_go_with_a_purge(model):
