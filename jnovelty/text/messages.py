@@ -161,6 +161,8 @@ def _next_to_judge(found: Sequence[Part], scores: Scores, reach: int) -> list[in
     """Choose the parts of a message for the next round: the least deeply quoted that are left."""
     if not any(map(math.isnan, scores)):
         return []
+    if found[-1].end < reach and not any(part.depth for part in found):
+        return list(range(len(found)))  # a short message with no quote takes one round
     left, characters_kept = [], 0
     for place, counts in enumerate(_in_play(found, scores)):
         if counts and scores[place] >= _KEEP:
