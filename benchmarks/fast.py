@@ -1,10 +1,14 @@
 """The export of the preset `fast`, beside the int8 export and the peers: stages of speed.py."""
 
+import warnings
+
 import serving
 from common import cli
 from race import Contender, race
 from staging import OURS, Figures, export_of, process, rounds_of, with_outputs, written
 from workload import MINILM, Workload
+
+import jnovelty
 
 _INT8 = "the default's int8 export"
 
@@ -18,6 +22,13 @@ def _export(work: Workload) -> str:
     return str(path)
 
 
+def detect(export: str, texts: list[str]) -> serving.Timed:
+    """Make a contender of an export. As for its users, the process has no JAX."""
+    loaded = jnovelty.Export(export)
+    warnings.simplefilter("ignore", jnovelty.JnoveltyWarning)
+    return lambda: len(loaded.detect(texts))
+
+
 def short_texts(work: Workload) -> Figures:
     """Time the answers to all of BANKING77's texts that the models have not learned."""
     training, known = work.intents("train"), work.known()
@@ -25,8 +36,8 @@ def short_texts(work: Workload) -> Figures:
     texts = [*work.intents("test").texts, *work.intents("dev").texts, *novel.texts]
     peer = work.encoder(MINILM), training.of(known), texts
     contenders = {
-        OURS: Contender("ours.detect", (_export(work), texts, True), rounds_of(work, 5)),
-        _INT8: Contender("ours.detect", (export_of(work, "int8"), texts, True), rounds_of(work, 2)),
+        OURS: Contender("fast.detect", (_export(work), texts), rounds_of(work, 7)),
+        _INT8: Contender("fast.detect", (export_of(work, "int8"), texts), rounds_of(work, 2)),
         "model2vec and a logistic head": Contender("static_peer.detect", peer, rounds_of(work, 5)),
     }
     figures = race(contenders)[0]
