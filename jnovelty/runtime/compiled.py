@@ -24,7 +24,8 @@ def start_if_wanted() -> None:
     """Give JAX the cache, unless the user has given it one or no private folder can be had."""
     import jax
 
-    if not _is_wanted or jax.config.jax_compilation_cache_dir or not _made_private(_folder()):
+    has_own_cache = jax.config.values["jax_compilation_cache_dir"]
+    if not _is_wanted or has_own_cache or not _made_private(_folder()):
         return
     jax.config.update("jax_compilation_cache_dir", str(_folder()))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)  # ours are all quick

@@ -22,8 +22,8 @@ print(*{"orbax", "sklearn", "scipy.linalg", "jnovelty.fitting.refit"} & sys.modu
 @pytest.fixture
 def folder(monkeypatch):
     """The cache's folder, in a command whose user has set nothing. JAX's settings are a mock."""
-    settings = SimpleNamespace(jax_compilation_cache_dir=None)
-    settings.update = lambda name, value: setattr(settings, name, value)
+    values = {"jax_compilation_cache_dir": None}
+    settings = SimpleNamespace(values=values, update=values.__setitem__)
     monkeypatch.setattr(compiled, "_is_wanted", True)
     monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(config=settings))
     monkeypatch.setattr(compiled.atexit, "register", lambda _: None)
@@ -32,7 +32,7 @@ def folder(monkeypatch):
 
 def cache_in_use():
     compiled.start_if_wanted()
-    return sys.modules["jax"].config.jax_compilation_cache_dir
+    return sys.modules["jax"].config.values["jax_compilation_cache_dir"]
 
 
 def without_jax_cache():
