@@ -23,6 +23,7 @@ from jnovelty.core.config import Config, load_config
 from jnovelty.core.inputs import Inputs, Labelled, text_ids
 from jnovelty.core.kept import nothing_kept
 from jnovelty.core.rows import Encoded
+from jnovelty.encoders import kinds
 from jnovelty.encoders.base import Encoder
 from jnovelty.fitting.backend import scorer_of
 from jnovelty.fitting.state import ModelState
@@ -40,7 +41,7 @@ NOVEL = "oos"
 @contextmanager
 def remembering(config: Config, name: str, texts: Inputs) -> Iterator[Encoder]:
     """Give an encoder that looks up what it embedded for this set in any earlier run."""
-    plain = start.new_encoder(config, texts)
+    plain = kinds.new_encoder(config, texts)
     path = user_cache.root() / "benchmarks" / f"{name}-{weights_digest(plain.pretrained)}.npz"
     kept = files.read_sealed(path) or {"keys": np.empty(0, np.uint64), "vectors": ()}
     encoder = plain.knowing(kept["keys"], kept["vectors"])

@@ -141,7 +141,7 @@ def plain_encoder(config: Config, inputs: Inputs) -> Encoder:
         raise InputError(
             f"the network {config.network} is for images, which this command cannot use"
         )
-    return kinds.kind_for(config, inputs).create(as_published(config), inputs)
+    return kinds.new_encoder(as_published(config), inputs)
 
 
 def as_published(config: Config) -> Config:

@@ -53,17 +53,12 @@ def configure(inputs: Inputs, name: str, source: ConfigSource | None, **options:
     return config
 
 
-def new_encoder(config: Config, inputs: Inputs) -> Encoder:
-    """Make the encoder that a first model of these inputs would start with."""
-    return kinds.kind_for(config, inputs).create(config, inputs)
-
-
 def begin(config: Config, inputs: Inputs, encoder: Encoder | None = None) -> Start:
     """Prepare to read a pool as a model would: its visible text, without the filler.
 
-    `encoder` is one from `new_encoder`, if the caller has it already.
+    `encoder` is one from `kinds.new_encoder`, if the caller has it already.
     """
-    encoder = encoder or new_encoder(config, inputs)
+    encoder = encoder or kinds.new_encoder(config, inputs)
     texts = inputs[has_content(inputs)]
     texts = texts[sample_rows(texts, _GATE_TEXTS)]
     encoder = encoder.learn_gate(texts, np.full(len(texts), "", object))

@@ -103,7 +103,7 @@ def _from_examples(
         rows, validation = _checked(rows, validation, config, recipe.erased)
     else:
         rows, validation = _checked(rows, validation, config, recipe.erased)  # before a download
-        encoder = encoder or kinds.kind_for(config, rows.inputs).create(config, rows.inputs)
+        encoder = encoder or kinds.new_encoder(config, rows.inputs)
     intake.note_out_of_scope(config.out_of_scope, all_names(rows.labels))
     out_of_scope = rows.take(with_only(rows.labels, config.out_of_scope))
     rows = _in_scope(rows, config)

@@ -39,6 +39,11 @@ def kind_for(config: Config, inputs: Inputs) -> type[Encoder]:
     return VectorEncoder
 
 
+def new_encoder(config: Config, inputs: Inputs) -> Encoder:
+    """Make the encoder that a new model of these inputs starts with."""
+    return kind_for(config, inputs).create(config, inputs)
+
+
 def saved_kind(name: str) -> type[Encoder] | None:
     """Return the kind that a saved model names, or None if this release lacks it."""
     if name == VectorEncoder.kind:

@@ -13,6 +13,7 @@ from helpers import contents, refused, reported, run, spy, write_csv, write_tabl
 
 import jnovelty
 from jnovelty.actions import start, train
+from jnovelty.encoders import kinds
 
 TEXTS, LABELS = toy.texts(toy.TOPICS, 20)
 TRUTH = dict(zip(TEXTS, LABELS, strict=True))
@@ -105,7 +106,7 @@ def test_what_cannot_work_is_refused_before_any_work(pool, monkeypatch, argument
     if "--classes" in arguments:
         Path("names.txt").write_text("fruit\nmetal\n")
         arguments = arguments.replace("--classes pool.csv", "--classes names.txt")
-    work = spy(monkeypatch, train, "train"), spy(monkeypatch, start, "new_encoder")
+    work = spy(monkeypatch, train, "train"), spy(monkeypatch, kinds, "new_encoder")
     assert message in refused(*arguments.split())
     assert work == ([], [])
     assert not Path("jnovelty-model").exists()

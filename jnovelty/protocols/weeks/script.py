@@ -103,7 +103,7 @@ def run(data: DataSet, config: Config, texts_a_week: int, audit: bool, seed: int
     """Train a model, let the script look after it, and return the results in plain values."""
     if kinds.takes_images(config) or not are_texts(data.train.inputs):
         raise InputError("this benchmark is for texts")
-    encoder = kinds.kind_for(config, data.train.inputs).create(config, data.train.inputs)
+    encoder = kinds.new_encoder(config, data.train.inputs)
     encoder = encoder.knowing(np.empty(0, np.uint64), np.empty((0, 0), np.float32))
     plot = scenario.make(data, encoder, texts_a_week, seed)
     with muted():  # the script reads the reports, and not the warnings

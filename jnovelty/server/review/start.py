@@ -17,6 +17,7 @@ from jnovelty.core.errors import InputError, LabelError, ModelError, counted
 from jnovelty.core.inputs import Inputs, text_ids
 from jnovelty.core.kept import Kept
 from jnovelty.core.labels import OUT_OF_SCOPE, all_names
+from jnovelty.encoders import kinds
 from jnovelty.fitting.state import ModelState
 from jnovelty.reports import review
 from jnovelty.server.review import plan as plans
@@ -74,7 +75,7 @@ class StartDesk(AbstractDesk[StartGuide]):
         subject = _subject(path, config)
         rows = _reviewed_rows(texts, subject, source)
         texts = texts[rows]
-        encoder = start.new_encoder(config, texts)
+        encoder = kinds.new_encoder(config, texts)
         guide = StartGuide(start.begin(config, texts, encoder), texts, subject)
         super().__init__(guide, source, kept[rows])
         self._path = path
